@@ -1,0 +1,99 @@
+import { setMaxListeners } from 'node:events';
+import { setTimeout } from 'node:timers/promises';
+
+/** Rejects with the signal's own reason. */
+export async function sleep(milliseconds: number, signal: AbortSignal): Promise<void> {
+  await setTimeout(milliseconds, undefined, { signal }).catch(() => signal.throwIfAborted());
+}
+
+/** Like `sleep`, for loops that check the signal themselves. */
+export async function pause(milliseconds: number, signal: AbortSignal): Promise<void> {
+  await setTimeout(milliseconds, undefined, { signal }).catch(() => undefined);
+}
+
+export interface Scope {
+  readonly signal: AbortSignal;
+  /** Aborts the signal, and lets go of the parent and the timer. */
+  end(reason?: unknown): void;
+}
+
+/** A signal that follows its parent. AbortSignal.any would leak on Node.js 20 when the parent lives for months. */
+export function scopeOf(parent: AbortSignal | undefined, deadline?: { afterMs: number; reason: Error }): Scope {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  const follow = (): void => end(parent?.reason);
+  const timer = deadline && globalThis.setTimeout(() => end(deadline.reason), deadline.afterMs);
+  function end(reason?: unknown): void {
+    clearTimeout(timer);
+    parent?.removeEventListener('abort', follow);
+    controller.abort(reason);
+  }
+  if (parent?.aborted) follow();
+  else parent?.addEventListener('abort', follow);
+  return { signal: controller.signal, end };
+}
+
+/** Stops waiting for work that others share, without stopping the work. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason as Error);
+    if (signal.aborted) abort();
+    else signal.addEventListener('abort', abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}
+
+/** Callers that overlap share one call. */
+export function singleFlight<T>(work: () => Promise<T>): () => Promise<T> {
+  let flight: Promise<T> | undefined;
+  return () => (flight ??= work().finally(() => (flight = undefined)));
+}
+
+/**
+ * Remembers the answer for a key. A failure is remembered only for a moment, or for as long as the server asked:
+ * enough that a thousand callers in a row do not each try again.
+ */
+export function remember<T>(cache: Map<string, Promise<T>>, key: string, work: () => Promise<T>): Promise<T> {
+  const known = cache.get(key);
+  if (known) return known;
+  const answer = work();
+  cache.set(key, answer);
+  answer.catch((error: { retryAfterMs?: number }) => {
+    const forget = (): unknown => cache.get(key) === answer && cache.delete(key);
+    globalThis.setTimeout(forget, Math.max(error.retryAfterMs ?? 0, 40)).unref();
+  });
+  return answer;
+}
+
+/** Waits for the work, but only so long. The work goes on, and its failure is for others to meet. */
+export async function waitAtMost(milliseconds: number, work: Promise<unknown>, signal?: AbortSignal): Promise<void> {
+  const waiting = scopeOf(signal);
+  await Promise.race([work.catch(() => undefined), pause(milliseconds, waiting.signal)]);
+  waiting.end();
+}
+
+/** Wakes a loop. A ring while the loop is busy makes its next wait return at once. */
+export class Bell {
+  private rung = false;
+  private wake: (() => void) | undefined;
+
+  readonly ring = (): void => {
+    this.rung = true;
+    this.wake?.();
+  };
+
+  async wait(atMostMs: number, signal: AbortSignal): Promise<void> {
+    if (!this.rung) {
+      const waiting = scopeOf(signal);
+      this.wake = () => waiting.end();
+      await pause(atMostMs, waiting.signal);
+      waiting.end();
+    }
+    this.rung = false;
+  }
+}
+
+/** Doubles from `firstMs` up to `mostMs`, with jitter so that instances do not move in step. */
+export function backoffMs(failures: number, firstMs: number, mostMs: number): number {
+  return Math.min(firstMs * 2 ** (failures - 1), mostMs) * (0.75 + Math.random() / 4);
+}

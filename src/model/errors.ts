@@ -1,0 +1,42 @@
+/** Bad usage, bundle or kubeconfig. Nothing has been written. */
+export class InputError extends Error {
+  override readonly name = 'InputError';
+  /** One line for each problem, starting with its place. */
+  readonly problems: readonly string[];
+
+  constructor(problems: string | readonly string[], options?: ErrorOptions) {
+    const list = [problems].flat();
+    super(list.join('\n'), options);
+    this.problems = list;
+  }
+}
+
+/** `terminal`: trying again cannot help. `transient`: it may. `waiting`: it will, once somebody else has acted. */
+export type Persistence = 'terminal' | 'transient' | 'waiting';
+
+/** Something could not be done in the cluster. */
+export class ClusterError extends Error {
+  override readonly name: string = 'ClusterError';
+  readonly persistence: Persistence;
+  /** How long the server asked us to stay away. */
+  retryAfterMs = 0;
+
+  constructor(persistence: Persistence, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.persistence = persistence;
+  }
+}
+
+export function isRetryable(error: unknown): error is ClusterError {
+  return error instanceof ClusterError && error.persistence !== 'terminal';
+}
+
+export function messageOf(error: unknown): string {
+  const { message, code } = Object(error) as { message?: string; code?: string };
+  return message || code || String(error);
+}
+
+/** Node's message for a file, without its code and system call. */
+export function fileProblem(error: unknown): string {
+  return messageOf(error).replace(/^E[A-Z]+: (.*?), \w+( '.*')?$/s, '$1');
+}

@@ -1,0 +1,131 @@
+import { hash, randomUUID } from 'node:crypto';
+import { groupBy } from './collections.ts';
+
+/** Integers beyond 2^53 are bigints, because the server keeps all 64 bits. */
+export type Json = null | boolean | number | bigint | string | Json[] | JsonObject;
+export interface JsonObject {
+  [key: string]: Json | undefined;
+}
+
+/** Where a value sits in a document: map keys and list indexes. */
+export type Path = readonly (string | number)[];
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+export function childOf(value: Json | undefined, step: string | number): Json | undefined {
+  if (Array.isArray(value)) return typeof step === 'number' ? value[step] : undefined;
+  return isObject(value) && Object.hasOwn(value, step) ? value[step] : undefined;
+}
+
+export function valueAt(root: Json | undefined, path: Path): Json | undefined {
+  return path.reduce(childOf, root);
+}
+
+/** The maps in a list that may be missing or malformed. */
+export function objectsAt(root: Json | undefined, path: Path): JsonObject[] {
+  const list = valueAt(root, path);
+  return Array.isArray(list) ? list.filter(isObject) : [];
+}
+
+export function textAt(root: Json | undefined, path: Path): string | undefined {
+  const value = valueAt(root, path);
+  return typeof value === 'string' ? value : undefined;
+}
+
+/** Assignment that is safe for a key named `__proto__`. */
+export function setKey(target: JsonObject, key: string, value: Json | undefined): void {
+  if (key !== '__proto__') target[key] = value;
+  else Object.defineProperty(target, key, { value, enumerable: true, writable: true, configurable: true });
+}
+
+export function startsWith(path: Path, prefix: Path): boolean {
+  return prefix.length <= path.length && prefix.every((step, index) => step === path[index]);
+}
+
+/** A copy without the given paths, nor the containers that their removal empties. Untouched parts are shared. */
+export function without<T extends Json>(root: T, paths: readonly Path[], depth = 0): T {
+  if (paths.length === 0 || typeof root !== 'object' || root === null) return root;
+  const byStep = groupBy(paths, (path) => path[depth]);
+  const entries = Array.isArray(root) ? [...root.entries()] : Object.entries(root);
+  const remaining = entries.flatMap(([step, value]): [string | number, Json | undefined][] => {
+    const below = byStep.get(step);
+    if (!below || value === undefined) return [[step, value]];
+    if (below.some((path) => path.length === depth + 1)) return [];
+    const rest = without(value, below, depth + 1);
+    return isEmpty(rest) && !isEmpty(value) ? [] : [[step, rest]];
+  });
+  return (Array.isArray(root) ? remaining.map(([, value]) => value) : Object.fromEntries(remaining)) as T;
+}
+
+export function isEmpty(value: Json | undefined): boolean {
+  return typeof value === 'object' && value !== null && Object.keys(value).length === 0;
+}
+
+export interface Difference {
+  path: Path;
+  before: Json | undefined;
+  after: Json | undefined;
+}
+
+/** Lists of different lengths differ as a whole, so that each difference can be put back by hand. */
+export function differences(before: Json | undefined, after: Json | undefined, path: Path = []): Difference[] {
+  if (before === after) return [];
+  if (isObject(before) && isObject(after)) {
+    const keys = new Set([...Object.keys(before), ...Object.keys(after)]);
+    return [...keys].flatMap((key) => differences(childOf(before, key), childOf(after, key), [...path, key]));
+  }
+  if (Array.isArray(before) && Array.isArray(after) && before.length === after.length) {
+    return before.flatMap((item, index) => differences(item, after[index], [...path, index]));
+  }
+  return [{ path, before, after }];
+}
+
+export function isEqual(left: Json | undefined, right: Json | undefined): boolean {
+  return differences(left, right).length === 0;
+}
+
+/** An integer as the server holds it: exact within 64 bits, a float beyond. */
+export function toInteger(value: bigint): number | bigint {
+  return Number.isSafeInteger(Number(value)) || BigInt.asIntN(64, value) !== value ? Number(value) : value;
+}
+
+// Node.js 20 cannot read or write a number's source text, so large integers pass through strings that no input holds.
+const BIGINT_MARK = `bigint-${randomUUID()}:`;
+const MAY_HOLD_BIGINT = /[:,[]\s*-?\d{16}/;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+export function parseJson(text: string): Json {
+  if (!MAY_HOLD_BIGINT.test(text)) return JSON.parse(text) as Json;
+  const marked = text.replace(STRING_OR_NUMBER, (token) =>
+    /^-?[1-9]\d{15,18}$/.test(token) ? `"${BIGINT_MARK}${token}"` : token,
+  );
+  return JSON.parse(marked, (_key, value: Json) =>
+    typeof value === 'string' && value.startsWith(BIGINT_MARK)
+      ? toInteger(BigInt(value.slice(BIGINT_MARK.length)))
+      : value,
+  ) as Json;
+}
+
+export function stringifyJson(value: unknown): string {
+  try {
+    return JSON.stringify(value);
+  } catch {
+    const mark = (_key: string, item: unknown): unknown => (typeof item === 'bigint' ? BIGINT_MARK + item : item);
+    return JSON.stringify(value, mark).replace(new RegExp(`"${BIGINT_MARK}(-?\\d+)"`, 'g'), '$1');
+  }
+}
+
+export function sortKeys(value: Json | undefined): Json | undefined {
+  if (Array.isArray(value)) return value.map(sortKeys) as Json[];
+  if (!isObject(value)) return value;
+  const sorted: JsonObject = {};
+  for (const key of Object.keys(value).sort()) setKey(sorted, key, sortKeys(value[key]));
+  return sorted;
+}
+
+/** 96 bits of SHA-256: too many to forge, few enough to store two for each object. */
+export function fingerprint(text: string): string {
+  return hash('sha256', text, 'hex').slice(0, 24);
+}

@@ -1,0 +1,114 @@
+import { groupKindOf, type Kind } from './object.ts';
+
+/** Objects go to the cluster stage by stage, and leave it in the opposite order. */
+export const STAGES = ['namespaces', 'definitions', 'referenced', 'rest', 'interceptors'] as const;
+export type Stage = (typeof STAGES)[number];
+
+/** All that is known of a particular kind. A kind that is not listed has none of these traits. */
+export interface Traits {
+  /** The default is `rest`. */
+  stage?: Stage;
+  /** For use without a cluster; discovery has the last word. */
+  clusterScoped?: boolean;
+  /** Deleting it takes data along. */
+  holdsData?: boolean;
+  /** When the mode is `exact` unless the manifest says otherwise. */
+  exact?: 'always' | 'if-mandatory';
+  /** It has a generation, but an edit does not raise it. */
+  frozenGeneration?: boolean;
+  /** Pointers to what the server or a controller fills in. */
+  filledIn?: readonly string[];
+  /** It has `spec.replicas`, for an autoscaler to set. */
+  scalable?: boolean;
+  /** Where `kubectl rollout restart` leaves its mark. */
+  restartable?: boolean;
+  /** Pointers to the Services that the API server calls for it. */
+  backends?: readonly string[];
+}
+
+const cluster = { clusterScoped: true } as const;
+const referenced = { stage: 'referenced' } as const;
+const rbac = { ...referenced, exact: 'if-mandatory' } as const;
+const admission = { ...cluster, stage: 'interceptors', exact: 'if-mandatory' } as const;
+const webhooks: Traits = {
+  ...admission,
+  filledIn: ['/webhooks/*/clientConfig/caBundle'],
+  backends: ['/webhooks/*/clientConfig/service'],
+};
+const jobLabels = ['controller-uid', 'job-name'].flatMap((name) => [name, `batch.kubernetes.io~1${name}`]);
+
+const KINDS = new Map<string, Traits>(
+  Object.entries({
+    Namespace: { ...cluster, stage: 'namespaces', holdsData: true, filledIn: ['/spec/finalizers'] },
+    Node: cluster,
+    ConfigMap: referenced,
+    Secret: referenced,
+    LimitRange: referenced,
+    ResourceQuota: referenced,
+    ServiceAccount: { ...referenced, filledIn: ['/secrets'] },
+    Service: {
+      ...referenced,
+      filledIn: ['clusterIP', 'clusterIPs', 'ipFamilies', 'healthCheckNodePort', 'ports/*/nodePort'].map(
+        (field) => `/spec/${field}`,
+      ),
+    },
+    PersistentVolume: { ...cluster, ...referenced, holdsData: true, filledIn: ['/spec/claimRef'] },
+    PersistentVolumeClaim: { ...referenced, holdsData: true, filledIn: ['/spec/volumeName', '/spec/storageClassName'] },
+    Pod: { filledIn: ['/spec/nodeName'] },
+    ReplicationController: { scalable: true },
+    'Deployment.apps': { scalable: true, restartable: true },
+    'StatefulSet.apps': { scalable: true, restartable: true },
+    'ReplicaSet.apps': { scalable: true },
+    'DaemonSet.apps': { restartable: true },
+    'Job.batch': {
+      filledIn: ['/spec/selector', ...jobLabels.map((label) => `/spec/template/metadata/labels/${label}`)],
+    },
+    'CustomResourceDefinition.apiextensions.k8s.io': {
+      ...cluster,
+      stage: 'definitions',
+      holdsData: true,
+      filledIn: ['/spec/conversion/webhook/clientConfig/caBundle'],
+    },
+    'APIService.apiregistration.k8s.io': {
+      ...cluster,
+      stage: 'interceptors',
+      filledIn: ['/spec/caBundle'],
+      backends: ['/spec/service'],
+    },
+    'Role.rbac.authorization.k8s.io': rbac,
+    'ClusterRole.rbac.authorization.k8s.io': { ...cluster, ...rbac },
+    'RoleBinding.rbac.authorization.k8s.io': { ...rbac, stage: 'rest' },
+    'ClusterRoleBinding.rbac.authorization.k8s.io': { ...cluster, ...rbac, stage: 'rest' },
+    'MutatingWebhookConfiguration.admissionregistration.k8s.io': webhooks,
+    'ValidatingWebhookConfiguration.admissionregistration.k8s.io': webhooks,
+    'ValidatingAdmissionPolicy.admissionregistration.k8s.io': { ...admission, stage: 'rest' },
+    'ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io': admission,
+    'MutatingAdmissionPolicy.admissionregistration.k8s.io': { ...admission, stage: 'rest' },
+    'MutatingAdmissionPolicyBinding.admissionregistration.k8s.io': admission,
+    'PriorityLevelConfiguration.flowcontrol.apiserver.k8s.io': { ...cluster, ...referenced, exact: 'always' },
+    'FlowSchema.flowcontrol.apiserver.k8s.io': { ...cluster, exact: 'always' },
+    'NetworkPolicy.networking.k8s.io': { ...referenced, exact: 'if-mandatory' },
+    'IngressClass.networking.k8s.io': { ...cluster, ...referenced },
+    'IPAddress.networking.k8s.io': cluster,
+    'ServiceCIDR.networking.k8s.io': cluster,
+    'PriorityClass.scheduling.k8s.io': { ...cluster, ...referenced, frozenGeneration: true },
+    'RuntimeClass.node.k8s.io': { ...cluster, ...referenced },
+    'StorageClass.storage.k8s.io': { ...cluster, ...referenced },
+    'CSIDriver.storage.k8s.io': { ...cluster, ...referenced },
+    'CSINode.storage.k8s.io': cluster,
+    'VolumeAttachment.storage.k8s.io': cluster,
+    'VolumeAttributesClass.storage.k8s.io': { ...cluster, ...referenced },
+    'DeviceClass.resource.k8s.io': { ...cluster, ...referenced },
+    'ResourceSlice.resource.k8s.io': cluster,
+    'CertificateSigningRequest.certificates.k8s.io': cluster,
+    'ClusterTrustBundle.certificates.k8s.io': cluster,
+  } satisfies Record<string, Traits>),
+);
+
+export function traitsOf(kind: Kind): Traits {
+  return KINDS.get(groupKindOf(kind)) ?? {};
+}
+
+export function stageOf(kind: Kind): number {
+  return STAGES.indexOf(traitsOf(kind).stage ?? 'rest');
+}

@@ -1,0 +1,35 @@
+/** The names that stand on objects in users' clusters. They can never change. */
+
+export const PREFIX = 'kube-ensure.io/';
+export const TIER = `${PREFIX}tier`;
+export const MODE = `${PREFIX}mode`;
+export const IGNORE = `${PREFIX}ignore`;
+export const PRUNE = `${PREFIX}prune`;
+export const RECREATE = `${PREFIX}recreate`;
+export const SWITCH = `${PREFIX}autoupdate-spec`;
+export const APF_SWITCH = 'apf.kubernetes.io/autoupdate-spec';
+
+export const LABEL_PREFIX = 'bundle.kube-ensure.io/';
+export const MANAGER_PREFIX = 'kube-ensure/';
+
+/** On a bundle's inventory and Leases, with the bundle's name as the value. */
+export const STATE_LABEL = `${PREFIX}bundle`;
+
+export const labelOf = (bundleName: string): string => LABEL_PREFIX + bundleName;
+export const managerOf = (bundleName: string): string => MANAGER_PREFIX + bundleName;
+export const inventoryNameOf = (bundleName: string): string => `kube-ensure-${bundleName}`;
+
+export function isDnsLabel(text: string): boolean {
+  return /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text);
+}
+
+/** As Go's strconv.ParseBool; undefined for anything that it refuses. */
+export function parseBool(text: string | undefined): boolean | undefined {
+  if (text === undefined) return undefined;
+  if (['1', 't', 'T', 'true', 'True', 'TRUE'].includes(text)) return true;
+  if (['0', 'f', 'F', 'false', 'False', 'FALSE'].includes(text)) return false;
+  return undefined;
+}
+
+/** kube-apiserver makes these itself, a moment after it starts to answer. */
+export const SYSTEM_NAMESPACES = ['default', 'kube-system', 'kube-public', 'kube-node-lease'];

@@ -1,0 +1,87 @@
+import type { JsonObject } from './json.ts';
+
+export interface ManagedFieldsEntry extends JsonObject {
+  manager?: string;
+  operation?: string;
+  apiVersion?: string;
+  subresource?: string;
+  time?: string;
+  fieldsV1?: JsonObject;
+}
+
+export interface OwnerReference extends JsonObject {
+  apiVersion: string;
+  kind: string;
+  name: string;
+  uid: string;
+}
+
+export interface Metadata extends JsonObject {
+  name: string;
+  namespace?: string;
+  uid?: string;
+  resourceVersion?: string;
+  generation?: number;
+  creationTimestamp?: string;
+  deletionTimestamp?: string;
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  ownerReferences?: OwnerReference[];
+  managedFields?: ManagedFieldsEntry[];
+}
+
+export interface KubeObject extends JsonObject {
+  apiVersion: string;
+  kind: string;
+  metadata: Metadata;
+}
+
+export interface Kind {
+  apiVersion: string;
+  kind: string;
+}
+
+/** Names one object. `namespace` is empty for a cluster-scoped one. */
+export interface Reference extends Kind {
+  namespace: string;
+  name: string;
+}
+
+export function groupOf(apiVersion: string): string {
+  return apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
+}
+
+export function versionOf(apiVersion: string): string {
+  return apiVersion.slice(apiVersion.indexOf('/') + 1);
+}
+
+/** `Deployment.apps`, or just `Secret` in the core group. */
+export function groupKindOf({ apiVersion, kind }: Kind): string {
+  const group = groupOf(apiVersion);
+  return group ? `${kind}.${group}` : kind;
+}
+
+/** An object's identity, which leaves the version out. */
+export function keyOf(reference: Reference): string {
+  return `${groupKindOf(reference)}/${reference.namespace}/${reference.name}`;
+}
+
+export function referenceTo({ apiVersion, kind, metadata }: KubeObject): Reference {
+  return { apiVersion, kind, namespace: metadata.namespace ?? '', name: metadata.name };
+}
+
+export function namespaceNamed(name: string): Reference {
+  return { apiVersion: 'v1', kind: 'Namespace', namespace: '', name };
+}
+
+export function describe({ kind, namespace, name }: Reference): string {
+  return `${kind} ${namespace ? `${namespace}/` : ''}${name}`;
+}
+
+export function isSecret({ apiVersion, kind }: Kind): boolean {
+  return kind === 'Secret' && apiVersion === 'v1';
+}
+
+export function isCrd(kind: Kind): boolean {
+  return groupKindOf(kind) === 'CustomResourceDefinition.apiextensions.k8s.io';
+}

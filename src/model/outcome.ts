@@ -1,0 +1,46 @@
+import type { Tier } from './bundle.ts';
+import type { Reference } from './object.ts';
+
+/** In the order of a report: what changed first. */
+export const OUTCOMES = [
+  'created',
+  'updated',
+  'pruned',
+  'orphaned',
+  'failed',
+  'held',
+  'deferred',
+  'operator-owned',
+  'unchanged',
+] as const;
+export type Outcome = (typeof OUTCOMES)[number];
+
+export interface ObjectReport extends Reference {
+  tier: Tier;
+  outcome: Outcome;
+  reason: string;
+  /** `file:line` of the manifest, unless the object has left the bundle. */
+  source?: string;
+  /** A unified diff of YAML, in a plan only. */
+  diff?: string;
+}
+
+export interface Report {
+  bundle: string;
+  revision: string;
+  ok: boolean;
+  standby: boolean;
+  /** Whom a standby waits for, or what went wrong apart from single objects. */
+  reason?: string;
+  objects: ObjectReport[];
+}
+
+export const isChange = (outcome: Outcome): boolean => ['created', 'updated', 'pruned', 'orphaned'].includes(outcome);
+export const isFailure = (outcome: Outcome): boolean => outcome === 'failed' || outcome === 'held';
+
+/** `2 created, 17 unchanged` */
+export function totals(objects: readonly { outcome: Outcome }[]): string {
+  const counts = OUTCOMES.map((outcome) => [objects.filter((object) => object.outcome === outcome).length, outcome]);
+  const parts = counts.filter(([count]) => count !== 0).map((pair) => pair.join(' '));
+  return parts.join(', ') || 'no objects';
+}

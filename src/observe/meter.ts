@@ -1,0 +1,29 @@
+import type { Outcome } from '../model/outcome.ts';
+
+export interface Progress {
+  /** What is being done, such as `ensuring` or `migrating widgets`. */
+  activity: string;
+  done: number;
+  total: number;
+}
+
+/** Where the engine reports figures as they arise. */
+export interface Meter {
+  onResponse?: (verb: string, code: string) => void;
+  onWrite?: (outcome: Outcome) => void;
+  onRepair?: (seconds: number) => void;
+  onMigrated?: () => void;
+  onProgress?: (progress: Progress) => void;
+}
+
+/** How a running instance stands. */
+export interface Vitals {
+  isReady: boolean;
+  isStandby: boolean;
+  /** The instance that a standby waits for. */
+  waitingFor: string | undefined;
+  isBundleValid: boolean;
+  queueDepth: number;
+  lastSuccessAt: Date | undefined;
+  objects: Record<'desired' | 'current' | 'obsolete' | 'operator_owned' | 'failed', number>;
+}
