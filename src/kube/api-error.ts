@@ -1,0 +1,104 @@
+import { ClusterError, type Persistence } from '../model/errors.ts';
+import { isObject, objectsAt, parseJson, textAt, valueAt, type Json } from '../model/json.ts';
+
+export interface Cause {
+  field?: string;
+  reason?: string;
+  message?: string;
+}
+
+// These come as 500, yet they are about the manifest and never go away.
+const UNFIT_FOR_SCHEMA = /^(failed to create typed patch object|failed to convert new object).*?\): /s;
+
+/** The server answered, and said no. */
+export class ApiError extends ClusterError {
+  override readonly name = 'ApiError';
+  readonly code: number;
+  readonly causes: Cause[];
+  /** Set when a creation failed for want of its namespace. */
+  readonly missingNamespace: string | undefined;
+  /** A plain 404, as opposed to one about an object: the server has no such resource. */
+  readonly unknownResource: boolean;
+  /** With a 410 in the middle of a list: where to go on with newer data. */
+  readonly continueToken: string | undefined;
+
+  constructor(code: number, status: Json | undefined, fallback: string) {
+    const message = textAt(status, ['message']) ?? `the server answered ${code}: ${fallback.trim().slice(0, 200)}`;
+    super(persistenceOf(code, message), reword(code, message));
+    this.code = code;
+    this.causes = objectsAt(status, ['details', 'causes']);
+    const subject = textAt(status, ['details', 'name']);
+    const aboutNamespace = code === 404 && textAt(status, ['details', 'kind']) === 'namespaces';
+    this.missingNamespace = aboutNamespace ? subject : undefined;
+    this.unknownResource = code === 404 && subject === undefined;
+    this.continueToken = textAt(status, ['metadata', 'continue']);
+    this.retryAfterMs = Number(valueAt(status, ['details', 'retryAfterSeconds']) ?? 0) * 1000;
+  }
+
+  static fromResponse(code: number, text: string, retryAfter: string | undefined): ApiError {
+    const error = new ApiError(code, parseStatus(text), text);
+    const askedMs = Number(retryAfter) * 1000 || Date.parse(retryAfter ?? '') - Date.now();
+    if (askedMs > 0) error.retryAfterMs = Math.min(askedMs, 3_600_000);
+    return error;
+  }
+}
+
+/** No answer came. A write may or may not have happened. */
+export class ConnectionError extends ClusterError {
+  override readonly name = 'ConnectionError';
+
+  constructor(server: string, detail: string, options?: ErrorOptions) {
+    super('transient', `cannot reach ${server}: ${detail}`, options);
+  }
+}
+
+export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+/** For `catch`: turns the given answers into undefined. */
+export function tolerate(...codes: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasCode(error, ...codes)) throw error;
+    return undefined;
+  };
+}
+
+/** The object is no longer what was read. A failed UID precondition can also come as 422. */
+export function isStale(error: unknown): boolean {
+  return hasCode(error, 409) || (hasCode(error, 422) && error.causes.some(({ field }) => field === 'metadata.uid'));
+}
+
+/** An admission webhook or policy refused, or could not be asked. */
+export function isAdmissionFailure(message: string): boolean {
+  return /admission webhook|failed calling webhook|AdmissionPolicy '/.test(message);
+}
+
+function parseStatus(text: string): Json | undefined {
+  try {
+    const status = parseJson(text);
+    return isObject(status) ? status : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function persistenceOf(code: number, message: string): Persistence {
+  if (UNFIT_FOR_SCHEMA.test(message) || /request is too large|larger than max/.test(message)) return 'terminal';
+  // RBAC, quota and namespaces may all be on their way.
+  if (code === 403 || code === 404) return 'waiting';
+  return [401, 408, 409, 410, 429].includes(code) || code >= 500 ? 'transient' : 'terminal';
+}
+
+function reword(code: number, message: string): string {
+  if (code === 401) return 'the server does not accept the credentials (401): sign in again, or check the kubeconfig';
+  if (code === 422) return message.replace(/^\S+ ".*?" is invalid: /, '');
+  if (!UNFIT_FOR_SCHEMA.test(message)) return message;
+  return message
+    .replace(UNFIT_FOR_SCHEMA, '')
+    .replace(/^errors:\s+/, '')
+    .replace(/\n\s*/g, '; ')
+    .replace(/(^|; )\./g, '$1')
+    .replaceAll(': field not declared in schema', ' is not a field of this kind')
+    .replace(/&(?:value\.valueUnstructured)?\{(?:Value:)?(.*?)\}(?=;|$)/g, '$1');
+}

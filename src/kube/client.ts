@@ -1,0 +1,242 @@
+import pLimit, { type LimitFunction } from 'p-limit';
+import { isObject, parseJson, stringifyJson, type Json, type JsonObject } from '../model/json.ts';
+import type { Kind, KubeObject } from '../model/object.ts';
+import { unicodeEscape } from '../model/text.ts';
+import { ApiError, ConnectionError, hasCode, tolerate } from './api-error.ts';
+import type { Request, Transport } from './transport.ts';
+
+export interface Resource extends Kind {
+  plural: string;
+  namespaced: boolean;
+}
+
+/** A set of objects. Without a namespace, it spans the cluster. */
+export interface Collection {
+  resource: Resource;
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+}
+
+export interface Address {
+  resource: Resource;
+  namespace?: string;
+  name: string;
+  subresource?: string;
+}
+
+export interface Page {
+  items: KubeObject[];
+  resourceVersion: string;
+  remaining: number;
+}
+
+export interface WatchEvent {
+  type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
+  object: KubeObject;
+}
+
+/** How a client's requests are sent. */
+export interface Manner {
+  signal: AbortSignal;
+  fieldManager?: string;
+  dryRun?: boolean;
+  /** Bounds the requests in flight. Without it they do not queue. */
+  limit?: LimitFunction;
+  timeoutMs?: number;
+  /** Runs just before each write leaves, and may throw to stop it. */
+  beforeWrite?: () => Promise<void>;
+}
+
+type Query = Record<string, string | number | boolean | undefined>;
+
+const PAGE_SIZE = 500;
+const METADATA_ONLY = (kind: string): string => `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`;
+// The server reads an apply's JSON as YAML, which alters or refuses these characters unless they are escaped.
+const UNSAFE_IN_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
+
+/** The Kubernetes verbs, on raw JSON of any kind. */
+export class Client {
+  readonly transport: Transport;
+  readonly manner: Manner;
+
+  constructor(transport: Transport, manner: Manner) {
+    this.transport = transport;
+    this.manner = manner;
+  }
+
+  static bounded(transport: Transport, concurrency: number, manner: Manner): Client {
+    return new Client(transport, { ...manner, limit: pLimit(concurrency) });
+  }
+
+  get timeoutMs(): number {
+    return this.manner.timeoutMs ?? this.transport.options.timeoutMs;
+  }
+
+  /** The same connections, used in another manner. */
+  with(changes: Partial<Manner>): Client {
+    return new Client(this.transport, { ...this.manner, ...changes });
+  }
+
+  read(path: string): Promise<JsonObject> {
+    return this.send({ verb: 'get', method: 'GET', path });
+  }
+
+  async get(address: Address, part?: 'metadata'): Promise<KubeObject | undefined> {
+    const accept = part && METADATA_ONLY('PartialObjectMetadata');
+    return this.send<KubeObject>({ verb: 'get', method: 'GET', path: pathOf(address), accept }).catch(tolerate(404));
+  }
+
+  /** One consistent list, unless `anyAge` lets it go on past an expired page token with newer data. */
+  async *pages(
+    collection: Collection,
+    { part, anyAge }: { part?: 'metadata'; anyAge?: boolean } = {},
+  ): AsyncGenerator<Page> {
+    const { resource, labelSelector, fieldSelector } = collection;
+    const accept = part && METADATA_ONLY('PartialObjectMetadataList');
+    type List = { items: KubeObject[] | null; metadata: Record<string, string | undefined> };
+    for (let token: string | undefined; ;) {
+      const path = pathOf(collection, { labelSelector, fieldSelector, limit: PAGE_SIZE, continue: token });
+      let list: List;
+      try {
+        list = await this.send<List>({ verb: 'list', method: 'GET', path, accept });
+      } catch (error) {
+        if (!anyAge || !token || !hasCode(error, 410)) throw error;
+        token = error.continueToken;
+        continue;
+      }
+      const { resourceVersion = '', remainingItemCount = 0 } = list.metadata;
+      const items = list.items ?? [];
+      // Items of built-in lists come without their type.
+      for (const item of items) Object.assign(item, { apiVersion: resource.apiVersion, kind: resource.kind });
+      yield { items, resourceVersion, remaining: Number(remainingItemCount) };
+      token = list.metadata.continue;
+      if (!token) return;
+    }
+  }
+
+  async list(collection: Collection, part?: 'metadata'): Promise<Omit<Page, 'remaining'>> {
+    const all = { items: [] as KubeObject[], resourceVersion: '' };
+    for await (const { items, resourceVersion } of this.pages(collection, { part })) {
+      all.items.push(...items);
+      all.resourceVersion = resourceVersion;
+    }
+    return all;
+  }
+
+  /** Returns when the server ends the watch, or when it has been silent for `idleMs`. */
+  watch(
+    collection: Collection,
+    resourceVersion: string,
+    idleMs: number,
+    onEvent: (event: WatchEvent) => void,
+  ): Promise<void> {
+    const { labelSelector, fieldSelector } = collection;
+    // Spread over 5 to 10 minutes, as client-go does, so that reconnections do not come in waves.
+    const timeoutSeconds = 300 + Math.floor(Math.random() * 300);
+    const query = { watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
+    const path = pathOf(collection, { labelSelector, fieldSelector, ...query });
+    let partial = '';
+    const onText = (text: string): void => {
+      const lines = text.split('\n');
+      lines[0] = partial + lines[0];
+      partial = lines.pop()!;
+      for (const line of lines.filter(Boolean)) {
+        const event = this.parse(line);
+        if (event.type === 'ERROR') throw new ApiError(Number((event.object as JsonObject).code), event.object, line);
+        onEvent(event as unknown as WatchEvent);
+      }
+    };
+    return this.transport.stream({ verb: 'watch', method: 'GET', path, signal: this.manner.signal }, onText, idleMs);
+  }
+
+  /** A forced server-side apply. Give it the UID and resourceVersion that were read. */
+  apply(address: Address, object: KubeObject): Promise<KubeObject> {
+    const body = stringifyJson(object).replace(UNSAFE_IN_YAML, unicodeEscape);
+    const request = { verb: 'patch', method: 'PATCH', contentType: 'application/apply-patch+yaml', body };
+    return this.write(address, request, { force: true, fieldValidation: 'Strict' });
+  }
+
+  /** An apply that answers 409 if the object exists: no stored object has resourceVersion 1. */
+  applyIfAbsent(address: Address, object: KubeObject): Promise<KubeObject> {
+    return this.apply(address, { ...object, metadata: { ...object.metadata, resourceVersion: '1' } });
+  }
+
+  /** A merge patch, or a JSON patch if it is a list. */
+  patch(address: Address, patch: Json): Promise<KubeObject> {
+    const contentType = `application/${Array.isArray(patch) ? 'json' : 'merge'}-patch+json`;
+    return this.write(address, { verb: 'patch', method: 'PATCH', contentType, body: stringifyJson(patch) });
+  }
+
+  /** A merge patch that holds only for the object as it was read. */
+  patchAsRead(address: Address, read: KubeObject, patch: JsonObject): Promise<KubeObject> {
+    return this.patch(address, { ...patch, metadata: { ...(patch.metadata as JsonObject), ...preconditionsOf(read) } });
+  }
+
+  replace(address: Address, object: KubeObject): Promise<KubeObject> {
+    const request = { verb: 'update', method: 'PUT', body: stringifyJson(object) };
+    return this.write(address, request, { fieldValidation: 'Strict' });
+  }
+
+  post(collection: Collection, object: JsonObject): Promise<KubeObject> {
+    return this.write(collection, { verb: 'create', method: 'POST', body: stringifyJson(object) });
+  }
+
+  /** Deletes the object only as it was read. One that is already gone is no error. */
+  async delete(address: Address, read: KubeObject): Promise<void> {
+    // With a body, the server takes `dryRun` from there and not from the query.
+    const dryRun = this.manner.dryRun ? ['All'] : undefined;
+    const body = stringifyJson({ preconditions: preconditionsOf(read), propagationPolicy: 'Background', dryRun });
+    await this.write(address, { verb: 'delete', method: 'DELETE', body }).catch(tolerate(404));
+  }
+
+  private write(
+    target: Address | Collection,
+    request: Omit<Request, 'path' | 'signal'>,
+    query: Query = {},
+  ): Promise<KubeObject> {
+    const { fieldManager, dryRun, beforeWrite } = this.manner;
+    const path = pathOf(target, { fieldManager, dryRun: dryRun ? 'All' : undefined, ...query });
+    return this.send<KubeObject>({ ...request, path }, dryRun ? undefined : beforeWrite);
+  }
+
+  private async send<T = JsonObject>(request: Omit<Request, 'signal'>, before?: () => Promise<void>): Promise<T> {
+    const { signal, limit, timeoutMs } = this.manner;
+    const exchange = async (): Promise<string> => {
+      await before?.();
+      return this.transport.send({ ...request, signal, timeoutMs });
+    };
+    return this.parse(await (limit ? limit(exchange) : exchange())) as T;
+  }
+
+  private parse(text: string): JsonObject {
+    try {
+      const parsed = parseJson(text);
+      if (isObject(parsed)) return parsed;
+    } catch {
+      // The parser's message quotes the text, which could be a Secret.
+    }
+    throw new ConnectionError(this.transport.server, 'the answer is not from a Kubernetes API');
+  }
+}
+
+export function preconditionsOf({ metadata }: KubeObject): { uid?: string; resourceVersion?: string } {
+  return { uid: metadata.uid, resourceVersion: metadata.resourceVersion };
+}
+
+export function rootPathOf(apiVersion: string): string {
+  return apiVersion.includes('/') ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
+}
+
+function pathOf(target: Address | Collection, query: Query = {}): string {
+  const { resource, namespace } = target;
+  const segments = [
+    ...(resource.namespaced && namespace ? ['namespaces', namespace] : []),
+    resource.plural,
+    ...('name' in target ? [target.name, ...(target.subresource ? [target.subresource] : [])] : []),
+  ];
+  const search = Object.entries(query)
+    .flatMap(([key, value]) => (value === undefined ? [] : `${key}=${encodeURIComponent(value)}`))
+    .join('&');
+  return `${rootPathOf(resource.apiVersion)}/${segments.map(encodeURIComponent).join('/')}${search && `?${search}`}`;
+}

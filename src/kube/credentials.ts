@@ -1,0 +1,140 @@
+import fs from 'node:fs';
+import type { Agent, OutgoingHttpHeaders } from 'node:http';
+import type { RequestOptions } from 'node:https';
+import { createSecureContext, type ConnectionOptions } from 'node:tls';
+import type { Cluster, User } from '@kubernetes/client-node';
+import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { singleFlight } from '../model/async.ts';
+import { ClusterError, InputError, messageOf } from '../model/errors.ts';
+import { runExecPlugin, type ExecConfig, type ExecCredential } from './exec-plugin.ts';
+
+/** A kubeconfig's user, with the fields that client-node lacks. */
+export interface Identity extends User {
+  tokenFile?: string;
+  impersonateUid?: string;
+  impersonateGroups?: string[];
+  impersonateExtra?: Record<string, string[]>;
+}
+
+export interface Access {
+  cluster: Cluster;
+  user: Identity;
+}
+
+/** What a request needs in order to be let in. */
+export interface Pass {
+  agent: Agent;
+  tls: ConnectionOptions & Pick<RequestOptions, 'auth'>;
+  headers: OutgoingHttpHeaders;
+}
+
+// As client-go: files that hold tokens and certificates are read again every minute.
+const REREAD_MS = 60_000;
+// So that a server which refuses everything does not make us start a plugin for each request.
+const LEAST_RENEWAL_GAP_MS = 1000;
+
+/** Keeps one current pass. However many requests want a new one, it is made once. */
+export class Credentials {
+  private readonly access: Access;
+  private readonly timeoutMs: number;
+  private readonly signal: AbortSignal;
+  private current: (Pass & { material: string; rereadAt: number }) | undefined;
+  private fromPlugin: ExecCredential | undefined;
+  private refusedAt = -Infinity;
+  private readonly renew = singleFlight(() => this.issue());
+
+  constructor(access: Access, timeoutMs: number, signal: AbortSignal) {
+    this.access = access;
+    this.timeoutMs = timeoutMs;
+    this.signal = signal;
+  }
+
+  get(): Pass | Promise<Pass> {
+    const { current } = this;
+    return current && performance.now() < current.rereadAt && !this.pluginExpired() ? current : this.renew();
+  }
+
+  /** After a 401. Tells whether another try would carry a newer pass. */
+  refused(pass: Pass): boolean {
+    if (pass !== this.current || this.current.rereadAt === 0) return true;
+    if (performance.now() - this.refusedAt < LEAST_RENEWAL_GAP_MS) return false;
+    this.refusedAt = performance.now();
+    this.current.rereadAt = 0;
+    this.fromPlugin = undefined;
+    return true;
+  }
+
+  /** Closes the idle connections, or all of them. */
+  disconnect(which: 'idle' | 'all'): void {
+    const agent = this.current?.agent;
+    if (which === 'all') agent?.destroy();
+    else for (const socket of Object.values(agent?.freeSockets ?? {}).flat()) socket?.destroy();
+  }
+
+  private pluginExpired(): boolean {
+    return Date.parse(this.fromPlugin?.expirationTimestamp ?? '') <= Date.now();
+  }
+
+  private async issue(): Promise<Pass> {
+    try {
+      const options = await this.requestOptions();
+      const { ca, cert, key, servername, rejectUnauthorized, auth } = options;
+      const material = ([ca, cert, key] as (Buffer | undefined)[]).join();
+      // Connections outlive a token, but not a certificate.
+      const reusable = this.current?.material === material ? this.current : undefined;
+      if (!reusable) this.disconnect('idle');
+      this.current = {
+        material,
+        rereadAt: performance.now() + REREAD_MS,
+        agent: reusable?.agent ?? Object.assign(options.agent as Agent, { keepAlive: true }),
+        tls: reusable?.tls ?? {
+          secureContext: createSecureContext({ ca, cert, key }),
+          ...(servername && { servername }),
+          ...(rejectUnauthorized === false && { rejectUnauthorized }),
+          auth,
+        },
+        headers: { ...(options.headers as OutgoingHttpHeaders), ...impersonationHeaders(this.access.user) },
+      };
+      return this.current;
+    } catch (cause) {
+      if (cause instanceof ClusterError) throw cause;
+      const message = `the credentials cannot be used: ${messageOf(cause)}`;
+      // A file that was fine before is probably being replaced.
+      throw this.current ? new ClusterError('transient', message, { cause }) : new InputError(message, { cause });
+    }
+  }
+
+  private async requestOptions(): Promise<RequestOptions> {
+    const { cluster } = this.access;
+    const config = new KubeConfig();
+    // client-node wants this flag as consent to plain HTTP.
+    const skipTLSVerify = cluster.skipTLSVerify || cluster.server.startsWith('http:');
+    config.loadFromClusterAndUser({ ...cluster, skipTLSVerify }, await this.resolveUser());
+    const options: RequestOptions = {};
+    await config.applyToHTTPSOptions(options);
+    return options;
+  }
+
+  /** The user with a token file or a plugin replaced by what it gives. */
+  private async resolveUser(): Promise<User> {
+    const user = { ...this.access.user, exec: undefined };
+    if (user.tokenFile) return { ...user, token: fs.readFileSync(user.tokenFile, 'utf8').trim() };
+    const plugin = this.access.user.exec as ExecConfig | undefined;
+    if (!plugin || user.token) return user;
+    if (!this.fromPlugin || this.pluginExpired()) {
+      this.fromPlugin = await runExecPlugin(plugin, this.access.cluster, this.timeoutMs, this.signal);
+    }
+    const { token, clientCertificateData: cert, clientKeyData: key } = this.fromPlugin;
+    return { ...user, token, ...(cert && key && { certData: btoa(cert), keyData: btoa(key) }) };
+  }
+}
+
+function impersonationHeaders({ impersonateUid, impersonateGroups, impersonateExtra }: Identity): OutgoingHttpHeaders {
+  const headers: OutgoingHttpHeaders = {};
+  if (impersonateUid) headers['Impersonate-Uid'] = impersonateUid;
+  if (impersonateGroups?.length) headers['Impersonate-Group'] = impersonateGroups;
+  for (const [key, values] of Object.entries(impersonateExtra ?? {})) {
+    headers[`Impersonate-Extra-${encodeURIComponent(key)}`] = values;
+  }
+  return headers;
+}

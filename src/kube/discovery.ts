@@ -1,0 +1,93 @@
+import { remember } from '../model/async.ts';
+import { ClusterError } from '../model/errors.ts';
+import { objectsAt, textAt } from '../model/json.ts';
+import { groupOf, type Kind } from '../model/object.ts';
+import { nearestTo } from '../model/text.ts';
+import { tolerate } from './api-error.ts';
+import { rootPathOf, type Client, type Resource } from './client.ts';
+
+export interface ServedResource extends Resource {
+  storageVersionHash: string | undefined;
+}
+
+/** Asks for each group version by itself and only when needed, so a dead aggregated API blocks nothing else. */
+export class Discovery {
+  private readonly client: Client;
+  private readonly served = new Map<string, Promise<ServedResource[]>>();
+
+  constructor(client: Client) {
+    this.client = client;
+  }
+
+  async find({ apiVersion, kind }: Kind): Promise<ServedResource | undefined> {
+    return (await this.resourcesIn(apiVersion)).find((resource) => resource.kind === kind);
+  }
+
+  async require(kind: Kind): Promise<ServedResource> {
+    const resource = await this.find(kind);
+    if (resource) return resource;
+    const kinds = (await this.resourcesIn(kind.apiVersion)).map((served) => served.kind);
+    const nearest = nearestTo(kind.kind, kinds);
+    const elsewhere = await this.findInAnyVersion(kind);
+    const guess = elsewhere?.apiVersion ?? nearest;
+    if (elsewhere?.apiVersion === kind.apiVersion) return elsewhere;
+    const wayOut = guess ? `did you mean ${guess}?` : 'check apiVersion and kind, or add its CRD to the bundle';
+    throw new ClusterError('terminal', `the server has no ${kind.kind} in ${kind.apiVersion}: ${wayOut}`);
+  }
+
+  /** An object's identity leaves the version out, so any version will do to reach it. Absence is never from the cache. */
+  async findInAnyVersion(kind: Kind): Promise<ServedResource | undefined> {
+    const cached = await this.find(kind);
+    if (cached) return cached;
+    for (const apiVersion of await this.versionsOf(groupOf(kind.apiVersion))) {
+      this.forget(apiVersion);
+      const resource = await this.find({ apiVersion, kind: kind.kind });
+      if (resource) return resource;
+    }
+    return undefined;
+  }
+
+  /** A resource as people name it to kubectl: `deployments.apps`, `Deployment` or `secret`. */
+  async findByName(text: string): Promise<ServedResource | undefined> {
+    const [name = '', ...rest] = text.toLowerCase().split('.');
+    for (const group of rest.length > 0 ? [rest.join('.')] : await this.groups()) {
+      for (const apiVersion of await this.versionsOf(group)) {
+        // While searching every group, a dead one is passed over.
+        const resources = await this.resourcesIn(apiVersion).catch(rest.length > 0 ? tolerate() : tolerate(503));
+        const found = resources?.find(({ plural, kind }) => plural === name || kind.toLowerCase() === name);
+        if (found) return found;
+      }
+    }
+    return undefined;
+  }
+
+  forget(apiVersion: string): void {
+    this.served.delete(apiVersion);
+  }
+
+  private resourcesIn(apiVersion: string): Promise<ServedResource[]> {
+    return remember(this.served, apiVersion, async () => {
+      const list = await this.client.read(rootPathOf(apiVersion)).catch(tolerate(404));
+      return objectsAt(list, ['resources'])
+        .map((resource) => ({
+          apiVersion,
+          kind: resource.kind as string,
+          plural: resource.name as string,
+          namespaced: resource.namespaced === true,
+          storageVersionHash: textAt(resource, ['storageVersionHash']),
+        }))
+        .filter(({ plural }) => !plural.includes('/'));
+    });
+  }
+
+  private async groups(): Promise<string[]> {
+    return ['', ...objectsAt(await this.client.read('/apis'), ['groups']).map(({ name }) => name as string)];
+  }
+
+  /** The preferred one comes first. */
+  private async versionsOf(group: string): Promise<string[]> {
+    if (group === '') return ['v1'];
+    const found = await this.client.read(`/apis/${encodeURIComponent(group)}`).catch(tolerate(404));
+    return objectsAt(found, ['versions']).map(({ groupVersion }) => groupVersion as string);
+  }
+}

@@ -1,0 +1,71 @@
+import { backoffMs, pause } from '../model/async.ts';
+import { ClusterError, messageOf } from '../model/errors.ts';
+import type { KubeObject } from '../model/object.ts';
+import type { Logger } from '../observe/log.ts';
+import { hasCode } from './api-error.ts';
+import type { Client, Collection } from './client.ts';
+
+export interface Follower {
+  /** Everything there is. What is not among it is gone. */
+  onList(objects: KubeObject[], resourceVersion: string): void;
+  onChange(object: KubeObject, isGone: boolean): void;
+  /** Changes are being missed, until the next list. */
+  onLost?(error: unknown): void;
+}
+
+export interface FollowOptions {
+  /** A watch that has been silent this long may be dead, so it is replaced. */
+  idleMs: number;
+  logger: Logger;
+  /** Where to watch from, if the caller has just listed. */
+  resourceVersion?: string;
+}
+
+// client-go's backoff.
+const FIRST_BACKOFF_MS = 800;
+const MOST_BACKOFF_MS = 30_000;
+// A watch that ends sooner than this has failed, even with no error; else a broken server would make us spin.
+const SHORTEST_WATCH_MS = 1000;
+
+/** Lists and watches until the client's signal ends. It never rejects. */
+export async function follow(
+  client: Client,
+  collection: Collection,
+  follower: Follower,
+  options: FollowOptions,
+): Promise<void> {
+  const { signal } = client.manner;
+  const { idleMs, logger } = options;
+  let { resourceVersion } = options;
+  let failures = 0;
+
+  while (!signal.aborted) {
+    let startedAt = performance.now();
+    const heldUp = (): boolean => performance.now() - startedAt >= SHORTEST_WATCH_MS;
+    try {
+      if (resourceVersion === undefined) {
+        const list = await client.list(collection);
+        follower.onList(list.items, list.resourceVersion);
+        resourceVersion = list.resourceVersion;
+        startedAt = performance.now();
+      }
+      await client.watch(collection, resourceVersion, idleMs, ({ type, object }) => {
+        resourceVersion = object.metadata.resourceVersion;
+        if (type !== 'BOOKMARK') follower.onChange(object, type === 'DELETED');
+        if (heldUp()) failures = 0;
+      });
+      if (!heldUp()) throw new ClusterError('transient', 'the server closed the watch at once');
+      failures = 0;
+    } catch (error) {
+      if (signal.aborted) return;
+      // Always list again: after an outage the server may hold an etcd backup, in which our version means nothing.
+      resourceVersion = undefined;
+      follower.onLost?.(error);
+      failures += 1;
+      const isRoutine = hasCode(error, 410) && failures === 1;
+      logger[isRoutine ? 'debug' : 'warn']({}, `cannot watch ${collection.resource.plural}: ${messageOf(error)}`);
+      const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
+      await pause(isRoutine ? 0 : Math.max(askedMs, backoffMs(failures, FIRST_BACKOFF_MS, MOST_BACKOFF_MS)), signal);
+    }
+  }
+}

@@ -1,0 +1,16 @@
+import type { Resource } from './client.ts';
+
+const resource = (apiVersion: string, kind: string, namespaced: boolean): Resource => ({
+  apiVersion,
+  kind,
+  namespaced,
+  plural: `${kind.toLowerCase()}s`,
+});
+
+/** What kube-ensure uses for itself, which needs no discovery. */
+export const CONFIG_MAPS = resource('v1', 'ConfigMap', true);
+export const EVENTS = resource('v1', 'Event', true);
+export const NAMESPACES = resource('v1', 'Namespace', false);
+export const LEASES = resource('coordination.k8s.io/v1', 'Lease', true);
+export const CRDS = resource('apiextensions.k8s.io/v1', 'CustomResourceDefinition', false);
+export const STORAGE_VERSIONS = resource('internal.apiserver.k8s.io/v1alpha1', 'StorageVersion', false);

@@ -1,0 +1,186 @@
+import http, { type IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { pipeline, type Readable } from 'node:stream';
+import { urlToHttpOptions } from 'node:url';
+import { createGunzip } from 'node:zlib';
+import { scopeOf, unlessAborted, type Scope } from '../model/async.ts';
+import { formatDuration } from '../model/duration.ts';
+import { messageOf } from '../model/errors.ts';
+import { VERSION } from '../model/version.ts';
+import type { Logger } from '../observe/log.ts';
+import { ApiError, ConnectionError, hasCode } from './api-error.ts';
+import { Credentials, type Access, type Pass } from './credentials.ts';
+import { isLoopback } from './proxy.ts';
+
+export interface Request {
+  /** The Kubernetes verb, for metrics. */
+  verb: string;
+  method: string;
+  path: string;
+  body?: string;
+  contentType?: string;
+  accept?: string;
+  signal: AbortSignal;
+  timeoutMs?: number;
+}
+
+export interface TransportOptions {
+  timeoutMs: number;
+  logger: Logger;
+  onResponse?: (verb: string, code: string) => void;
+}
+
+const MOST_WARNINGS = 100;
+
+/** HTTP/1.1 on kept-alive connections: unlike one HTTP/2 session, a dead connection takes only one request along. */
+export class Transport {
+  readonly server: string;
+  readonly options: TransportOptions;
+  private readonly endpoint: { protocol: string; hostname: string; port: string; prefix: string; gzip: boolean };
+  private readonly life: Scope = scopeOf(undefined);
+  private readonly credentials: Credentials;
+  private readonly warnings = new Set<string>();
+
+  constructor(access: Access, options: TransportOptions) {
+    const url = new URL(access.cluster.server);
+    const prefix = url.pathname.replace(/\/+$/, '');
+    const { protocol, port } = url;
+    this.server = url.origin + prefix;
+    this.endpoint = { protocol, hostname: urlToHttpOptions(url).hostname!, port, prefix, gzip: !isLoopback(url) };
+    this.options = options;
+    this.credentials = new Credentials(access, options.timeoutMs, this.life.signal);
+  }
+
+  /** The body of a successful answer, all within the time-out. */
+  async send(request: Request): Promise<string> {
+    let text = '';
+    await this.stream(request, (chunk) => (text += chunk));
+    return text;
+  }
+
+  /**
+   * Hands over a successful answer as it arrives. With `idleMs`, the time-out covers only the headers, and the stream
+   * may then last until it has been silent for that long.
+   */
+  async stream(request: Request, onText: (text: string) => void, idleMs?: number): Promise<void> {
+    request.signal.throwIfAborted();
+    for (let isFirst = true; ; isFirst = false) {
+      const coming = this.credentials.get();
+      const pass = coming instanceof Promise ? await unlessAborted(coming, request.signal) : coming;
+      try {
+        return await this.exchange(request, pass, onText, idleMs);
+      } catch (error) {
+        const renewed = hasCode(error, 401) && this.credentials.refused(pass);
+        if (!isFirst || !(renewed || error instanceof ClosedWhileIdle)) throw error;
+      }
+    }
+  }
+
+  /** Ends every request and watch, for when the path to the server is known to be dead. */
+  reconnect(): void {
+    this.credentials.disconnect('all');
+  }
+
+  close(): void {
+    this.life.end();
+    this.credentials.disconnect('all');
+  }
+
+  private exchange(request: Request, pass: Pass, onText: (text: string) => void, idleMs?: number): Promise<void> {
+    const { signal, timeoutMs = this.options.timeoutMs } = request;
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      const outgoing = this.open(request, pass);
+      let answered = false;
+      let settled = false;
+      let timer = setTimeout(() => {
+        // The idle connections took the same path, and would each cost another time-out.
+        this.credentials.disconnect('idle');
+        finish(new ConnectionError(this.server, `no answer in ${formatDuration(timeoutMs)}`));
+      }, timeoutMs);
+
+      const abort = (): void => finish(signal.reason as Error);
+      const finish = (error?: Error): void => {
+        if (settled) return;
+        settled = true;
+        clearTimeout(timer);
+        signal.removeEventListener('abort', abort);
+        if (!answered && !signal.aborted) this.options.onResponse?.(request.verb, 'error');
+        if (!error) return resolve();
+        if (!(error instanceof ApiError) || !outgoing.writableFinished) outgoing.destroy();
+        reject(error);
+      };
+      const lose = (cause: NodeJS.ErrnoException): void => {
+        const wasIdle = !answered && outgoing.reusedSocket && cause.code === 'ECONNRESET';
+        finish(new (wasIdle ? ClosedWhileIdle : ConnectionError)(this.server, messageOf(cause), { cause }));
+      };
+
+      signal.addEventListener('abort', abort);
+      outgoing.on('error', lose);
+      outgoing.on('response', (response) => {
+        answered = true;
+        const code = response.statusCode ?? 0;
+        this.noteAnswer(request, response);
+        const body = decode(response, lose);
+        if (code >= 300) {
+          let text = '';
+          body.on('data', (chunk: string) => (text += chunk));
+          body.on('end', () => finish(ApiError.fromResponse(code, text, response.headers['retry-after'])));
+          return;
+        }
+        if (idleMs !== undefined) {
+          clearTimeout(timer);
+          timer = setTimeout(() => (finish(), outgoing.destroy()), idleMs);
+          body.on('data', () => settled || timer.refresh());
+        }
+        body.on('data', (chunk: string) => {
+          try {
+            if (!settled) onText(chunk);
+          } catch (error) {
+            finish(error as Error);
+            outgoing.destroy();
+          }
+        });
+        body.on('end', () => finish());
+      });
+      outgoing.end(request.body);
+    });
+  }
+
+  private open({ verb, method, path, body, contentType, accept }: Request, pass: Pass): http.ClientRequest {
+    const { protocol, hostname, port, prefix, gzip } = this.endpoint;
+    const headers: http.OutgoingHttpHeaders = {
+      ...pass.headers,
+      accept: accept ?? 'application/json',
+      'user-agent': `kube-ensure/${VERSION}`,
+    };
+    if (gzip && verb === 'list') headers['accept-encoding'] = 'gzip';
+    if (body !== undefined) {
+      headers['content-type'] = contentType ?? 'application/json';
+      headers['content-length'] = Buffer.byteLength(body);
+    }
+    const options = { ...pass.tls, agent: pass.agent, protocol, hostname, port, method, path: prefix + path, headers };
+    return (protocol === 'https:' ? https : http).request(options);
+  }
+
+  private noteAnswer({ verb, method, path }: Request, { statusCode, headers }: IncomingMessage): void {
+    const { logger, onResponse } = this.options;
+    onResponse?.(verb, String(statusCode));
+    logger.debug({}, `${method} ${path}: ${statusCode}`);
+    const { warning } = headers;
+    // A webhook's warning about a Secret could quote it.
+    if (!warning || path.includes('/secrets') || this.warnings.has(warning)) return;
+    if (this.warnings.size >= MOST_WARNINGS) return;
+    this.warnings.add(warning);
+    logger.warn({}, `the server warns: ${warning.replace(/(^|, )299 - /g, '$1')}`);
+  }
+}
+
+/** The server closed a kept-alive connection just as it was reused. Every write has preconditions, so a resend is safe. */
+class ClosedWhileIdle extends ConnectionError {}
+
+function decode(response: IncomingMessage, onError: (error: Error) => void): Readable {
+  const isZipped = response.headers['content-encoding'] === 'gzip';
+  const body: Readable = isZipped ? pipeline(response, createGunzip(), () => {}) : response;
+  return body.setEncoding('utf8').on('error', onError);
+}
