@@ -1,0 +1,64 @@
+import type { Directions } from '../model/bundle.ts';
+import { fingerprint, isObject, stringifyJson, valueAt, without, type JsonObject, type Path } from '../model/json.ts';
+import { traitsOf } from '../model/kinds.ts';
+import { APF_SWITCH, LABEL_PREFIX, PREFIX } from '../model/names.ts';
+import { isSecret, type KubeObject } from '../model/object.ts';
+import { fieldSetOf, fieldSteps, locate, membersOf, reaches, type FieldSet } from './field-set.ts';
+import { ignoredTokens } from './ignore.ts';
+import { filledInOf, REPLICAS, type Ownership } from './ownership.ts';
+import { expand, isWithin } from './shapes.ts';
+
+const isMark = (key: string): boolean => key.startsWith(LABEL_PREFIX) || key.startsWith(PREFIX) || key === APF_SWITCH;
+
+/** Everything but metadata and status, plus the labels and annotations that we applied or are about to. */
+export function contentOf(object: KubeObject, ours: FieldSet | undefined, declared?: KubeObject): JsonObject {
+  const content: JsonObject = {};
+  const metadata: JsonObject = {};
+  for (const field of ['labels', 'annotations'] as const) {
+    const applied = valueAt(ours, fieldSteps('metadata', field));
+    const isContent = (key: string): boolean =>
+      !isMark(key) && (reaches(applied as FieldSet, [`f:${key}`]) || declared?.metadata[field]?.[key] !== undefined);
+    const entries = Object.entries(object.metadata[field] ?? {}).filter(([key]) => isContent(key));
+    if (entries.length > 0) (content.metadata = metadata)[field] = Object.fromEntries(entries);
+  }
+  for (const key in object) {
+    if (key !== 'apiVersion' && key !== 'kind' && key !== 'metadata' && key !== 'status') content[key] = object[key];
+  }
+  return content;
+}
+
+/**
+ * A digest of the content that a restore could change. It leaves out what may move freely, so that autoscalers and
+ * injectors cost no request. It needs no manifest, so `status` can compute it too.
+ */
+export function contentFingerprint(live: KubeObject, directions: Directions, ownership: Ownership): string {
+  const ignored = ignoredTokens(directions, live);
+  const content = contentOf(live, ownership.ours);
+  // No fast hash of a Secret's values is stored. Whoever changes a value becomes its manager, and that is hashed.
+  if (isSecret(live) && isObject(live.data)) {
+    const isOurs = (key: string): boolean => reaches(ownership.ours, fieldSteps('data', key));
+    content.data = Object.fromEntries(Object.keys(live.data).map((key) => [key, isOurs(key)]));
+  }
+  const free = [...ignored.flatMap((tokens) => expand(live, tokens)), ...keptPaths(live, ownership)];
+  return fingerprint(stringifyJson([without(content, free), ignored]));
+}
+
+function keptPaths(live: KubeObject, { ours, claims }: Ownership): Path[] {
+  const removable = claims.filter(({ standing }) => standing === 'removable');
+  const contested = fieldSetOf(removable.map(({ steps }) => steps));
+  const othersOwn = claims.filter(({ steps }) => !reaches(ours, steps) && !reaches(contested, steps));
+
+  // What the server allocates has no manager, nor have replicas that were never declared.
+  const isScalable = traitsOf(live).scalable && !reaches(contested, fieldSteps(...REPLICAS));
+  const candidates = [...filledInOf(live), ...(isScalable ? [REPLICAS] : [])].flatMap((tokens) =>
+    expand(live, tokens).map((path) => ({ path, lastStep: `f:${tokens.at(-1)}` })),
+  );
+  const ourMembers = candidates.length > 0 ? membersOf(ours) : [];
+  const filledIn = candidates.filter(
+    ({ path, lastStep }) =>
+      !ourMembers.some(
+        (steps) => steps[path.length - 1] === lastStep && isWithin(locate(live, steps) ?? [], path.map(String)),
+      ),
+  );
+  return [...othersOwn, ...filledIn].map(({ path }) => path);
+}

@@ -1,0 +1,155 @@
+import type { Entry, Manifest } from '../model/bundle.ts';
+import { valueAt } from '../model/json.ts';
+import { traitsOf } from '../model/kinds.ts';
+import { IGNORE, labelOf, SWITCH } from '../model/names.ts';
+import { groupKindOf, type KubeObject, type OwnerReference } from '../model/object.ts';
+import { formatPointer, parsePointer } from '../model/pointer.ts';
+import { quote } from '../model/text.ts';
+import { apfRowOf, apfSwitchesAtCreation, decideApf, differsOnlyByServer, type Switches } from './apf.ts';
+import { contentFingerprint } from './content.ts';
+import { desiredOf, type Desired } from './desired.ts';
+import { driftOf, type Drift } from './drift.ts';
+import { operatorsPointers } from './ignore.ts';
+import type { Marks } from './marks.ts';
+import { contestedField, rivalOwners, surveyOwnership, type Ownership } from './ownership.ts';
+import { hasOptedOut, manifestsProtection, operatorsProtection } from './prune.ts';
+import { followsBundle, spell, type SwitchFacts } from './switch.ts';
+
+export interface Situation {
+  bundleName: string;
+  manifest: Manifest;
+  live: KubeObject | undefined;
+  entry: Entry | undefined;
+  adopt: boolean;
+  owner?: { reference: OwnerReference; namespace: string };
+  /** The answer to an earlier `compare`. */
+  matchesBundle?: boolean;
+}
+
+/** What it takes to make, or to preview, a restore. */
+export interface Target {
+  live: KubeObject;
+  desired: Desired;
+  marks: Marks;
+  ownership: Ownership;
+}
+
+export type Decision =
+  | { action: 'create'; marks: Marks }
+  | ({ action: 'follow'; drift: Drift; isConfirmed: boolean; isEdited: boolean } & Target)
+  | ({ action: 'leave'; outcome: 'operator-owned' | 'deferred'; reason: string } & Target)
+  /** The switch hangs on whether the content matches, which only the server can tell. */
+  | ({ action: 'compare' } & Target)
+  | { action: 'skip' | 'wait' | 'refuse'; reason: string };
+
+/** What to do about one object. Every command gets its answer here. */
+export function decide(situation: Situation): Decision {
+  const { bundleName, manifest, live, entry } = situation;
+  if (!live) return decideMissing(situation);
+  if (live.metadata.deletionTimestamp)
+    return { action: 'wait', reason: 'it is terminating, and cannot be created again until it is gone' };
+
+  const wasKept = entry?.uid ?? entry?.manifest ?? live.metadata.labels?.[labelOf(bundleName)];
+  const adopting = situation.adopt && wasKept === undefined;
+  const rivals = manifest.mode === 'patch' ? [] : rivalOwners(live, bundleName);
+  if (rivals[0] && !adopting) {
+    const wayOut = 'set kube-ensure.io/mode: patch to keep single fields of it, or take it over with --adopt';
+    return { action: 'refuse', reason: `it belongs to the bundle ${quote(rivals[0])}: ${wayOut}` };
+  }
+
+  const ownership = surveyOwnership(live, bundleName, manifest.mode);
+  const desired = desiredOf(manifest, live, ownership);
+  const isAsRecorded = entry?.content === contentFingerprint(live, entry ?? manifest, ownership);
+  const { follows, switches } = decideSwitches(manifest, live, {
+    tier: manifest.tier,
+    text: live.metadata.annotations?.[SWITCH],
+    generation: traitsOf(live).frozenGeneration ? undefined : live.metadata.generation || undefined,
+    adopting,
+    untouched: isAsRecorded || situation.matchesBundle,
+  });
+  const marks = marksOf(situation, switches, follows ?? false, rivals);
+  const target: Target = { live, desired, marks, ownership };
+
+  if (follows === undefined) return { action: 'compare', ...target };
+  if (!follows) return { action: 'leave', outcome: 'operator-owned', reason: optOutReason(live), ...target };
+
+  // The operator meant to keep something, and we cannot tell what.
+  const garbled = operatorsPointers(manifest, live).find((pointer) => !parsePointer(pointer));
+  if (garbled) {
+    const reason = `left alone, as ${quote(garbled)} in its ${IGNORE} is not a JSON Pointer like /spec/replicas`;
+    return { action: 'leave', outcome: 'operator-owned', reason, ...target, marks: { ...marks, owner: undefined } };
+  }
+  const contested = manifest.mode === 'patch' && contestedField(desired.content, live, ownership);
+  if (contested) {
+    const { bundle, path } = contested;
+    const reason = `the bundle ${quote(bundle)} declares ${formatPointer(path)} too: take it out of one of them`;
+    return { action: 'refuse', reason };
+  }
+
+  const isStock = manifest.mode !== 'patch' && apfRowOf(manifest.body, live) === 'stock';
+  if (isStock && differsOnlyByServer(desired.content, live)) {
+    const reason = "kube-apiserver's own, newer defaults are in force";
+    return { action: 'leave', outcome: 'deferred', reason, ...target };
+  }
+  const isConfirmed =
+    isAsRecorded &&
+    entry?.uid === live.metadata.uid &&
+    entry?.manifest === manifest.fingerprint &&
+    entry.tier === manifest.tier;
+  const isEdited = entry?.content !== undefined && !isAsRecorded;
+  return { action: 'follow', drift: driftOf(target, { isConfirmed, isStock }), isConfirmed, isEdited, ...target };
+}
+
+/** A Job that deletes itself is created once for each content. */
+export function hasRunItsCourse(manifest: Manifest, entry: Entry | undefined): boolean {
+  const deletesItself = typeof valueAt(manifest.body, ['spec', 'ttlSecondsAfterFinished']) === 'number';
+  return deletesItself && groupKindOf(manifest) === 'Job.batch' && entry?.manifest === manifest.fingerprint;
+}
+
+function decideMissing(situation: Situation): Decision {
+  const { manifest, entry } = situation;
+  if (manifest.mode === 'patch') return { action: 'wait', reason: 'it does not exist, and a patch never creates it' };
+  if (hasRunItsCourse(manifest, entry)) return { action: 'skip', reason: 'it has run, and deleted itself' };
+  const follows = !manifest.createdAsOperators;
+  const row = apfRowOf(manifest.body, undefined);
+  const switches = row ? apfSwitchesAtCreation(row, follows) : { [SWITCH]: String(follows) };
+  return { action: 'create', marks: marksOf(situation, switches, follows, []) };
+}
+
+function decideSwitches(
+  manifest: Manifest,
+  live: KubeObject,
+  facts: SwitchFacts,
+): { follows: boolean | undefined; switches: Switches } {
+  const row = apfRowOf(manifest.body, live);
+  if (manifest.mode === 'patch') {
+    return { follows: manifest.tier === 'mandatory' || !hasOptedOut(live), switches: {} };
+  }
+  if (row) return decideApf(row, live, facts);
+  const follows = followsBundle(facts);
+  return { follows, switches: { [SWITCH]: spell(follows ?? true, facts.text) } };
+}
+
+function marksOf(
+  { bundleName, manifest, live, owner }: Situation,
+  switches: Switches,
+  follows: boolean,
+  rivals: string[],
+): Marks {
+  const labels: Marks['labels'] = { [labelOf(bundleName)]: manifest.mode === 'patch' ? 'patch' : manifest.tier };
+  for (const rival of rivals) labels[labelOf(rival)] = null;
+  // The garbage collector asks no questions, so only what pruning could delete gets an owner.
+  const canBeOwned =
+    owner &&
+    follows &&
+    manifest.mode !== 'patch' &&
+    [manifest.namespace, ''].includes(owner.namespace) &&
+    owner.reference.uid !== live?.metadata.uid &&
+    !manifestsProtection(manifest, live ?? manifest.body) &&
+    !(live && operatorsProtection(live));
+  return { labels, annotations: switches, owner: canBeOwned ? owner.reference : undefined };
+}
+
+function optOutReason(live: KubeObject): string {
+  return hasOptedOut(live) ? 'the operator has opted out' : 'it has no valid switch, and somebody has edited it';
+}

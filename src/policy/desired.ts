@@ -1,0 +1,41 @@
+import type { Manifest } from '../model/bundle.ts';
+import { isEqual, valueAt, without, type Json, type Path } from '../model/json.ts';
+import type { KubeObject } from '../model/object.ts';
+import { fieldSteps, locate, reaches } from './field-set.ts';
+import { ignoredTokens, overlay } from './ignore.ts';
+import type { Ownership } from './ownership.ts';
+
+export interface Desired {
+  /** The content that the object should have: the manifest's, with the live values wherever they are left alone. */
+  content: KubeObject;
+  /** Parts of that content that others manage and we do not. They stay without being sent, and so stay theirs. */
+  unsent: Path[];
+}
+
+export function desiredOf(manifest: Manifest, live: KubeObject, { ours, claims }: Ownership): Desired {
+  const ignored = ignoredTokens(manifest, live);
+  const overlaid = ignored.reduce<Json | undefined>((body, tokens) => overlay(body, live, tokens), manifest.body);
+  const content = ignored.length > 0 ? withDeclaredMetadata(overlaid as KubeObject, manifest.body) : manifest.body;
+
+  const yielded = claims
+    .filter(({ standing, steps }) => standing === 'prevailing' && !reaches(ours, steps))
+    .flatMap(({ steps, path }) => {
+      const declaredAt = locate(content, steps);
+      return declaredAt && !isEqual(valueAt(content, declaredAt), valueAt(live, path)) ? [declaredAt] : [];
+    });
+  const managedByOthers = ignored.filter((tokens) => {
+    const steps = fieldSteps(...tokens);
+    return !reaches(ours, steps) && claims.some(({ entry }) => reaches(entry.fieldsV1, steps));
+  });
+  return { content: without(content, yielded), unsent: managedByOthers };
+}
+
+/** Ignoring all labels must not make other people's labels ours. */
+function withDeclaredMetadata(overlaid: KubeObject, declared: KubeObject): KubeObject {
+  const foreign = (['labels', 'annotations'] as const).flatMap((field) =>
+    Object.keys(overlaid.metadata[field] ?? {})
+      .filter((key) => declared.metadata[field]?.[key] === undefined)
+      .map((key) => ['metadata', field, key]),
+  );
+  return without(overlaid, foreign);
+}

@@ -1,0 +1,104 @@
+import { isEmpty, isObject, valueAt, without } from '../model/json.ts';
+import type { KubeObject, ManagedFieldsEntry } from '../model/object.ts';
+import { fieldSetOf, locate, membersOf, reaches, type Steps } from './field-set.ts';
+import { bundleBehind, isAppliedBy, isPerson, type Ownership } from './ownership.ts';
+
+/** An apply removes only fields that we alone manage. Folding others' fields into our entry first makes them go too. */
+export interface Fold {
+  managedFields: ManagedFieldsEntry[];
+  /** What the next apply removes because of it. */
+  removed: Steps[];
+}
+
+const idOf = (steps: Steps): string => steps.join('\n');
+
+/** `unwanted` names metadata of ours that must go whoever manages it. Undefined if a plain apply is enough. */
+export function planFold(
+  live: KubeObject,
+  desired: KubeObject,
+  ownership: Ownership,
+  unwanted: Steps[],
+): Fold | undefined {
+  const { manager, ours, claims } = ownership;
+  const entries = live.metadata.managedFields ?? [];
+  const others = entries.filter((entry) => !isAppliedBy(manager, entry));
+  if (others.length === 0) return undefined;
+
+  const staying = fieldSetOf(claims.filter(({ standing }) => standing !== 'removable').map(({ steps }) => steps));
+  const filledIn = new Set(claims.filter(({ isFilledIn }) => isFilledIn).map(({ steps }) => idOf(steps)));
+  // A map stays for the sake of a kept field inside it; a list item does not.
+  const shelters = (steps: Steps): boolean => steps.at(-1)!.startsWith('f:') && reaches(staying, steps);
+  const isInAddedItem = (steps: Steps): boolean => {
+    const item = steps.findLastIndex((step) => step.startsWith('k:'));
+    return item >= 0 && !locate(desired, steps.slice(0, item + 1));
+  };
+  const added = claims.filter(
+    ({ standing, steps }) =>
+      standing === 'removable' && !locate(desired, steps) && (!shelters(steps) || isInAddedItem(steps)),
+  );
+  // Whoever set a value before we adopted it still shares it, and would keep it alive after the manifest drops it.
+  const dropped = (ownership.mode === 'patch' ? [] : droppedFields(live, desired, ours)).filter(
+    (steps) =>
+      !filledIn.has(idOf(steps)) &&
+      !(isObject(valueAt(live, locate(live, steps)!)) && steps.at(-1)!.startsWith('f:') && isShared(steps, others)),
+  );
+
+  const removed = new Map<string, Steps>();
+  const remaining = others.flatMap((entry) => {
+    const yieldsDropped = (entry.operation === 'Update' || isPerson(entry)) && entry.subresource !== 'status';
+    const taken = [
+      ...unwanted,
+      ...(yieldsDropped && (entry.manager === manager || !bundleBehind(entry, live)) ? dropped : []),
+      ...added.filter((claim) => claim.entry === entry).map(({ steps }) => steps),
+    ];
+    const takenIds = new Set(taken.map(idOf));
+    const members = membersOf(entry.fieldsV1);
+    const rest = members.filter((steps) => !takenIds.has(idOf(steps)));
+    if (rest.length === members.length) return [entry];
+    for (const steps of members) if (takenIds.has(idOf(steps))) removed.set(idOf(steps), steps);
+    return rest.length > 0 ? [{ ...entry, fieldsV1: fieldSetOf(rest) }] : [];
+  });
+  // A field can also have no manager at all.
+  for (const steps of unwanted) if (!reaches(ours, steps)) removed.set(idOf(steps), steps);
+  if (removed.size === 0) return undefined;
+
+  const ourEntry: ManagedFieldsEntry = {
+    ...{ manager, operation: 'Apply', apiVersion: live.apiVersion, fieldsType: 'FieldsV1' },
+    ...entries.find((entry) => isAppliedBy(manager, entry)),
+    fieldsV1: fieldSetOf([...membersOf(ours), ...removed.values()]),
+  };
+  const isStillHeld = (steps: Steps): boolean => remaining.some(({ fieldsV1 }) => isEmpty(valueAt(fieldsV1, steps)));
+  return {
+    managedFields: [ourEntry, ...remaining],
+    removed: [...removed.values()].filter((steps) => !isStillHeld(steps)),
+  };
+}
+
+/** Whether others manage something inside the field, not just the field itself. */
+function isShared(steps: Steps, others: ManagedFieldsEntry[]): boolean {
+  return others.some(({ fieldsV1 }) => Object.keys(valueAt(fieldsV1, steps) ?? {}).length > 0);
+}
+
+/** What we applied before and no longer declare. */
+export function droppedFields(live: KubeObject, desired: KubeObject, ours: Ownership['ours']): Steps[] {
+  return membersOf(ours).filter((steps) => !locate(desired, steps) && locate(live, steps));
+}
+
+export function withoutFields(object: KubeObject, fields: readonly Steps[]): KubeObject {
+  const paths = fields.map((steps) => locate(object, steps)).filter((path) => path !== undefined);
+  return without(object, paths);
+}
+
+/** Our entries under a name that nobody applies with: the values stay, and nothing of ours holds them. */
+export function released(live: KubeObject, manager: string): ManagedFieldsEntry[] {
+  const formerly = 'kube-ensure-released';
+  const entries = live.metadata.managedFields ?? [];
+  const isMerged = (entry: ManagedFieldsEntry): boolean => entry.manager === manager || entry.manager === formerly;
+  const members = entries.filter(isMerged).flatMap(({ fieldsV1 }) => membersOf(fieldsV1));
+  const apiVersion = entries.find(isMerged)?.apiVersion;
+  const entry = { manager: formerly, operation: 'Update', apiVersion, fieldsType: 'FieldsV1' };
+  return [
+    ...entries.filter((other) => !isMerged(other)),
+    ...(apiVersion ? [{ ...entry, fieldsV1: fieldSetOf(members) }] : []),
+  ];
+}

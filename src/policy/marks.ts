@@ -1,0 +1,66 @@
+import { isEqual, type JsonObject } from '../model/json.ts';
+import type { KubeObject, OwnerReference } from '../model/object.ts';
+import { fieldSteps, reaches, type Steps } from './field-set.ts';
+
+/** What kube-ensure itself puts on an object, beside the content. Null removes a key. */
+export interface Marks {
+  labels: Record<string, string | null>;
+  annotations: Record<string, string | null>;
+  /** The `--owner` reference, if this object should have it. */
+  owner: OwnerReference | undefined;
+}
+
+const FIELDS = ['labels', 'annotations'] as const;
+const ownerSteps = (uid: string): Steps => [
+  ...fieldSteps('metadata', 'ownerReferences'),
+  `k:${JSON.stringify({ uid })}`,
+];
+
+export function withMarks(content: KubeObject, marks: Marks): KubeObject {
+  const metadata = { ...content.metadata };
+  for (const field of FIELDS) {
+    const set = Object.entries(marks[field]).filter((entry): entry is [string, string] => entry[1] !== null);
+    if (set.length > 0) metadata[field] = { ...metadata[field], ...Object.fromEntries(set) };
+  }
+  const { owner } = marks;
+  if (owner)
+    metadata.ownerReferences = [...(metadata.ownerReferences ?? []).filter(({ uid }) => uid !== owner.uid), owner];
+  return { ...content, metadata };
+}
+
+/** The marks that are there and should not be. */
+export function unwantedMarks(live: KubeObject, marks: Marks): Steps[] {
+  return FIELDS.flatMap((field) =>
+    Object.keys(marks[field])
+      .filter((key) => marks[field][key] === null && live.metadata[field]?.[key] !== undefined)
+      .map((key) => fieldSteps('metadata', field, key)),
+  );
+}
+
+/** The metadata for a merge patch that sets the marks and nothing else. Undefined if they are right. */
+export function marksPatch(
+  live: KubeObject,
+  marks: Marks,
+  manager: string,
+  declared?: KubeObject,
+): JsonObject | undefined {
+  const patch: JsonObject = {};
+  for (const field of FIELDS) {
+    const wrong = Object.entries(marks[field]).filter(
+      ([key, value]) => value !== (live.metadata[field]?.[key] ?? null),
+    );
+    if (wrong.length > 0) patch[field] = Object.fromEntries(wrong);
+  }
+
+  const present = live.metadata.ownerReferences ?? [];
+  const isStale = ({ uid }: OwnerReference): boolean =>
+    uid !== marks.owner?.uid &&
+    !declared?.metadata.ownerReferences?.some((reference) => reference.uid === uid) &&
+    (live.metadata.managedFields ?? []).some(
+      (entry) => entry.manager === manager && reaches(entry.fieldsV1, ownerSteps(uid)),
+    );
+  const isMissing = marks.owner && !present.some(({ uid }) => uid === marks.owner?.uid);
+  const wanted = [...present.filter((reference) => !isStale(reference)), ...(isMissing ? [marks.owner!] : [])];
+  if (!isEqual(wanted, present)) patch.ownerReferences = wanted;
+  return Object.keys(patch).length > 0 ? patch : undefined;
+}

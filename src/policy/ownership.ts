@@ -1,0 +1,137 @@
+import type { Mode } from '../model/bundle.ts';
+import { unique } from '../model/collections.ts';
+import { isEmpty, startsWith, valueAt, without, type Json, type Path } from '../model/json.ts';
+import { traitsOf } from '../model/kinds.ts';
+import { LABEL_PREFIX, labelOf, MANAGER_PREFIX, managerOf } from '../model/names.ts';
+import type { KubeObject, ManagedFieldsEntry } from '../model/object.ts';
+import { parsePointer } from '../model/pointer.ts';
+import { locate, membersOf, type FieldSet, type Steps } from './field-set.ts';
+import { isWithin } from './shapes.ts';
+
+/** A field of the content that somebody else manages. */
+export interface Claim {
+  entry: ManagedFieldsEntry;
+  steps: Steps;
+  path: Path;
+  /** `removable`: it goes unless it is declared. `kept`: it stays unless it is declared. `prevailing`: it stays. */
+  standing: 'removable' | 'kept' | 'prevailing';
+  /** The server or a controller is expected to set it. */
+  isFilledIn: boolean;
+}
+
+/** Who manages what on a live object, from one bundle's point of view. */
+export interface Ownership {
+  manager: string;
+  mode: Mode;
+  /** What we applied. Absent if we never did. */
+  ours: FieldSet | undefined;
+  claims: Claim[];
+}
+
+export const REPLICAS = ['spec', 'replicas'];
+const RESTARTED_AT = ['spec', 'template', 'metadata', 'annotations', 'kubectl.kubernetes.io/restartedAt'];
+const UNKNOWN_WRITER = 'before-first-apply';
+
+export function isPerson({ manager = '' }: ManagedFieldsEntry): boolean {
+  return ['kubectl', 'k9s', 'curl', UNKNOWN_WRITER].includes(manager) || manager.startsWith('kubectl-');
+}
+
+function isAutoscaler(entry: ManagedFieldsEntry): boolean {
+  const isKnown = /autoscal|^hpa|^keda|^kube-controller-manager$/.test(entry.manager ?? '');
+  return isKnown || (entry.subresource === 'scale' && !isPerson(entry));
+}
+
+export function isAppliedBy(manager: string, entry: ManagedFieldsEntry): boolean {
+  return entry.manager === manager && entry.operation === 'Apply' && !entry.subresource;
+}
+
+/** The bundle behind a manager, if its label shows that it still keeps the object. */
+export function bundleBehind({ manager = '' }: ManagedFieldsEntry, live: KubeObject): string | undefined {
+  const name = manager.slice(MANAGER_PREFIX.length);
+  return manager.startsWith(MANAGER_PREFIX) && live.metadata.labels?.[labelOf(name)] ? name : undefined;
+}
+
+/** The other bundles that own the object, as opposed to patching it. */
+export function rivalOwners(live: KubeObject, bundleName: string): string[] {
+  return Object.entries(live.metadata.labels ?? {})
+    .filter(([key, value]) => key.startsWith(LABEL_PREFIX) && key !== labelOf(bundleName) && value !== 'patch')
+    .map(([key]) => key.slice(LABEL_PREFIX.length));
+}
+
+/** Pointer tokens of the fields that are kept in every mode. */
+export function filledInOf(live: KubeObject): string[][] {
+  const { filledIn = [], restartable } = traitsOf(live);
+  const isTokenSecret = live.type === 'kubernetes.io/service-account-token';
+  return [
+    ...filledIn.map((pointer) => parsePointer(pointer)!),
+    ...(restartable ? [RESTARTED_AT] : []),
+    ...(live.aggregationRule ? [['rules']] : []),
+    ...(isTokenSecret ? ['token', 'ca.crt', 'namespace'].map((key) => ['data', key]) : []),
+  ];
+}
+
+export function surveyOwnership(live: KubeObject, bundleName: string, mode: Mode): Ownership {
+  const manager = managerOf(bundleName);
+  const entries = live.metadata.managedFields ?? [];
+  const others = entries.filter((entry) => !isAppliedBy(manager, entry) && entry.subresource !== 'status');
+  const filledIn = others.length > 0 ? filledInOf(live) : [];
+
+  const claims = others.flatMap((entry) => {
+    const bundle = entry.manager === manager ? undefined : bundleBehind(entry, live);
+    const isPatch = bundle !== undefined && live.metadata.labels?.[labelOf(bundle)] === 'patch';
+    const isBundle = entry.manager?.startsWith(MANAGER_PREFIX) ?? false;
+    const isRemovable = mode !== 'patch' && !isPatch && (mode === 'exact' || isBundle || isPerson(entry));
+    const content = without(entry.fieldsV1 ?? {}, [['f:metadata'], ['f:status']]);
+
+    return membersOf(content).flatMap((steps): Claim[] => {
+      const path = locate(live, steps);
+      if (!path) return [];
+      const isReplicas = isWithin(path, REPLICAS);
+      const isScaled = entry.subresource === 'scale' || (isReplicas && isAutoscaler(entry));
+      const isListed = filledIn.some((tokens) => isWithin(path, tokens));
+      // Whoever set replicas before managedFields began may have been an autoscaler.
+      const isFilledIn = isListed || isScaled || (isReplicas && entry.manager === UNKNOWN_WRITER);
+      const prevails = isFilledIn && !isPerson(entry) && !isBundle;
+      const standing = prevails ? 'prevailing' : isRemovable && !isFilledIn ? 'removable' : 'kept';
+      return [{ entry, steps, path, standing, isFilledIn }];
+    });
+  });
+  return { manager, mode, ours: entries.find((entry) => isAppliedBy(manager, entry))?.fieldsV1, claims };
+}
+
+/** The other managers of the given fields, to name whose edit a restore undoes. */
+export function managersOf(live: KubeObject, paths: readonly Path[], ourManager: string): string[] {
+  const touches = (steps: Steps, fields: FieldSet | undefined): boolean => {
+    const owned = locate(live, steps);
+    const isLeaf = isEmpty(valueAt(fields, steps));
+    return owned !== undefined && paths.some((path) => startsWith(owned, path) || (isLeaf && startsWith(path, owned)));
+  };
+  const entries = (live.metadata.managedFields ?? []).filter(
+    ({ manager, fieldsV1 }) => manager !== ourManager && membersOf(fieldsV1).some((steps) => touches(steps, fieldsV1)),
+  );
+  return unique(entries.map(({ manager = '' }) => manager));
+}
+
+/** A field that another bundle declares too. The two would write it back and forth. */
+export function contestedField(
+  content: KubeObject,
+  live: KubeObject,
+  { manager }: Ownership,
+): { bundle: string; path: Path } | undefined {
+  for (const entry of live.metadata.managedFields ?? []) {
+    const bundle = entry.manager !== manager && entry.operation === 'Apply' && bundleBehind(entry, live);
+    if (!bundle) continue;
+    for (const steps of membersOf(entry.fieldsV1)) {
+      const path = locate(content, steps);
+      if (path && holdsValue(entry, steps, valueAt(live, locate(live, steps) ?? []))) return { bundle, path };
+    }
+  }
+  return undefined;
+}
+
+/** Not a container that others may add to, nor part of the key by which they must name a list item. */
+function holdsValue({ fieldsV1 }: ManagedFieldsEntry, steps: Steps, liveValue: Json | undefined): boolean {
+  const [parent = '', step = ''] = ['', ...steps].slice(-2);
+  const isKey = parent.startsWith('k:') && parent.includes(`${JSON.stringify(step.slice(2))}:`);
+  return !isKey && step.startsWith('f:') && isEmpty(valueAt(fieldsV1, steps)) && !isEmpty(liveValue);
+}

@@ -1,0 +1,61 @@
+import { conditionOf } from '../model/crd.ts';
+import { textAt, valueAt } from '../model/json.ts';
+import { groupKindOf, type KubeObject } from '../model/object.ts';
+
+export type Readiness = { state: 'ready' } | { state: 'pending' | 'failed'; reason: string };
+
+const READY: Readiness = { state: 'ready' };
+const pending = (reason: string): Readiness => ({ state: 'pending', reason });
+
+/** Whether a workload has rolled out, by the rules of `kubectl rollout status`. Other kinds go by a Ready condition. */
+export function readinessOf(live: KubeObject): Readiness {
+  const count = (field: string): number => Number(valueAt(live.status, [field]) ?? 0);
+  const isTrue = (type: string): boolean => conditionOf(live, type)?.status === 'True';
+  const explain = (type: string): string => textAt(conditionOf(live, type), ['message']) ?? `see its ${type} condition`;
+  const replicas = Number(valueAt(live.spec, ['replicas']) ?? 1);
+  const updatesItself = textAt(live.spec, ['updateStrategy', 'type']) !== 'OnDelete';
+  const isBehind = count('observedGeneration') < (live.metadata.generation ?? 0);
+
+  const rollout = (...needs: [have: number, want: number, what: string][]): Readiness => {
+    if (isBehind) return pending('its controller has not seen it yet');
+    const short = needs.find(([have, want]) => have < want);
+    return short ? pending(`${short[0]} of ${short[1]} pods are ${short[2]}`) : READY;
+  };
+
+  switch (groupKindOf(live)) {
+    case 'Deployment.apps':
+      if (!isBehind && conditionOf(live, 'Progressing')?.reason === 'ProgressDeadlineExceeded') {
+        return { state: 'failed', reason: explain('Progressing') };
+      }
+      return rollout(
+        [count('updatedReplicas'), Math.max(replicas, count('replicas')), 'up to date'],
+        [count('availableReplicas'), replicas, 'available'],
+      );
+    case 'DaemonSet.apps':
+      return rollout(
+        [count('updatedNumberScheduled'), updatesItself ? count('desiredNumberScheduled') : 0, 'up to date'],
+        [count('numberAvailable'), count('desiredNumberScheduled'), 'available'],
+      );
+    case 'StatefulSet.apps': {
+      const partition = Number(valueAt(live.spec, ['updateStrategy', 'rollingUpdate', 'partition']) ?? 0);
+      return rollout(
+        [count('updatedReplicas'), updatesItself ? replicas - partition : 0, 'up to date'],
+        [count('readyReplicas'), replicas, 'ready'],
+      );
+    }
+    case 'Job.batch':
+      if (isTrue('Failed')) return { state: 'failed', reason: explain('Failed') };
+      return isTrue('Complete') ? READY : pending('it has not completed');
+    case 'Pod':
+      if (textAt(live.status, ['phase']) === 'Succeeded') return READY;
+      return isTrue('Ready') ? READY : pending('it is not Ready');
+    default: {
+      const ready = conditionOf(live, 'Ready');
+      const observed = ready?.observedGeneration ?? valueAt(live.status, ['observedGeneration']);
+      if (ready && typeof observed === 'number' && observed < (live.metadata.generation ?? 0)) {
+        return pending('its controller has not seen it yet');
+      }
+      return !ready || isTrue('Ready') ? READY : pending(explain('Ready'));
+    }
+  }
+}

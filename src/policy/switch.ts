@@ -1,0 +1,34 @@
+import type { Tier } from '../model/bundle.ts';
+import { parseBool } from '../model/names.ts';
+
+export interface SwitchFacts {
+  tier: Tier;
+  /** The annotation as it stands on the live object. */
+  text: string | undefined;
+  /** Undefined for a kind whose generation says nothing about edits. */
+  generation: number | undefined;
+  /** `--adopt`, on an object that the bundle never kept. */
+  adopting: boolean;
+  /** Whether the content matches the bundle or what the inventory last recorded. Undefined until someone has looked. */
+  untouched: boolean | undefined;
+}
+
+/**
+ * The auto-update policy: whether an existing object follows the bundle, which is also what its switch becomes.
+ * Undefined if that hangs on `untouched`.
+ *
+ * It shares a blind spot with kube-apiserver: an object that an operator created anew without the switch has
+ * generation 1, and counts as unedited.
+ */
+export function followsBundle({ tier, text, generation, adopting, untouched }: SwitchFacts): boolean | undefined {
+  if (tier === 'mandatory') return true;
+  const stated = parseBool(text);
+  if (stated !== undefined) return stated;
+  if (adopting && text === undefined) return true;
+  return generation === undefined ? untouched : generation === 1;
+}
+
+/** Text that already has the right value is left as typed. */
+export function spell(value: boolean, text: string | undefined): string {
+  return text !== undefined && parseBool(text) === value ? text : String(value);
+}

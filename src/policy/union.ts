@@ -1,0 +1,41 @@
+import { isObject, startsWith, valueAt, type Path } from '../model/json.ts';
+import type { KubeObject } from '../model/object.ts';
+import type { Ownership } from './ownership.ts';
+import { counterpartAt } from './shapes.ts';
+
+/** `spec.containers[0].env` as a path. */
+function parseFieldPath(field: string): Path {
+  return [...field.matchAll(/\[([^\]]*)\]|[^.[]+/g)].map(([whole, inBrackets]) =>
+    inBrackets === undefined ? whole : /^\d+$/.test(inBrackets) ? Number(inBrackets) : inBrackets,
+  );
+}
+
+/**
+ * The undeclared fields that may be why the server refused an apply: the other member of a union, such as
+ * `rollingUpdate` beside `type: Recreate`, which an apply cannot remove when it is a default or a controller's.
+ */
+export function fieldsInTheWay(
+  live: KubeObject,
+  desired: KubeObject,
+  refusedFields: string[],
+  { claims }: Ownership,
+): Path[] {
+  const isFilledIn = (path: Path): boolean => claims.some((claim) => claim.isFilledIn && startsWith(path, claim.path));
+  const isUndeclared = (path: Path): boolean =>
+    valueAt(live, path) !== undefined && counterpartAt(live, path, desired) === undefined && !isFilledIn(path);
+
+  return refusedFields
+    .map(parseFieldPath)
+    .filter((path) => path.length > 1 && path[0] !== 'metadata' && path[0] !== 'status')
+    .flatMap((path) => {
+      if (isUndeclared(path)) return [path];
+      const parentPath = path.slice(0, -1);
+      const parent = valueAt(live, parentPath);
+      // The fields directly under `spec` are too many to be one union.
+      if (parentPath.length < 2 || !isObject(parent)) return [];
+      const isSuspect = (sibling: Path): boolean =>
+        isObject(valueAt(live, sibling)) || claims.some((claim) => startsWith(claim.path, sibling));
+      const siblings = Object.keys(parent).map((key) => [...parentPath, key]);
+      return siblings.filter((sibling) => isUndeclared(sibling) && isSuspect(sibling));
+    });
+}
