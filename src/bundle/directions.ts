@@ -1,0 +1,75 @@
+import { distance } from 'fastest-levenshtein';
+import { MODES, TIERS, type Directions, type Manifest, type Tier } from '../model/bundle.ts';
+import { traitsOf } from '../model/kinds.ts';
+import { IGNORE, MODE, parseBool, PREFIX, PRUNE, RECREATE, SWITCH, TIER } from '../model/names.ts';
+import type { Kind } from '../model/object.ts';
+import { parsePointer, splitPointers } from '../model/pointer.ts';
+import { nearestTo, quote, suggest } from '../model/text.ts';
+import { Problem } from './problem.ts';
+
+const KNOWN = [TIER, MODE, IGNORE, PRUNE, RECREATE, SWITCH];
+
+type AllDirections = Directions & Pick<Manifest, 'recreate' | 'createdAsOperators'>;
+
+/** Reads a manifest's `kube-ensure.io/` annotations, adding what is wrong with them to `problems`. */
+export function readDirections(
+  kind: Kind,
+  annotations: Record<string, string>,
+  inheritedTier: Tier,
+  problems: Problem[],
+): AllDirections {
+  const complain = (key: string, message: string): undefined => {
+    problems.push(new Problem(message, ['metadata', 'annotations', key]));
+  };
+  const choice = <T extends string>(key: string, choices: readonly T[]): T | undefined => {
+    const text = annotations[key];
+    if (text === undefined || choices.includes(text as T)) return text as T | undefined;
+    return complain(key, `${key} cannot be ${quote(text)}: ${suggest(text, choices)}`);
+  };
+  const flag = (key: string): boolean | undefined => {
+    const text = annotations[key];
+    if (text === undefined) return undefined;
+    return parseBool(text) ?? complain(key, `${key} cannot be ${quote(text)}: use "true" or "false"`);
+  };
+
+  for (const key of Object.keys(annotations).filter(isMisspelt)) {
+    const name = key.slice(key.indexOf('/') + 1);
+    const names = KNOWN.map((known) => known.slice(PREFIX.length));
+    const nearest = nearestTo(name, names) ?? names.find((known) => known.startsWith(name));
+    complain(
+      key,
+      `${quote(key)} is not an annotation of kube-ensure: ${nearest ? `did you mean ${PREFIX}${nearest}?` : `use one of ${KNOWN.join(', ')}`}`,
+    );
+  }
+
+  const { exact, holdsData } = traitsOf(kind);
+  const tier = choice(TIER, TIERS) ?? inheritedTier;
+  const isExact = exact === 'always' || (exact === 'if-mandatory' && tier === 'mandatory');
+  const mode = choice(MODE, MODES) ?? (isExact ? 'exact' : 'default');
+  const ignore = splitPointers(annotations[IGNORE]);
+  for (const pointer of ignore.filter((text) => !parsePointer(text))) {
+    complain(
+      IGNORE,
+      `${IGNORE}: ${quote(pointer)} is not a JSON Pointer: write it like /spec/replicas, with ~1 for a / in a key`,
+    );
+  }
+  const createdAsOperators = flag(SWITCH) === false;
+  if (createdAsOperators && (tier === 'mandatory' || mode === 'patch')) {
+    const subject = mode === 'patch' ? 'a patch' : 'a mandatory object';
+    complain(SWITCH, `${subject} cannot be created as the operator's: remove ${SWITCH}`);
+  }
+  const recreate = flag(RECREATE) === true && !holdsData && mode !== 'patch';
+  return { tier, mode, ignore, prune: flag(PRUNE), recreate, createdAsOperators };
+}
+
+function isMisspelt(key: string): boolean {
+  if (KNOWN.includes(key)) return false;
+  const domain = key.slice(0, key.indexOf('/') + 1).toLowerCase();
+  return domain.replace(/[^a-z]/g, '').replace(/io$/, '') === 'kubeensure' || (domain.length > 11 && isNearPrefix(key));
+}
+
+/** A slip in the domain counts only before one of our own names, since other projects have similar domains. */
+function isNearPrefix(key: string): boolean {
+  const [domain = '', name] = key.split('/');
+  return KNOWN.includes(PREFIX + name) && distance(`${domain}/`, PREFIX) <= 2;
+}

@@ -1,0 +1,56 @@
+import { isObject, textAt, type JsonObject } from '../model/json.ts';
+import { APF_SWITCH, LABEL_PREFIX, PREFIX } from '../model/names.ts';
+import { groupKindOf, isSecret, type KubeObject, type Metadata } from '../model/object.ts';
+
+const SERVER_METADATA = new Set([
+  'uid',
+  'resourceVersion',
+  'generation',
+  'creationTimestamp',
+  'deletionTimestamp',
+  'deletionGracePeriodSeconds',
+  'managedFields',
+  'selfLink',
+]);
+
+// Bookkeeping that comes along in a dump. Declaring it would start a fight with whoever keeps it.
+const BOOKKEEPING = new Set([
+  APF_SWITCH,
+  'kubectl.kubernetes.io/last-applied-configuration',
+  'deployment.kubernetes.io/revision',
+  'deprecated.daemonset.template.generation',
+]);
+
+function filterKeys<T extends JsonObject>(map: T, isWanted: (key: string) => boolean): T {
+  return Object.fromEntries(Object.entries(map).filter(([key, value]) => value !== null && isWanted(key))) as T;
+}
+
+/** What of a checked document is content: the form in which it is compared and sent. */
+export function normalise(written: KubeObject): KubeObject {
+  const metadata: Metadata = filterKeys(written.metadata, (key) => !SERVER_METADATA.has(key));
+  const keepIfAny = (field: 'labels' | 'annotations', isWanted: (key: string) => boolean): void => {
+    metadata[field] &&= filterKeys(metadata[field], isWanted);
+    if (Object.keys(metadata[field] ?? {}).length === 0) delete metadata[field];
+  };
+  keepIfAny('labels', (key) => !key.startsWith(LABEL_PREFIX));
+  keepIfAny('annotations', (key) => !key.startsWith(PREFIX) && !BOOKKEEPING.has(key));
+
+  const body: KubeObject = { ...filterKeys(written, (key) => key !== 'status'), metadata };
+  if (isSecret(body)) foldStringData(body);
+  // A controller owns the rules of an aggregated role. Applying even an empty list would wipe them.
+  if (groupKindOf(body) === 'ClusterRole.rbac.authorization.k8s.io' && body.aggregationRule) delete body.rules;
+  return body;
+}
+
+/** The server moves `stringData` to `data` without an owner, so a key that is dropped later would stay. */
+function foldStringData(secret: KubeObject): void {
+  const encode = (field: string, encoding: BufferEncoding): [string, string][] =>
+    Object.keys(isObject(secret[field]) ? secret[field] : {}).map((key) => [
+      key,
+      Buffer.from(textAt(secret, [field, key])!, encoding).toString('base64'),
+    ]);
+  const entries = [...encode('data', 'base64'), ...encode('stringData', 'utf8')];
+  delete secret.stringData;
+  if (entries.length > 0) secret.data = Object.fromEntries(entries);
+  else delete secret.data;
+}

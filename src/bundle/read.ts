@@ -1,0 +1,102 @@
+import path from 'node:path';
+import type { Tier } from '../model/bundle.ts';
+import { fileProblem, InputError } from '../model/errors.ts';
+import { isObject, textAt, type Json, type JsonObject, type Path } from '../model/json.ts';
+import { decodeText } from './decode.ts';
+import { splitDocuments, type Document } from './documents.ts';
+import * as limits from './limits.ts';
+import { Problem } from './problem.ts';
+import { readSource, type Listing, type SourceFile } from './sources.ts';
+
+/** A map that stood in a file, by itself or in a List. */
+export interface Found {
+  object: JsonObject;
+  folderTier: Tier | undefined;
+  /** `file:line` of the object, or of a value in it. */
+  placeOf(at?: number | Path): string;
+}
+
+const KUSTOMIZATION = 'this is a Kustomization: run `kustomize build FOLDER | kube-ensure COMMAND -`';
+// More than a person will read; also bounds the work on a file that is not YAML at all.
+const MOST_PROBLEMS = 1000;
+
+/** The maps in a listing's files. Faults are added to `problems`; passing a limit of the whole bundle throws. */
+export async function readObjects(
+  { files }: Listing,
+  problems: string[],
+  onFound: (found: Found) => void,
+): Promise<void> {
+  let bytesLeft = limits.MOST_BUNDLE_BYTES;
+  for (const file of files) {
+    let text: string;
+    try {
+      const bytes = await readSource(file, bytesLeft);
+      bytesLeft -= bytes.length;
+      text = decodeText(bytes, file.name);
+    } catch (error) {
+      problems.push(
+        error instanceof InputError ? error.message : `${file.name}: cannot be read: ${fileProblem(error)}`,
+      );
+      continue;
+    }
+    for (const document of splitDocuments(text)) {
+      readDocument(file, document, problems, onFound);
+      if (problems.length > MOST_PROBLEMS) throw new InputError([...problems, 'too many problems to go on']);
+    }
+  }
+}
+
+function readDocument(file: SourceFile, document: Document, problems: string[], onFound: (found: Found) => void): void {
+  const placeOf = (at: number | Path): string => `${file.name}:${document.lineOf(at)}`;
+
+  function visit(value: Json, at: Path): void {
+    if (!isObject(value)) {
+      problems.push(`${placeOf(at)}: expected an object with apiVersion and kind; separate objects with "---"`);
+    } else if (isKustomization(value, file)) {
+      problems.push(`${placeOf(at)}: ${KUSTOMIZATION}`);
+    } else if (isList(value)) {
+      // A typed list, as the API serves it, leaves the type off its items.
+      const kind = textAt(value, ['kind'])!.slice(0, -'List'.length);
+      for (const [index, item] of ((value.items ?? []) as Json[]).entries()) {
+        const isUntyped = kind && isObject(item) && !item.kind && !item.apiVersion;
+        visit(isUntyped ? { ...item, apiVersion: value.apiVersion, kind } : item, [...at, 'items', index]);
+      }
+    } else {
+      const place = (inner: number | Path = []): string =>
+        placeOf(typeof inner === 'number' ? inner : [...at, ...inner]);
+      onFound({ object: value, folderTier: file.folderTier, placeOf: place });
+    }
+  }
+
+  try {
+    const value = document.parse();
+    if (value !== null) visit(value, []);
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    problems.push(`${placeOf(error.at)}: ${error.message}`);
+  }
+}
+
+function isList({ kind, items }: JsonObject): boolean {
+  return typeof kind === 'string' && kind.endsWith('List') && (Array.isArray(items) || items === null);
+}
+
+function isKustomization(object: JsonObject, file: SourceFile): boolean {
+  const apiVersion = textAt(object, ['apiVersion']);
+  if (apiVersion) return apiVersion.startsWith('kustomize.config.k8s.io/');
+  return object.kind === 'Kustomization' || /^kustomization\./i.test(path.basename(file.name));
+}
+
+/** A file that holds one document, such as a kubeconfig. */
+export function readSingleDocument(bytes: Buffer, file: string): Json {
+  for (const document of splitDocuments(decodeText(bytes, file))) {
+    try {
+      const value = document.parse();
+      if (value !== null) return value;
+    } catch (error) {
+      if (!(error instanceof Problem)) throw error;
+      throw new InputError(`${file}:${document.lineOf(error.at)}: ${error.message}`);
+    }
+  }
+  return null;
+}

@@ -1,0 +1,84 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { TIERS, type Tier } from '../model/bundle.ts';
+import { fileProblem, InputError } from '../model/errors.ts';
+import { BUNDLE_TOO_LARGE, MOST_BUNDLE_BYTES } from './limits.ts';
+
+export interface SourceFile {
+  /** As the user would name it. */
+  name: string;
+  /** What to open. */
+  location: string;
+  folderTier: Tier | undefined;
+  /** Changes when the file does. Absent for a pipe, which can be read only once. */
+  stamp: string | undefined;
+  size: number;
+}
+
+export interface Listing {
+  files: SourceFile[];
+  problems: string[];
+}
+
+const MANIFEST_EXTENSION = /\.(ya?ml|json)$/i;
+
+/** Finds the files behind the PATHs, each once and in a stable order. */
+export function listFiles(paths: readonly string[]): Listing {
+  const listing: Listing = { files: [], problems: [] };
+  const seen = new Set<string>();
+
+  function visit(name: string, location: string, isNamed: boolean): void {
+    try {
+      const stat = fs.statSync(location, { bigint: true });
+      const wanted = stat.isDirectory() || isNamed || (stat.isFile() && MANIFEST_EXTENSION.test(name));
+      const real = wanted && (stat.isFIFO() || stat.isSocket() ? location : fs.realpathSync.native(location));
+      if (!real || seen.has(real)) return;
+      seen.add(real);
+      if (stat.isDirectory()) return visitFolder(name, real);
+      const stamp = stat.isFile() ? [real, stat.ino, stat.size, stat.mtimeNs, stat.ctimeNs].join(' ') : undefined;
+      listing.files.push({ name, location: real, folderTier: folderTierOf(name), stamp, size: Number(stat.size) });
+    } catch (error) {
+      // A link that loops leads to nothing. One that dangles may have been a folder of manifests.
+      const isLoop = (error as NodeJS.ErrnoException).code === 'ELOOP';
+      const isOtherFile = path.extname(name) !== '' || isLoop;
+      if (isNamed || MANIFEST_EXTENSION.test(name) || !isOtherFile || fs.existsSync(location)) {
+        listing.problems.push(`${name}: cannot be read: ${fileProblem(error)}`);
+      }
+    }
+  }
+
+  function visitFolder(name: string, real: string): void {
+    // kubelet swaps this link to update a mounted ConfigMap. Following it once gives one snapshot of all the files.
+    const snapshot = path.join(real, '..data');
+    const folder = fs.existsSync(snapshot) ? fs.realpathSync.native(snapshot) : real;
+    for (const entry of fs.readdirSync(folder).sort()) {
+      if (!entry.startsWith('.')) visit(path.join(name, entry), path.join(folder, entry), false);
+    }
+  }
+
+  for (const given of new Set(paths)) {
+    if (given !== '-') visit(given, given, true);
+    else listing.files.push({ name: '<stdin>', location: '-', folderTier: undefined, stamp: undefined, size: 0 });
+  }
+  return listing;
+}
+
+function folderTierOf(name: string): Tier | undefined {
+  const folders = path.dirname(path.normalize(name)).split(path.sep);
+  return folders.findLast((folder): folder is Tier => TIERS.includes(folder as Tier));
+}
+
+/** Refuses to go past `mostBytes`, so that an endless pipe ends too. */
+export async function readSource(file: SourceFile, mostBytes = MOST_BUNDLE_BYTES): Promise<Buffer> {
+  const tooLarge = (): InputError => new InputError(`${file.name}: ${BUNDLE_TOO_LARGE}`);
+  if (file.size > mostBytes) throw tooLarge();
+  if (file.stamp !== undefined) return fs.readFileSync(file.location);
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of file.location === '-' ? process.stdin : fs.createReadStream(file.location)) {
+    size += (chunk as Buffer).length;
+    if (size > mostBytes) throw tooLarge();
+    chunks.push(chunk as Buffer);
+  }
+  return Buffer.concat(chunks);
+}
