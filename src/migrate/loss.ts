@@ -1,0 +1,55 @@
+import type { Client, Resource } from '../kube/client.ts';
+import { definitionOf, servedApiVersion, type Definition } from '../model/crd.ts';
+import { ClusterError } from '../model/errors.ts';
+import type { Path } from '../model/json.ts';
+import { describe, referenceTo, type KubeObject } from '../model/object.ts';
+import { fullestValue, prunedField, schemaOf } from '../policy/storage.ts';
+
+export function resourceOf({ kind, plural, namespaced }: Definition, apiVersion: string): Resource {
+  return { apiVersion, kind, plural, namespaced };
+}
+
+const dotted = (path: Path): string =>
+  path
+    .map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`))
+    .join('')
+    .slice(1);
+
+/**
+ * Throws if storing the objects of `live` under the storage version of `next` would drop a field. With a conversion
+ * webhook there is no telling: it may carry the value elsewhere.
+ */
+export async function checkNoLoss(client: Client, live: KubeObject, next: KubeObject): Promise<void> {
+  const current = definitionOf(live);
+  const { storage, convertsByWebhook } = definitionOf(next);
+  if (convertsByWebhook || !storage) return;
+  const refuse = (subject: string, field: Path, wayOut: string): never => {
+    throw new ClusterError(
+      'terminal',
+      `storing as ${storage.name} would lose ${dotted(field)} of ${subject}: ${wayOut}`,
+    );
+  };
+
+  for (const version of current.versions) {
+    if (version.name === storage.name || !current.storedVersions.includes(version.name)) continue;
+    const atRisk = prunedField(fullestValue(schemaOf(version)), schemaOf(storage));
+    if (!atRisk) continue;
+    // Only the version that an object is stored in shows all of its fields.
+    const apiVersion = version.served ? `${current.group}/${version.name}` : servedApiVersion(current);
+    const refuseUnseen = (): never =>
+      refuse(`any object stored as ${version.name}`, atRisk, `serve ${version.name}, so that they can be checked`);
+    const resource = resourceOf(current, apiVersion ?? refuseUnseen());
+    for await (const { items } of client.pages({ resource }, { anyAge: true })) {
+      if (!version.served && items.length > 0) refuseUnseen();
+      for (const object of items) {
+        const lost = prunedField(object, schemaOf(storage));
+        if (lost)
+          refuse(
+            describe(referenceTo(object)),
+            lost,
+            'add the field to the schema, remove it from the object, or convert with a webhook',
+          );
+      }
+    }
+  }
+}

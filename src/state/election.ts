@@ -1,0 +1,164 @@
+import pLimit from 'p-limit';
+import { singleFlight } from '../model/async.ts';
+import type { ClusterError } from '../model/errors.ts';
+import { byAge, select, type Selection, type Verdict, type Vote } from '../policy/selection.ts';
+import { Obstruction } from './obstruction.ts';
+import { LEASE_MS, Roster, type Ballot } from './roster.ts';
+import { Deposed } from './store.ts';
+
+// Two renewals can fail before the Lease expires.
+export const RENEW_MS = LEASE_MS / 3;
+// We stop trusting our Lease a little before the others do.
+const TRUST_MS = LEASE_MS - 3000;
+
+/** What an election needs of the cluster. */
+export interface Polls {
+  /** A monotonic clock, in milliseconds. */
+  now(): number;
+  /** The selection as last read or written. */
+  selection(): Selection | undefined;
+  readSelection(): Promise<void>;
+  /** Gives a compare-and-swap on the selection as it was last read. */
+  prepareClaim(): (selection: Selection) => Promise<boolean>;
+  listBallots(): Promise<Ballot[]>;
+  removeBallot(ballot: Ballot): Promise<void>;
+  /** Absent for `once`, which keeps no Lease. */
+  renew?(vote: Vote): Promise<Ballot>;
+}
+
+/** One instance's part in choosing the revision. There is no leader: all who hold the selected revision enforce it. */
+export class Election {
+  readonly roster: Roster;
+  /** Why the selection or the Lease cannot be written, while that is so. */
+  obstacles: { claim?: ClusterError; lease?: ClusterError } = {};
+  private readonly polls: Polls;
+  private self: Vote;
+  /** When the last renewal that succeeded was sent, and when the next is due. */
+  private renewedAt = -Infinity;
+  private renewAt = -Infinity;
+  /** When the latest read of the selection began. */
+  private readAt = -Infinity;
+  /** The selected revision on which the last verdict rests. */
+  private basis: string | undefined;
+  private readonly obstruction = new Obstruction();
+  private readonly inTurn = pLimit(1);
+  private readonly readSelection = singleFlight(async () => {
+    const startedAt = this.polls.now();
+    await this.polls.readSelection();
+    this.readAt = startedAt;
+  });
+
+  constructor(polls: Polls, self: Vote) {
+    this.polls = polls;
+    this.self = self;
+    this.roster = new Roster(() => polls.now());
+  }
+
+  get id(): string {
+    return this.self.id;
+  }
+
+  /** The live instances that carry another revision. */
+  rivals(): Ballot[] {
+    return this.roster.live().filter(({ revision }) => revision !== this.self.revision);
+  }
+
+  /** The live instance that has been there longer than this one, if any. */
+  elder(): Ballot | undefined {
+    return this.roster.live().find((other) => byAge(other, this.self) < 0);
+  }
+
+  /** Changes the vote, or only renews it early. The next step writes it. */
+  vote(selection: Selection = this.self): void {
+    this.self = { ...this.self, revision: selection.revision, version: selection.version };
+    this.renewAt = -Infinity;
+  }
+
+  /** Renews the Lease if that is due, and finds this instance's role. At rest it reads nothing: watches feed it. */
+  step(): Promise<Verdict> {
+    return this.inTurn(async () => {
+      // A state that this release refuses must be found before anything is written.
+      if (this.readAt === -Infinity) await this.readSelection();
+      const isDoubtful = this.hasLapsed() || !this.polls.renew;
+      if (this.polls.now() >= this.renewAt) await this.renew();
+      const { self } = this;
+
+      for (let isFresh = false; ; isFresh = true) {
+        const claim = this.polls.prepareClaim();
+        const selected = this.polls.selection();
+        const verdict = select(selected, self, this.roster.live());
+        if (!isFresh && (isDoubtful || verdict.role === 'claim' || this.roster.expired().length > 0)) {
+          await this.readAll();
+          continue;
+        }
+        this.basis = selected?.revision;
+        if (verdict.role !== 'claim') return ((this.obstacles.claim = undefined), verdict);
+        // Without a Lease that shows this revision, the others would take the selection straight back.
+        if (this.hasLapsed() && !this.obstacles.lease) await this.renew();
+        else if (await this.tryClaim(() => claim({ revision: self.revision, version: self.version })))
+          return { role: 'enforce' };
+        await this.readAll();
+      }
+    });
+  }
+
+  /**
+   * Throws unless the selection, read after `seenAt`, is still the one acted on. A write that carries the
+   * resourceVersion seen then can therefore never undo the work of a revision that was selected later.
+   */
+  async fence(revision: string, seenAt: number): Promise<void> {
+    const since = this.hasLapsed() ? this.polls.now() : seenAt;
+    while (this.readAt < since) await this.readSelection();
+    const selected = this.polls.selection()?.revision;
+    if (selected !== undefined && selected !== revision && selected !== this.basis) throw new Deposed();
+  }
+
+  /** Reads the Leases, and removes those that have expired. */
+  async readRoster(): Promise<void> {
+    const startedAt = this.polls.now();
+    const ballots = await this.polls.listBallots();
+    this.roster.seeAll(ballots.filter(({ id }) => id !== this.self.id));
+    // An answer this old, as after a freeze, says nothing about who is alive now.
+    if (this.polls.now() - startedAt > RENEW_MS) this.roster.forgive();
+    for (const ballot of this.roster.expired()) {
+      await this.polls.removeBallot(ballot).then(
+        () => this.roster.drop(ballot.id),
+        // It has been renewed after all, or may not be deleted. The next read tells.
+        () => undefined,
+      );
+    }
+  }
+
+  private async readAll(): Promise<void> {
+    // In this order, whoever recorded the selection is among the Leases.
+    for (const since = this.polls.now(); this.readAt < since;) await this.readSelection();
+    await this.readRoster();
+  }
+
+  private hasLapsed(): boolean {
+    return this.polls.renew !== undefined && this.polls.now() - this.renewedAt > TRUST_MS;
+  }
+
+  private async renew(): Promise<void> {
+    if (!this.polls.renew) return;
+    const sentAt = this.polls.now();
+    const vote = this.self;
+    this.obstacles.lease = await this.obstruction.of(async () => {
+      const { joinedAt } = await this.polls.renew!(vote);
+      if (this.hasLapsed()) this.roster.forgive();
+      this.renewedAt = sentAt;
+      const isUnchanged = this.self === vote;
+      this.self = { ...this.self, joinedAt };
+      if (isUnchanged) this.renewAt = sentAt + RENEW_MS;
+    });
+    if (this.obstacles.lease) this.renewAt = sentAt + RENEW_MS;
+  }
+
+  /** If the state cannot be written, the instance goes on unrecorded: its bundle may be the cure. */
+  private async tryClaim(claim: () => Promise<boolean>): Promise<boolean> {
+    let won = true;
+    this.obstacles.claim = await this.obstruction.of(async () => void (won = await claim()));
+    if (won && !this.obstacles.claim) this.basis = this.polls.selection()?.revision;
+    return won;
+  }
+}

@@ -1,0 +1,107 @@
+import { randomBytes } from 'node:crypto';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import type { Entry } from '../model/bundle.ts';
+import { InputError } from '../model/errors.ts';
+import { textAt } from '../model/json.ts';
+import { describe, keyOf, referenceTo, type KubeObject } from '../model/object.ts';
+import { quote } from '../model/text.ts';
+import type { Selection } from '../policy/selection.ts';
+
+/** The inventory as it is stored. docs/state.md describes it; a change here needs a new format and a migration. */
+const FORMAT = 1;
+export const OBJECTS_KEY = 'objects.json.gz';
+// A ConfigMap holds 1 MiB.
+const MOST_PART_BYTES = 700 * 1024;
+
+export interface Head {
+  selection: Selection | undefined;
+  namespace: string | undefined;
+  /** The number of entries when pruning last completed. */
+  baseline: number;
+  /** Counts the writes, and is in the names of the shards that each one makes. */
+  generation: number;
+  shards: string[];
+}
+
+export function decodeHead(configMap: KubeObject): Head {
+  const text = (key: string): string | undefined => textAt(configMap.data, [key]) || undefined;
+  const subject = describe(referenceTo(configMap));
+  const format = text('format');
+  if (format === undefined) {
+    throw new InputError(`${subject} exists and is not an inventory: choose another --name or --state-namespace`);
+  }
+  if (format !== String(FORMAT)) {
+    throw new InputError(
+      `${subject} is in format ${quote(format)}, and this release reads format ${FORMAT}: upgrade kube-ensure`,
+    );
+  }
+  const revision = text('revision');
+  return {
+    selection: revision === undefined ? undefined : { revision, version: text('version') },
+    namespace: text('namespace'),
+    baseline: Number(text('baseline')) || 0,
+    generation: Number(text('generation')) || 0,
+    shards: text('shards')?.split(',') ?? [],
+  };
+}
+
+export function encodeHead({ selection, namespace, baseline, generation, shards }: Head): Record<string, string> {
+  return {
+    format: String(FORMAT),
+    revision: selection?.revision ?? '',
+    version: selection?.version ?? '',
+    namespace: namespace ?? '',
+    baseline: String(baseline),
+    generation: String(generation),
+    shards: shards.join(','),
+  };
+}
+
+/** The same text for the same entry, in whatever order its fields were set. */
+export function encodeEntry(entry: Entry): string {
+  const { apiVersion, kind, namespace, name, tier, mode, ignore, prune, uid, manifest, content, operatorOwned } = entry;
+  return JSON.stringify({
+    apiVersion,
+    kind,
+    namespace,
+    name,
+    tier,
+    mode,
+    ignore: ignore.length > 0 ? ignore : undefined,
+    prune,
+    uid,
+    manifest,
+    content,
+    operatorOwned: operatorOwned || undefined,
+  });
+}
+
+/** One gzip stream, cut into base64 parts that each fit a ConfigMap. */
+export function encodeEntries(entries: Iterable<Entry>): string[] {
+  // Mostly hashes, which a higher level does not shrink.
+  const bytes = gzipSync(`[${Array.from(entries, encodeEntry).join(',\n')}]`, { level: 3 });
+  return Array.from({ length: Math.ceil(bytes.length / MOST_PART_BYTES) }, (_, index) =>
+    bytes.subarray(index * MOST_PART_BYTES, (index + 1) * MOST_PART_BYTES).toString('base64'),
+  );
+}
+
+/** Undefined if a part is missing or damaged. */
+export function decodeEntries(configMaps: readonly (KubeObject | undefined)[]): Map<string, Entry> | undefined {
+  try {
+    const parts = configMaps.map((configMap) => Buffer.from(textAt(configMap, ['binaryData', OBJECTS_KEY])!, 'base64'));
+    const entries = JSON.parse(gunzipSync(Buffer.concat(parts)).toString()) as Entry[];
+    for (const entry of entries) entry.ignore ??= [];
+    return new Map(entries.map((entry) => [keyOf(entry), entry]));
+  } catch {
+    return undefined;
+  }
+}
+
+/** The dot keeps it apart from another bundle's inventory; the random part, from another writer's shards. */
+export function newShardName(headName: string, generation: number): string {
+  return `${headName}.${generation}-${randomBytes(4).toString('hex')}`;
+}
+
+export function generationOfShard(name: string): number {
+  return Number(/\.(\d+)-[\da-f]+$/.exec(name)?.[1]);
+}

@@ -1,0 +1,124 @@
+import pLimit from 'p-limit';
+import { hasCode, isStale } from '../kube/api-error.ts';
+import type { Entry } from '../model/bundle.ts';
+import { InputError } from '../model/errors.ts';
+import type { Logger } from '../observe/log.ts';
+import type { Selection } from '../policy/selection.ts';
+import { encodeEntry } from './format.ts';
+import { Deposed, type Store, type Stored } from './store.ts';
+
+/** What a bundle keeps: the stored entries, and on top of them this instance's changes that are not yet saved. */
+export class Inventory {
+  readonly store: Store;
+  private readonly namespace: string | undefined;
+  private readonly logger: Logger;
+  private stored: Stored | undefined;
+  /** Null forgets an entry. */
+  private readonly unsaved = new Map<string, Entry | null>();
+  /** Reads and writes take turns, so that an older answer never replaces a newer one. */
+  private readonly inTurn = pLimit(1);
+
+  /** `namespace` is the bundle's default namespace, where there is a bundle. */
+  constructor(store: Store, namespace: string | undefined, logger: Logger) {
+    this.store = store;
+    this.namespace = namespace;
+    this.logger = logger;
+  }
+
+  get snapshot(): Stored | undefined {
+    return this.stored;
+  }
+
+  get selection(): Selection | undefined {
+    return this.stored?.head.selection;
+  }
+
+  get hasUnsaved(): boolean {
+    return this.unsaved.size > 0;
+  }
+
+  entry(key: string): Entry | undefined {
+    const change = this.unsaved.get(key);
+    return change === undefined ? this.stored?.entries.get(key) : (change ?? undefined);
+  }
+
+  entries(): Map<string, Entry> {
+    const entries = new Map(this.stored?.entries);
+    for (const [key, entry] of this.unsaved) {
+      if (entry) entries.set(key, entry);
+      else entries.delete(key);
+    }
+    return entries;
+  }
+
+  note(key: string, entry: Entry | null): void {
+    if (!isSame(entry, this.entry(key))) this.unsaved.set(key, entry);
+  }
+
+  refresh(): Promise<void> {
+    return this.inTurn(() => this.read());
+  }
+
+  /** Records a selection in place of `expected`. False if the inventory has moved on since it was read. */
+  claim(selection: Selection, expected: Stored | undefined): Promise<boolean> {
+    return this.inTurn(async () => {
+      if (this.stored !== expected) return false;
+      const fields = { selection, namespace: this.namespace, baseline: expected?.head.baseline ?? 0 };
+      return this.swap(fields, expected?.entries ?? new Map());
+    });
+  }
+
+  /** Saves the changes on top of whatever others have saved, as long as `revision` is the selected one. */
+  save(revision: string | undefined, isWanted: (key: string) => boolean): Promise<void> {
+    return this.inTurn(async () => {
+      for (;;) {
+        const { stored } = this;
+        if (!stored || stored.head.selection?.revision !== revision) throw new Deposed();
+        const saving = new Map(this.unsaved);
+        const entries = this.entries();
+        const baseline = [...entries.keys()].every(isWanted) ? entries.size : stored.head.baseline;
+        const differs = [...saving].some(([key, entry]) => !isSame(entry, stored.entries.get(key)));
+        if ((differs || stored.isDamaged) && !(await this.swap({ ...stored.head, baseline }, entries))) {
+          await this.read();
+          continue;
+        }
+        for (const [key, entry] of saving) if (this.unsaved.get(key) === entry) this.unsaved.delete(key);
+        return;
+      }
+    });
+  }
+
+  /** For when another revision takes over, which knows better. */
+  discardUnsaved(): void {
+    this.unsaved.clear();
+  }
+
+  private async swap(fields: Parameters<Store['write']>[1], entries: Stored['entries']): Promise<boolean> {
+    try {
+      this.stored = await this.store.write(this.stored, fields, entries);
+      return true;
+    } catch (error) {
+      if (isStale(error) || (this.stored && hasCode(error, 404))) return false;
+      throw error;
+    }
+  }
+
+  private async read(): Promise<void> {
+    const stored = await this.store.read(this.stored);
+    const recorded = stored?.head.namespace;
+    if (recorded && this.namespace && recorded !== this.namespace) {
+      throw new InputError(
+        `this bundle was installed with the default namespace ${recorded}, not ${this.namespace}: ` +
+          `pass --namespace ${recorded}, or give a second install its own --name`,
+      );
+    }
+    if (stored !== this.stored && (stored ? stored.isDamaged : this.stored)) {
+      this.logger.warn({}, 'the inventory is lost or damaged: it is rebuilt from the bundle, and nothing is deleted');
+    }
+    this.stored = stored;
+  }
+}
+
+function isSame(left: Entry | null | undefined, right: Entry | null | undefined): boolean {
+  return left && right ? left === right || encodeEntry(left) === encodeEntry(right) : !left && !right;
+}

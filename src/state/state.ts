@@ -1,0 +1,210 @@
+import { ConnectionError, hasCode } from '../kube/api-error.ts';
+import type { Client } from '../kube/client.ts';
+import { follow } from '../kube/informer.ts';
+import { sleep } from '../model/async.ts';
+import { ClusterError, messageOf } from '../model/errors.ts';
+import type { KubeObject } from '../model/object.ts';
+import type { Logger } from '../observe/log.ts';
+import type { Selection, Verdict } from '../policy/selection.ts';
+import { Election, RENEW_MS, type Polls } from './election.ts';
+import { Inventory } from './inventory.ts';
+import { Leases, newInstanceId } from './leases.ts';
+import { Obstruction } from './obstruction.ts';
+import { Deposed, Store, type Home } from './store.ts';
+
+export interface StateOptions {
+  allowDowngrade: boolean;
+  keepsLease: boolean;
+  logger: Logger;
+  /** Called when a write finds the state namespace missing. */
+  createNamespace(): Promise<void>;
+}
+
+const RIVAL_POLL_MS = 500;
+
+/** One instance's hold on a bundle's state: the inventory, the Leases and the election over them. */
+export class State {
+  readonly inventory: Inventory;
+  readonly election: Election;
+  private readonly client: Client;
+  private readonly leases: Leases;
+  private readonly options: StateOptions;
+  private storage: Record<string, string> = {};
+  private isCutOff = false;
+  private readonly obstruction = new Obstruction();
+
+  constructor(client: Client, bundle: Home & Selection & { namespace?: string }, options: StateOptions) {
+    // A renewal must not queue behind ten thousand objects, nor a fence behind the writes that wait for it.
+    this.client = client.with({ limit: undefined });
+    this.options = options;
+    this.inventory = new Inventory(new Store(this.client, bundle), bundle.namespace, options.logger);
+    this.leases = new Leases(this.client.with({ timeoutMs: Math.min(client.timeoutMs, 2 * RENEW_MS) }), bundle);
+    const { revision, version } = bundle;
+    const vote = { id: newInstanceId(), revision, version, allowDowngrade: options.allowDowngrade };
+    this.election = new Election(this.polls(), vote);
+  }
+
+  /** The first verdict. It does not stand by for a Lease before it has seen that somebody still renews it. */
+  async convene(signal: AbortSignal): Promise<Verdict> {
+    for (let hasSaidSo = false; ; hasSaidSo = true) {
+      const verdict = await this.election.step();
+      const doubted = verdict.role === 'enforce' ? undefined : this.unprovenRival();
+      if (!doubted) return verdict;
+      if (!hasSaidSo) this.options.logger.info({}, `waiting to see whether the instance ${doubted} is alive`);
+      await sleep(RIVAL_POLL_MS, signal);
+      if (this.options.keepsLease) await this.election.readRoster();
+    }
+  }
+
+  /** Reads the Leases afresh. `once` cannot come back later, so it waits until it knows which of them are alive. */
+  async census(signal: AbortSignal, doubted = (): unknown => this.election.roster.unproven()[0]): Promise<void> {
+    await this.election.readRoster();
+    while (!this.options.keepsLease && doubted()) {
+      await sleep(RIVAL_POLL_MS, signal);
+      await this.election.readRoster();
+    }
+  }
+
+  /** The live instances on another revision. */
+  async findRivals(signal: AbortSignal): Promise<string[]> {
+    await this.census(signal, () => this.unprovenRival());
+    return this.election.rivals().map(({ id }) => id);
+  }
+
+  /** Gives back an obstacle that will last, instead of throwing it: the bundle may be what removes it. */
+  async commitUnlessBlocked(revision: string, isWanted: (key: string) => boolean): Promise<Error | undefined> {
+    const { claim } = this.election.obstacles;
+    if (claim) return this.unwritable(claim);
+    return this.obstruction.of(() => this.commit(revision, isWanted));
+  }
+
+  /** A write that changes nothing, which admission and RBAC judge like any other. */
+  async checkWritable(): Promise<void> {
+    if (this.client.manner.dryRun) return;
+    await this.inventory.store.touch().catch((error: unknown) => {
+      throw error instanceof ClusterError ? this.unwritable(error) : error;
+    });
+  }
+
+  /** Saves the inventory, first recording the selection if that has not worked so far or has been lost. */
+  async commit(revision: string, isWanted: (key: string) => boolean): Promise<void> {
+    if (this.client.manner.dryRun) return;
+    try {
+      for (;;) {
+        if (this.inventory.selection?.revision !== revision) {
+          if ((await this.election.step()).role !== 'enforce') throw new Deposed();
+          if (this.election.obstacles.claim) throw this.election.obstacles.claim;
+        }
+        try {
+          return await this.inventory.save(revision, isWanted);
+        } catch (error) {
+          // With no selection at all, the inventory was deleted under us.
+          if (!(error instanceof Deposed) || this.inventory.selection) throw error;
+        }
+      }
+    } catch (error) {
+      throw error instanceof ClusterError && !(error instanceof Deposed) ? this.unwritable(error) : error;
+    }
+  }
+
+  private unwritable(cause: ClusterError): ClusterError {
+    const message = `cannot write the inventory ${this.inventory.store.headName}: ${messageOf(cause)}`;
+    return Object.assign(new ClusterError(cause.persistence, message, { cause }), { retryAfterMs: cause.retryAfterMs });
+  }
+
+  /** Tells the other instances which storage version this one's API server shows for a CRD. */
+  reportStorage(crdName: string, hash: string): void {
+    if (this.storage[crdName] === hash) return;
+    this.storage = { ...this.storage, [crdName]: hash };
+    this.election.vote();
+  }
+
+  changeVote(selection: Selection): void {
+    this.storage = {};
+    this.election.vote(selection);
+  }
+
+  /** Keeps the selection and the roster current until the client's signal ends. */
+  async watch(idleMs: number, onChange: () => void): Promise<void> {
+    const { inventory, election, leases } = this;
+    const options = { idleMs, logger: this.options.logger };
+    const onHead = (head: KubeObject | undefined): void => {
+      if (head?.metadata.resourceVersion === inventory.snapshot?.object.metadata.resourceVersion) return;
+      // If this read fails, the fence before the next write makes up for it.
+      void inventory.refresh().then(onChange, () => undefined);
+    };
+    const onLease = (lease: KubeObject, isGone: boolean): void => {
+      const ballot = leases.ballotOf(lease);
+      if (ballot.id === election.id) return;
+      if (isGone) election.roster.drop(ballot.id);
+      else election.roster.see(ballot);
+      onChange();
+    };
+    const onLeases = (all: KubeObject[]): void => {
+      election.roster.seeAll(all.map((lease) => leases.ballotOf(lease)).filter(({ id }) => id !== election.id));
+      onChange();
+    };
+    await Promise.all([
+      follow(this.client, leases.collection, { onList: onLeases, onChange: onLease }, options),
+      follow(
+        this.client,
+        inventory.store.collection,
+        { onList: ([head]) => onHead(head), onChange: (head, isGone) => onHead(isGone ? undefined : head) },
+        options,
+      ),
+    ]);
+  }
+
+  /** Takes the vote back, so that the others need not wait for the Lease to expire. */
+  async withdraw(): Promise<void> {
+    if (this.leases.hasOwn) await this.leases.remove({ id: this.election.id });
+  }
+
+  private unprovenRival(): string | undefined {
+    const rivals = this.election.rivals();
+    return this.election.roster.unproven().find((ballot) => rivals.includes(ballot))?.id;
+  }
+
+  private polls(): Polls {
+    const { inventory, leases } = this;
+    const { dryRun } = this.client.manner;
+    const polls: Polls = {
+      now: () => performance.now(),
+      selection: () => inventory.selection,
+      readSelection: () => inventory.refresh(),
+      prepareClaim: () => {
+        const expected = inventory.snapshot;
+        return async (selection) => dryRun || this.inNamespace(() => inventory.claim(selection, expected));
+      },
+      listBallots: () => leases.list(),
+      removeBallot: (ballot) => (dryRun ? Promise.reject(new Error('a plan deletes nothing')) : leases.remove(ballot)),
+    };
+    if (this.options.keepsLease) {
+      polls.renew = (vote) => this.asHeartbeat(this.inNamespace(() => leases.renew(vote, this.storage)));
+    }
+    return polls;
+  }
+
+  /** A renewal that gets no answer is the first sign that the watches, which are silent anyway, are dead too. */
+  private async asHeartbeat<T>(renewal: Promise<T>): Promise<T> {
+    try {
+      const result = await renewal;
+      this.isCutOff = false;
+      return result;
+    } catch (error) {
+      if (error instanceof ConnectionError && !this.isCutOff) this.client.transport.reconnect();
+      this.isCutOff = error instanceof ConnectionError;
+      throw error;
+    }
+  }
+
+  private async inNamespace<T>(write: () => Promise<T>): Promise<T> {
+    try {
+      return await write();
+    } catch (error) {
+      if (!hasCode(error, 404) || !error.missingNamespace) throw error;
+      await this.options.createNamespace();
+      return write();
+    }
+  }
+}

@@ -1,0 +1,143 @@
+import { tolerate } from '../kube/api-error.ts';
+import type { Address, Client, Collection } from '../kube/client.ts';
+import { CONFIG_MAPS } from '../kube/resources.ts';
+import type { Entry } from '../model/bundle.ts';
+import { ClusterError } from '../model/errors.ts';
+import type { JsonObject } from '../model/json.ts';
+import { inventoryNameOf, STATE_LABEL } from '../model/names.ts';
+import type { KubeObject } from '../model/object.ts';
+import * as format from './format.ts';
+
+/** Where a bundle's state lives. */
+export interface Home {
+  name: string;
+  stateNamespace: string;
+}
+
+export interface Stored {
+  /** The head ConfigMap, without its data. */
+  object: KubeObject;
+  head: format.Head;
+  entries: ReadonlyMap<string, Entry>;
+  /** The entries could not be read, and count as lost. */
+  isDamaged: boolean;
+}
+
+/** Reads and writes the inventory's ConfigMaps. Only the head ever changes, and only by compare-and-swap. */
+export class Store {
+  readonly headName: string;
+  private readonly client: Client;
+  private readonly home: Home;
+
+  constructor(client: Client, home: Home) {
+    this.client = client;
+    this.home = home;
+    this.headName = inventoryNameOf(home.name);
+  }
+
+  /** For watching the head. */
+  get collection(): Collection {
+    const fieldSelector = `metadata.name=${this.headName}`;
+    return { resource: CONFIG_MAPS, namespace: this.home.stateNamespace, fieldSelector };
+  }
+
+  /** Gives `known` back if it is still current, which costs only a small read. */
+  async read(known?: Stored): Promise<Stored | undefined> {
+    const address = this.addressOf(this.headName);
+    const isCurrent = async ({ metadata }: KubeObject): Promise<boolean> =>
+      (await this.client.get(address, 'metadata'))?.metadata.resourceVersion === metadata.resourceVersion;
+    if (known && (await isCurrent(known.object))) return known;
+
+    for (;;) {
+      const object = await this.client.get(address);
+      if (!object) return undefined;
+      const head = format.decodeHead(object);
+      const shards = await Promise.all(head.shards.map((name) => this.client.get(this.addressOf(name))));
+      const entries = format.decodeEntries(shards.length > 0 ? shards : [object]);
+      // A shard also goes missing when another writer has just replaced it.
+      if (entries || (await isCurrent(object))) {
+        return { object: withoutData(object), head, entries: entries ?? new Map(), isDamaged: !entries };
+      }
+    }
+  }
+
+  /** Fails with a conflict unless the head is still `base`. */
+  async write(
+    base: Stored | undefined,
+    fields: Omit<format.Head, 'generation' | 'shards'>,
+    entries: ReadonlyMap<string, Entry>,
+  ): Promise<Stored> {
+    const generation = (base?.head.generation ?? 0) + 1;
+    const parts = format.encodeEntries(entries.values());
+    const shards = parts.length > 1 ? parts.map(() => format.newShardName(this.headName, generation)) : [];
+    await Promise.all(
+      shards.map((name, index) =>
+        this.create(name, { immutable: true, binaryData: { [format.OBJECTS_KEY]: parts[index] } }),
+      ),
+    );
+
+    const head = { ...fields, generation, shards };
+    const inline = shards.length === 0 ? parts[0]! : null;
+    const data = format.encodeHead(head);
+    const object = base
+      ? await this.client.patchAsRead(this.addressOf(this.headName), base.object, {
+          data,
+          binaryData: { [format.OBJECTS_KEY]: inline },
+        })
+      : await this.create(this.headName, { data, ...(inline && { binaryData: { [format.OBJECTS_KEY]: inline } }) });
+
+    if (shards.length > 0 || base?.head.shards.length) {
+      // A shard that is left behind harms nothing, and the next write collects it.
+      await this.deleteShards((name) => !shards.includes(name) && format.generationOfShard(name) <= generation).catch(
+        () => {},
+      );
+    }
+    return { object: withoutData(object), head, entries, isDamaged: false };
+  }
+
+  async touch(): Promise<void> {
+    await this.client.with({ dryRun: true }).patch(this.addressOf(this.headName), {});
+  }
+
+  async delete(stored: Stored): Promise<void> {
+    await this.client.delete(this.addressOf(this.headName), stored.object);
+    await this.deleteShards(() => true).catch(tolerate(403));
+  }
+
+  /** A writer that started from an older head has lost already, so shards up to the head's generation are safe to judge. */
+  private async deleteShards(isObsolete: (name: string) => boolean): Promise<void> {
+    const { name, stateNamespace: namespace } = this.home;
+    const collection = { resource: CONFIG_MAPS, namespace, labelSelector: `${STATE_LABEL}=${name}` };
+    const { items } = await this.client.list(collection, 'metadata');
+    const shards = items.filter(({ metadata }) => metadata.name.startsWith(`${this.headName}.`));
+    const obsolete = shards.filter(
+      ({ metadata }) => format.generationOfShard(metadata.name) > 0 && isObsolete(metadata.name),
+    );
+    await Promise.all(obsolete.map((shard) => this.client.delete(this.addressOf(shard.metadata.name), shard)));
+  }
+
+  private create(name: string, content: JsonObject): Promise<KubeObject> {
+    const metadata = { name, namespace: this.home.stateNamespace, labels: { [STATE_LABEL]: this.home.name } };
+    return this.client.applyIfAbsent(this.addressOf(name), {
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      metadata,
+      ...content,
+    });
+  }
+
+  private addressOf(name: string): Address {
+    return { resource: CONFIG_MAPS, namespace: this.home.stateNamespace, name };
+  }
+}
+
+function withoutData({ apiVersion, kind, metadata }: KubeObject): KubeObject {
+  return { apiVersion, kind, metadata };
+}
+
+/** Another revision has been selected, so this instance must write no more. */
+export class Deposed extends ClusterError {
+  constructor() {
+    super('terminal', 'another revision of the bundle was selected meanwhile');
+  }
+}
