@@ -1,0 +1,116 @@
+import { loadBundle, loadListing } from '../bundle/load.ts';
+import { listFiles } from '../bundle/sources.ts';
+import { Connection } from '../ensure/connection.ts';
+import { Keeper } from '../ensure/keep.ts';
+import { ensureOnce } from '../ensure/once.ts';
+import { Reloader } from '../ensure/reload.ts';
+import { removeBundle } from '../ensure/remove.ts';
+import { readStatus } from '../ensure/status.ts';
+import { migrateResource } from '../migrate/resource.ts';
+import { ClusterError, InputError } from '../model/errors.ts';
+import { isChange, isFailure, type Report } from '../model/outcome.ts';
+import { countOf, printable } from '../model/text.ts';
+import type { Meter } from '../observe/meter.ts';
+import type { Invocation } from './invocation.ts';
+import { renderReport, renderStatus } from './render.ts';
+
+export const EXIT = { done: 0, failed: 1, badInput: 2, differs: 3 } as const;
+
+function exitCodeOf({ ok, standby, objects }: Report): number {
+  if (ok) return EXIT.done;
+  return standby && !objects.some(({ outcome }) => isFailure(outcome)) ? EXIT.differs : EXIT.failed;
+}
+
+/** A bar on a terminal. Elsewhere only a migration, which may take many minutes, logs its progress. */
+function progressMeter({ console, logger }: Invocation): Meter {
+  return {
+    onProgress: (progress) => console.progress(progress, progress.activity === 'ensuring' ? undefined : logger),
+  };
+}
+
+export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocation): Promise<number> {
+  const bundle = await loadBundle(invocation.paths, invocation.flags);
+  const report = await ensureOnce(command, bundle, invocation.access(), invocation.options(progressMeter(invocation)));
+  invocation.print(report, (paint) => renderReport(paint, report, command === 'plan'));
+  const differs =
+    command === 'plan' && invocation.flags.exitCode && report.objects.some(({ outcome }) => isChange(outcome));
+  return exitCodeOf(report) || (differs ? EXIT.differs : EXIT.done);
+}
+
+export async function run(invocation: Invocation): Promise<number> {
+  const { flags, logger } = invocation;
+  const reloader = new Reloader(invocation.paths, flags, logger);
+  const bundle = await reloader.load();
+  const metrics = flags.listen && (await import('../observe/metrics.ts')).createMetrics(bundle.name);
+  const keeper = new Keeper(bundle, invocation.access(), invocation.options(metrics?.meter), reloader);
+  const probes =
+    metrics &&
+    (await (await import('../observe/probes.ts')).serveProbes(flags.listen!, metrics, () => keeper.vitals()));
+  if (probes) logger.info({ port: probes.port }, `serving /livez, /readyz and /metrics on port ${probes.port}`);
+  await keeper.run().finally(() => probes?.close());
+  return EXIT.done;
+}
+
+export async function validate(invocation: Invocation): Promise<number> {
+  const { name, revision, manifests } = await loadListing(listFiles(invocation.paths), invocation.flags, '');
+  const objects = manifests.map(({ apiVersion, kind, namespace, name, tier, mode, source }) => ({
+    apiVersion,
+    kind,
+    namespace,
+    name,
+    tier,
+    mode,
+    source,
+  }));
+  const mandatory = manifests.filter(({ tier }) => tier === 'mandatory').length;
+  invocation.print({ bundle: name, revision, ok: true, objects }, () => [
+    `${name || 'The bundle'} is valid: ${countOf(objects.length, 'object')} ` +
+      `(${mandatory} mandatory, ${objects.length - mandatory} suggested), revision ${revision}`,
+  ]);
+  return EXIT.done;
+}
+
+export async function status(invocation: Invocation): Promise<number> {
+  const { home } = invocation;
+  const found = await readStatus(home, invocation.access(), invocation.options()).catch(
+    failAs(invocation, { bundle: home.name }),
+  );
+  invocation.print({ ok: true, ...found }, (paint) => renderStatus(paint, found));
+  return EXIT.done;
+}
+
+export async function remove(invocation: Invocation): Promise<number> {
+  const report = await removeBundle(
+    invocation.home,
+    invocation.access(),
+    invocation.options(),
+    invocation.flags.keepObjects ?? false,
+  );
+  invocation.print(report, (paint) => renderReport(paint, report, false));
+  return exitCodeOf(report);
+}
+
+export async function migrate(invocation: Invocation): Promise<number> {
+  const [name] = invocation.operands;
+  if (!name) throw new InputError('which resource? Name it like deployments.apps');
+  const options = invocation.options(progressMeter(invocation));
+  const connection = new Connection(invocation.access(), options, { fieldManager: 'kube-ensure' });
+  const context = connection.migrationContext(connection.client.with({ signal: options.signal }));
+  const { resource, migrated } = await migrateResource(context, name, options.deadlineMs)
+    .catch(failAs(invocation, { resource: name }))
+    .finally(() => connection.close());
+  invocation.print({ resource, ok: true, migrated }, () => [
+    printable(`${resource}: migrated ${countOf(migrated, 'object')}`),
+  ]);
+  return EXIT.done;
+}
+
+/** `-o json` prints a document on exit 1 too. */
+function failAs(invocation: Invocation, subject: object): (error: unknown) => never {
+  return (error) => {
+    if (error instanceof ClusterError && invocation.flags.output === 'json') {
+      invocation.print({ ...subject, ok: false, reason: error.message }, () => []);
+    }
+    throw error;
+  };
+}

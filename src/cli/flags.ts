@@ -1,0 +1,149 @@
+import { Option } from 'commander';
+import { dnsLabelFault } from '../bundle/settings.ts';
+import { parseOwner } from '../ensure/owner.ts';
+import { parseDuration } from '../model/duration.ts';
+import { InputError } from '../model/errors.ts';
+import { parseBool } from '../model/names.ts';
+import { quote, suggest } from '../model/text.ts';
+import { LOG_LEVELS } from '../observe/log.ts';
+import type { Endpoint } from '../observe/probes.ts';
+
+interface Flag<T> {
+  /** As commander takes it. */
+  usage: string;
+  help: string;
+  parse: (text: string) => T;
+}
+
+const refuse = (text: string, wayOut: string): never => {
+  throw new InputError(`${quote(text)} will not do: ${wayOut}`);
+};
+
+const text = (value: string): string => value;
+const yesOrNo = (value: string): boolean => parseBool(value) ?? refuse(value, 'use true or false');
+const dnsLabel = (value: string): string =>
+  dnsLabelFault(value) ? refuse(value, dnsLabelFault(value) as string) : value;
+const period = (value: string): number =>
+  parseDuration(value) >= 1 ? parseDuration(value) : refuse(value, 'use 1ms or more');
+const count = (value: string): number =>
+  /^[1-9]\d{0,3}$/.test(value) ? Number(value) : refuse(value, 'use a number from 1 to 9999');
+const oneOf =
+  <T extends string>(...choices: T[]) =>
+  (value: string): T =>
+    choices.includes(value as T) ? (value as T) : refuse(value, suggest(value, choices));
+
+function endpoint(value: string): Endpoint {
+  const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:]*)):(\d{1,5})$/.exec(value) ?? [];
+  if (!port || Number(port) > 65535) refuse(value, 'use HOST:PORT, like 127.0.0.1:8080, or :8080 for every interface');
+  return { host: bracketed ?? plain ?? '', port: Number(port) };
+}
+
+function serviceAccount(value: string): { namespace: string; name: string } {
+  const [, namespace, name] = /^([a-z\d][-a-z\d]*)\/([a-z\d][-a-z\d.]*)$/.exec(value) ?? [];
+  return namespace && name ? { namespace, name } : refuse(value, 'use NAMESPACE/NAME');
+}
+
+const flag = <T>(usage: string, help: string, parse: (text: string) => T): Flag<T> => ({ usage, help, parse });
+
+export const FLAGS = {
+  name: flag('--name <name>', "the bundle's name, in place of the Bundle document's", dnsLabel),
+  namespace: flag('-n, --namespace <name>', 'for namespaced objects that name none (default: default)', dnsLabel),
+  stateNamespace: flag('--state-namespace <name>', 'for the inventory and the Leases (default: kube-ensure)', dnsLabel),
+
+  deadline: flag('--deadline <duration>', 'how long to keep trying (default: 5m)', period),
+  interval: flag('--interval <duration>', 'the time between full passes (default: 1m)', period),
+  listen: flag('--listen <host:port>', 'serve /livez, /readyz and /metrics', endpoint),
+  concurrency: flag('--concurrency <count>', 'requests in flight (default: 16)', count),
+  wait: flag('--wait', 'also wait until workloads are ready', yesOrNo),
+  adopt: flag('--adopt', 'take objects that this bundle never kept, even from another bundle', yesOrNo),
+  noPrune: flag('--no-prune', 'leave objects that have left the bundle', yesOrNo),
+  allowMassPrune: flag('--allow-mass-prune', 'prune even more than 5 objects and half of the bundle', yesOrNo),
+  allowDowngrade: flag('--allow-downgrade', 'replace a higher version that no instance holds', yesOrNo),
+  allowStandby: flag('--allow-standby', 'exit 0, not 3, when another revision is selected', yesOrNo),
+  migrationSettle: flag(
+    '--migration-settle <duration>',
+    'the wait for writes in flight before a migration (default: 60s)',
+    parseDuration,
+  ),
+  owner: flag(
+    '--owner <kind/namespace/name>',
+    'make what could be pruned a dependent of this object',
+    (value) => (parseOwner(value), value),
+  ),
+
+  exitCode: flag('--exit-code', 'exit 3 if anything would change', yesOrNo),
+  keepObjects: flag('--keep-objects', 'only let go of the objects, and delete none', yesOrNo),
+  serviceAccount: flag('--service-account <namespace/name>', 'who gets the permissions', serviceAccount),
+  previous: flag('--previous <path>', 'the release before, so that what it had can be pruned', text),
+  anyName: flag('--any-name', "allow any name within the bundle's kinds and namespaces", yesOrNo),
+
+  kubeconfig: flag('--kubeconfig <file>', "(default: $KUBECONFIG, ~/.kube/config, the pod's service account)", text),
+  context: flag('--context <name>', "the kubeconfig's context to use", text),
+  as: flag('--as <user>', 'the user to impersonate', text),
+  requestTimeout: flag('--request-timeout <duration>', 'for one request; 0 for none (default: 30s)', (value) =>
+    parseDuration(/^\d+$/.test(value) ? `${value}s` : value),
+  ),
+  serviceAccountDir: flag(
+    '--service-account-dir <folder>',
+    "where a pod's token and ca.crt are, if not in the usual place",
+    text,
+  ),
+
+  output: flag('-o, --output <format>', 'text or json (default: text)', oneOf('text', 'json')),
+  logLevel: flag('--log-level <level>', 'debug, info, warn, error or silent (default: info)', oneOf(...LOG_LEVELS)),
+  logFormat: flag(
+    '--log-format <format>',
+    'text or json (default: text on a terminal, else json)',
+    oneOf('text', 'json'),
+  ),
+};
+
+export type FlagName = keyof typeof FLAGS;
+export type Flags = { [Name in FlagName]?: ReturnType<(typeof FLAGS)[Name]['parse']> };
+
+const longNameOf = (name: FlagName): string => /--[a-z-]+/.exec(FLAGS[name].usage)![0];
+const variableOf = (name: FlagName): string =>
+  `KUBE_ENSURE${longNameOf(name).slice(1).replaceAll('-', '_').toUpperCase()}`;
+
+export function optionOf(name: FlagName): Option {
+  const option = new Option(FLAGS[name].usage, FLAGS[name].help);
+  // `--no-prune` is a flag like any other here, not the opposite of a `--prune`.
+  option.negate = false;
+  return option;
+}
+
+/** kubectl's users write `--wait=true` and `-o=json`, which commander does not read. */
+export function respell(words: readonly string[]): { words: string[]; switchedOff: string[] } {
+  const switches = (Object.keys(FLAGS) as FlagName[]).filter((name) => FLAGS[name].parse === yesOrNo).map(longNameOf);
+  const switchedOff: string[] = [];
+  const respelt = words.flatMap((word) => {
+    const [, name = '', value = ''] = /^(--[a-z-]+|-[a-z])=(.*)$/s.exec(word) ?? [];
+    if (name.length === 2) return [name, value];
+    if (!switches.includes(name) || parseBool(value) === undefined) return [word];
+    if (!parseBool(value)) switchedOff.push(name);
+    return [name];
+  });
+  return { words: respelt, switchedOff };
+}
+
+/** The command line wins over the environment. Every bad value is reported at once. */
+export function readFlags(
+  given: Record<string, string | true | undefined>,
+  switchedOff: string[],
+  env: NodeJS.ProcessEnv,
+): Flags {
+  const flags: Record<string, unknown> = {};
+  const problems: string[] = [];
+  for (const name of Object.keys(FLAGS) as FlagName[]) {
+    const typed = switchedOff.includes(longNameOf(name)) ? 'false' : given[name]?.toString();
+    const value = typed ?? (env[variableOf(name)] || undefined);
+    try {
+      if (value !== undefined) flags[name] = FLAGS[name].parse(value);
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      problems.push(`${typed === undefined ? variableOf(name) : longNameOf(name)}: ${error.message}`);
+    }
+  }
+  if (problems.length > 0) throw new InputError(problems);
+  return flags;
+}

@@ -1,0 +1,81 @@
+import { readSingleDocument } from '../bundle/read.ts';
+import { withDefaults, type Options } from '../ensure/options.ts';
+import type { Access } from '../kube/credentials.ts';
+import { resolveAccess } from '../kube/kubeconfig.ts';
+import { LONGEST_MS } from '../model/duration.ts';
+import { InputError } from '../model/errors.ts';
+import { unicodeEscape } from '../model/text.ts';
+import { createLogger, type Logger } from '../observe/log.ts';
+import type { Meter } from '../observe/meter.ts';
+import type { Home } from '../state/store.ts';
+import type { Flags } from './flags.ts';
+import { Console, painterFor, type Paint } from './terminal.ts';
+
+export interface Surroundings {
+  /** Ends with SIGTERM or SIGINT. */
+  signal: AbortSignal;
+  /** The `bootstrap/` folder of the package. */
+  shippedBundle: string;
+}
+
+const SERVICE_ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+/** One use of a command: its flags, and what they stand for. */
+export class Invocation {
+  readonly flags: Flags;
+  readonly operands: string[];
+  readonly logger: Logger;
+  readonly console = new Console(process.stderr);
+  private readonly surroundings: Surroundings;
+
+  constructor(command: string, operands: string[], flags: Flags, surroundings: Surroundings) {
+    this.flags = flags;
+    this.operands = operands;
+    this.surroundings = surroundings;
+    const format = flags.logFormat ?? (process.stderr.isTTY ? 'text' : 'json');
+    const style = format === 'text' && command === 'run' ? 'timed text' : format;
+    this.logger = createLogger(flags.logLevel ?? 'info', style, this.console.write);
+  }
+
+  get paths(): string[] {
+    return this.operands.length > 0
+      ? this.operands
+      : [process.env.KUBE_ENSURE_BUNDLE || this.surroundings.shippedBundle];
+  }
+
+  get home(): Home {
+    const { name, stateNamespace = 'kube-ensure' } = this.flags;
+    if (name === undefined) throw new InputError('which bundle? Name it with --name');
+    return { name, stateNamespace };
+  }
+
+  access(): Access {
+    const { serviceAccountDir = SERVICE_ACCOUNT_DIR } = this.flags;
+    return resolveAccess({ ...this.flags, serviceAccountDir }, process.env, readSingleDocument);
+  }
+
+  options(meter: Meter = {}): Options {
+    const { flags } = this;
+    const { concurrency, wait, adopt, allowMassPrune, allowDowngrade, allowStandby, owner } = flags;
+    return withDefaults({
+      ...{ concurrency, wait, adopt, allowMassPrune, allowDowngrade, allowStandby, owner, meter },
+      deadlineMs: flags.deadline,
+      intervalMs: flags.interval,
+      requestTimeoutMs: flags.requestTimeout === 0 ? LONGEST_MS : flags.requestTimeout,
+      migrationSettleMs: flags.migrationSettle,
+      prune: !flags.noPrune,
+      logger: this.logger,
+      signal: this.surroundings.signal,
+    });
+  }
+
+  /** Writes the result to standard output, in the format that was asked for. */
+  print(document: object, asText: (paint: Paint) => string[]): void {
+    this.console.clear();
+    const text =
+      this.flags.output === 'json'
+        ? JSON.stringify(document, undefined, 2).replace(/[\u007f-\u009f]/g, unicodeEscape)
+        : asText(painterFor(process.stdout, process.env)).join('\n');
+    process.stdout.write(`${text}\n`);
+  }
+}

@@ -1,0 +1,156 @@
+import { Command, CommanderError } from 'commander';
+import { ClusterError, InputError, messageOf } from '../model/errors.ts';
+import { printable } from '../model/text.ts';
+import { VERSION } from '../model/version.ts';
+import * as commands from './commands.ts';
+import { FLAGS, optionOf, readFlags, respell, type FlagName } from './flags.ts';
+import { Invocation, type Surroundings } from './invocation.ts';
+
+interface Definition {
+  usage: string;
+  summary: string;
+  /** The flags that matter to it. It takes the others too, so that one set of flags serves every command. */
+  flags: FlagName[];
+  examples: string[];
+  action: (invocation: Invocation) => Promise<number>;
+}
+
+const { EXIT } = commands;
+const BUNDLE: FlagName[] = ['name', 'namespace', 'stateNamespace'];
+const POLICY: FlagName[] = ['adopt', 'noPrune', 'allowMassPrune', 'allowDowngrade', 'owner'];
+const LOGS: FlagName[] = ['logLevel', 'logFormat'];
+const CLUSTER: FlagName[] = [
+  'deadline',
+  'concurrency',
+  'kubeconfig',
+  'context',
+  'as',
+  'requestTimeout',
+  'serviceAccountDir',
+  ...LOGS,
+];
+
+const DEFINITIONS: Definition[] = [
+  {
+    usage: 'once [path...]',
+    summary: 'ensure every object of a bundle, then exit',
+    flags: [...BUNDLE, ...POLICY, 'wait', 'allowStandby', 'migrationSettle', 'output', ...CLUSTER],
+    examples: [
+      'kube-ensure once ./platform --name platform --wait',
+      'helm template my-chart | kube-ensure once - --name my-chart',
+    ],
+    action: (invocation) => commands.onceOrPlan('once', invocation),
+  },
+  {
+    usage: 'run [path...]',
+    summary: 'ensure a bundle, then keep it in place until SIGTERM',
+    flags: [...BUNDLE, ...POLICY, 'wait', 'interval', 'listen', 'migrationSettle', ...CLUSTER],
+    examples: ['kube-ensure run /etc/kube-ensure --listen :8080'],
+    action: commands.run,
+  },
+  {
+    usage: 'plan [path...]',
+    summary: 'show what once would do, with diffs, and write nothing',
+    flags: [...BUNDLE, ...POLICY, 'exitCode', 'allowStandby', 'output', ...CLUSTER],
+    examples: ['kube-ensure plan ./platform', 'kube-ensure plan ./platform --exit-code -o json'],
+    action: (invocation) => commands.onceOrPlan('plan', invocation),
+  },
+  {
+    usage: 'validate [path...]',
+    summary: 'check a bundle without a cluster',
+    flags: [...BUNDLE, 'output'],
+    examples: ['kube-ensure validate ./platform', 'kustomize build overlays/prod | kube-ensure validate -'],
+    action: commands.validate,
+  },
+  {
+    usage: 'rbac [path...]',
+    summary: 'print the least RBAC that a bundle needs',
+    flags: ['serviceAccount', 'previous', 'anyName', 'owner', ...BUNDLE, 'output'],
+    examples: ['kube-ensure rbac ./platform --service-account kube-ensure/kube-ensure | kubectl apply -f -'],
+    action: async (invocation) => (await import('./rbac.ts')).rbac(invocation),
+  },
+  {
+    usage: 'status',
+    summary: "show each object's owner and drift, and the running instances",
+    flags: ['name', 'stateNamespace', 'output', ...CLUSTER],
+    examples: ['kube-ensure status --name platform'],
+    action: commands.status,
+  },
+  {
+    usage: 'remove',
+    summary: "prune a bundle's objects, then its inventory",
+    flags: ['name', 'stateNamespace', 'keepObjects', 'output', ...CLUSTER],
+    examples: ['kube-ensure remove --name platform', 'kube-ensure remove --name platform --keep-objects'],
+    action: commands.remove,
+  },
+  {
+    usage: 'migrate <resource.group>',
+    summary: "rewrite a resource's objects in its current storage version",
+    flags: ['migrationSettle', 'output', ...CLUSTER],
+    examples: ['kube-ensure migrate httproutes.gateway.networking.k8s.io', 'kube-ensure migrate secrets'],
+    action: commands.migrate,
+  },
+];
+
+const NOTES = `
+A path is a folder, a file, or - for standard input. With none: $KUBE_ENSURE_BUNDLE, else the stock
+API Priority and Fairness bundle. Every flag is also a variable, like KUBE_ENSURE_DEADLINE.
+
+Exit codes: 0 done; 1 something could not be ensured; 2 bad usage, bundle or kubeconfig;
+3 the cluster does not match this bundle, and nothing was written.`;
+
+/** Runs a command line, and gives the exit code. */
+export async function runProgram(commandLine: readonly string[], surroundings: Surroundings): Promise<number> {
+  const { words, switchedOff } = respell(commandLine);
+  let invocation: Invocation | undefined;
+  let exitCode: number = EXIT.done;
+
+  const program = new Command('kube-ensure')
+    .description("Keeps a cluster's baseline configuration in place.")
+    .version(VERSION)
+    .exitOverride()
+    .configureOutput({ outputError: (text, write) => write(text.split('\n').map(printable).join('\n')) })
+    .showHelpAfterError('(--help lists the commands and their flags)')
+    .addHelpText('after', NOTES);
+
+  for (const { usage, summary, flags, examples, action } of DEFINITIONS) {
+    const command = program.command(usage).description(summary);
+    for (const name of new Set([...flags, ...(Object.keys(FLAGS) as FlagName[])])) {
+      command.addOption(optionOf(name).hideHelp(!flags.includes(name)));
+    }
+    command.addHelpText('after', ['\nExamples:', ...examples.map((example) => `  ${example}`)].join('\n'));
+    command.action(async () => {
+      invocation = new Invocation(
+        command.name(),
+        command.args,
+        readFlags(command.opts(), switchedOff, process.env),
+        surroundings,
+      );
+      exitCode = await action(invocation);
+    });
+  }
+
+  try {
+    await program.parseAsync(words, { from: 'user' });
+    return exitCode;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.badInput;
+    return report(error, invocation);
+  }
+}
+
+function report(error: unknown, invocation: Invocation | undefined): number {
+  invocation?.console.clear();
+  if (invocation && error instanceof ClusterError) {
+    invocation.logger.error({}, error.message);
+    return EXIT.failed;
+  }
+  // Bad input is for a person to read, so it is plain text unless JSON logs were asked for by name.
+  const isInput = error instanceof InputError;
+  for (const problem of isInput ? error.problems : [messageOf(error)]) {
+    if (invocation?.flags.logFormat === 'json') invocation.logger.error({}, problem);
+    else process.stderr.write(`error: ${printable(problem)}\n`);
+  }
+  if (!isInput) invocation?.logger.debug({ stack: (error as Error).stack }, 'where it happened');
+  return isInput ? EXIT.badInput : EXIT.failed;
+}

@@ -1,0 +1,69 @@
+import { Document, isScalar, visit } from 'yaml';
+import { loadBundle } from '../bundle/load.ts';
+import { parseOwner } from '../ensure/owner.ts';
+import { InputError } from '../model/errors.ts';
+import type { KubeObject } from '../model/object.ts';
+import { guessPlural, rbacFor, type RbacRequest } from '../policy/rbac.ts';
+import { EXIT } from './commands.ts';
+import type { Invocation } from './invocation.ts';
+
+const OWNER_GROUPS = new Map([
+  ...['deployments', 'daemonsets', 'statefulsets', 'replicasets'].map((resource) => [resource, 'apps'] as const),
+  ...['jobs', 'cronjobs'].map((resource) => [resource, 'batch'] as const),
+]);
+
+export async function rbac(invocation: Invocation): Promise<number> {
+  const { flags } = invocation;
+  const { serviceAccount, anyName = false } = flags;
+  if (!serviceAccount) throw new InputError('who is it for? Pass --service-account NAMESPACE/NAME');
+  const bundle = await loadBundle(invocation.paths, flags);
+  const previous = flags.previous ? (await loadBundle(flags.previous, bundle)).manifests : [];
+  const { objects, guessed } = rbacFor({ bundle, serviceAccount, previous, anyName, owner: ownerOf(flags.owner) });
+
+  const has = (test: (kind: string) => boolean): boolean => bundle.manifests.some(({ kind }) => test(kind));
+  const notes = [
+    `What kube-ensure needs to keep the bundle ${bundle.name}, as ${serviceAccount.namespace}/${serviceAccount.name}.`,
+    '',
+    'What no RBAC rule can narrow:',
+    '- list and watch cannot be limited by label, so they show every object of the kind in the namespace.',
+    has((kind) => kind === 'Secret') && '  That includes the values of all Secrets there.',
+    '- Leases and Events have generated names.',
+    has((kind) => /Role(Binding)?$/.test(kind)) &&
+      '- escalate and bind let the holder put any permission into the roles that it keeps.',
+    has((kind) => kind === 'CustomResourceDefinition') &&
+      "- A storage migration lists and patches all objects of the bundle's CRDs.",
+    ...(anyName
+      ? []
+      : ['', 'Names are those of this release. To prune what an upgrade drops, pass --previous or --any-name.']),
+    ...(guessed.length > 0
+      ? [
+          '',
+          'These kinds have no CRD in the bundle, so check their resource names and scope:',
+          ...guessed.map((kind) => `- ${kind}`),
+        ]
+      : []),
+  ];
+  const header = notes.filter((line) => line !== false).map((line) => `# ${line}`.trimEnd());
+  invocation.print({ apiVersion: 'v1', kind: 'List', items: objects }, () => [
+    ...header,
+    ...objects.flatMap((object) => ['---', asYaml(object)]),
+  ]);
+  return EXIT.done;
+}
+
+/** Without a cluster to ask, a kind of another group must be written `Kind.group`. */
+function ownerOf(text: string | undefined): RbacRequest['owner'] {
+  if (text === undefined) return undefined;
+  const { kind, namespace, name } = parseOwner(text);
+  const [word = '', ...group] = kind.split('.');
+  const resource = /^[a-z]*[^s]s$/.test(word) ? word : guessPlural(word);
+  return { group: group.join('.') || (OWNER_GROUPS.get(resource) ?? ''), resource, namespace, name };
+}
+
+function asYaml(object: KubeObject): string {
+  const document = new Document(object, { version: '1.1', aliasDuplicateObjects: false });
+  visit(document, { Seq: (_key, list) => void (list.flow = list.items.every(isScalar)) });
+  return document
+    .toString({ singleQuote: true, flowCollectionPadding: false, lineWidth: 120, directives: false })
+    .trimEnd();
+}

@@ -1,0 +1,68 @@
+import { WriteStream } from 'node:tty';
+import { styleText } from 'node:util';
+import { printable } from '../model/text.ts';
+import type { Logger } from '../observe/log.ts';
+import type { Progress } from '../observe/meter.ts';
+
+export type Style = 'red' | 'green' | 'yellow' | 'cyan' | 'bold' | 'dim';
+export type Paint = (style: Style | undefined, text: string) => string;
+
+export function painterFor(stream: NodeJS.WriteStream, env: NodeJS.ProcessEnv): Paint {
+  const isColoured = stream instanceof WriteStream && !env.NO_COLOR && env.TERM !== 'dumb';
+  return (style, text) => (isColoured && style ? styleText(style, text, { validateStream: false }) : text);
+}
+
+/** Columns as kubectl lays them out. The style colours the first cell of a row. */
+export function table(paint: Paint, header: string[], rows: { cells: string[]; style?: Style }[]): string[] {
+  const all = [{ cells: header, style: undefined }, ...rows].map(({ cells, style }) => ({
+    cells: cells.map(printable),
+    style,
+  }));
+  const widths = header.map((_title, column) =>
+    all.reduce((most, { cells }) => Math.max(most, cells[column]!.length), 0),
+  );
+  return all.map(({ cells, style }) =>
+    cells
+      .map((cell, column) => paint(column === 0 ? style : undefined, cell) + ' '.repeat(widths[column]! - cell.length))
+      .join('  ')
+      .trimEnd(),
+  );
+}
+
+const BAR_WIDTH = 30;
+const REDRAW_MS = 100;
+const LOG_EVERY_MS = 5000;
+// Work that is over sooner needs no progress.
+const QUIET_MS = 500;
+
+/** Standard error: log lines, and below them a progress bar if it is a terminal. */
+export class Console {
+  private readonly stream: NodeJS.WriteStream;
+  private nextAt = performance.now() + QUIET_MS;
+  private isDrawn = false;
+
+  constructor(stream: NodeJS.WriteStream) {
+    this.stream = stream;
+  }
+
+  readonly write = (text: string): void => {
+    this.clear();
+    this.stream.write(text);
+  };
+
+  /** Where there is no terminal, `logger` gets a line now and then. */
+  progress({ activity, done, total }: Progress, logger: Logger | undefined): void {
+    if (performance.now() < this.nextAt) return;
+    this.nextAt = performance.now() + (this.stream.isTTY ? REDRAW_MS : LOG_EVERY_MS);
+    if (!this.stream.isTTY) return logger?.info({ done, total }, `${activity}: ${done} of ${total}`);
+    const filled = Math.min(BAR_WIDTH, Math.floor((BAR_WIDTH * done) / total));
+    const line = `${printable(activity)} [${'#'.repeat(filled).padEnd(BAR_WIDTH, '-')}] ${done}/${total}`;
+    this.stream.write(`\r${line.slice(0, (this.stream.columns || 80) - 1)}\x1b[K`);
+    this.isDrawn = true;
+  }
+
+  clear(): void {
+    if (this.isDrawn) this.stream.write('\r\x1b[K');
+    this.isDrawn = false;
+  }
+}

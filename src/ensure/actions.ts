@@ -1,0 +1,141 @@
+import { ApiError, ConnectionError, hasCode, isStale } from '../kube/api-error.ts';
+import { ClusterError } from '../model/errors.ts';
+import { differences, isEqual } from '../model/json.ts';
+import { isCrd, type KubeObject } from '../model/object.ts';
+import { contentOf } from '../policy/content.ts';
+import type { Decision, Target } from '../policy/decide.ts';
+import { marksPatch, withMarks, type Marks } from '../policy/marks.ts';
+import { managersOf } from '../policy/ownership.ts';
+import { changeOf, confirm, masked, newEntry, type Attempt } from './attempt.ts';
+import { followCrd } from './crd.ts';
+import { checkBackends, isOnlyPlanned } from './gates.ts';
+import { recreate } from './recreate.ts';
+import { predict, restore } from './restore.ts';
+import { resultOf, type Result } from './result.ts';
+
+export type Following = Extract<Decision, { action: 'follow' }>;
+
+export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
+  const { rollout, manifest, entry, address, client } = attempt;
+  const { owner } = rollout.session;
+  const isRepair = (entry?.uid ?? entry?.manifest) !== undefined;
+  checkBackends(rollout, manifest, 'create');
+  if (marks.owner && owner) {
+    const exists = await owner.existsSince(isRepair ? performance.now() : rollout.startedAt);
+    if (!exists) return resultOf(manifest, 'deferred', `its owner ${owner.text} is gone`);
+    marks = { ...marks, owner: owner.known?.reference };
+  }
+  if (rollout.caretakerOf) await rollout.enter(manifest);
+
+  const body = withMarks(manifest.body, marks);
+  const created = await client.applyIfAbsent(address, body).catch(async (error: unknown) => {
+    if (!isOnlyPlanned(rollout, manifest, error)) throw error;
+    // Its namespace is still to come, but another one serves to have the manifest checked.
+    if (hasCode(error, 404) && error.missingNamespace) await checkElsewhere(attempt, body);
+    return body;
+  });
+  confirm(attempt, created, { operatorOwned: manifest.createdAsOperators });
+  const change = client.manner.dryRun
+    ? masked(body, { before: undefined, after: contentOf(manifest.body, undefined, manifest.body) })
+    : undefined;
+  return resultOf(manifest, 'created', isRepair ? 'it had been deleted' : 'new', {
+    isRepair,
+    change,
+    uid: created.metadata.uid,
+  });
+}
+
+async function checkElsewhere({ client, address }: Attempt, body: KubeObject): Promise<void> {
+  const namespace = 'default';
+  await client
+    .applyIfAbsent({ ...address, namespace }, { ...body, metadata: { ...body.metadata, namespace } })
+    .catch((error: unknown) => {
+      if (error instanceof ApiError && error.persistence === 'terminal') throw error;
+    });
+}
+
+export function follow(attempt: Attempt, decision: Following): Promise<Result> {
+  return isCrd(attempt.manifest) ? followCrd(attempt, decision, bringInLine) : bringInLine(attempt, decision);
+}
+
+async function bringInLine(attempt: Attempt, decision: Following): Promise<Result> {
+  const { rollout, manifest, address, client } = attempt;
+  const { live, drift, isEdited, ownership } = decision;
+  const unchanged = (): Result => {
+    const wasCreated = rollout.session.createdEarly.delete(manifest.key);
+    return resultOf(manifest, wasCreated ? 'created' : 'unchanged', wasCreated ? 'new' : 'matches the bundle');
+  };
+
+  if (drift === 'none' || (drift === 'unlikely' && !client.manner.dryRun && (await matchesBundle(attempt, decision)))) {
+    const marked = await mark(attempt, decision);
+    // Computing the fingerprint again would be most of the work for an unchanged object.
+    if (marked !== live || !decision.isConfirmed || attempt.entry?.operatorOwned) confirm(attempt, marked);
+    return unchanged();
+  }
+
+  checkBackends(rollout, manifest, 'update');
+  let restored: KubeObject;
+  try {
+    restored = await restore(client, address, decision);
+  } catch (error) {
+    if (error instanceof ConnectionError && isEdited && !client.manner.dryRun) {
+      rollout.session.journal.mayHaveOverwritten(manifest, changeOf(decision, predict(decision)));
+    }
+    if (isOnlyPlanned(rollout, manifest, error)) restored = predict(decision);
+    else if (hasCode(error, 422) && !isStale(error)) return recreate(attempt, decision, error);
+    else throw error;
+  }
+  confirm(attempt, restored);
+
+  const change = changeOf(decision, restored);
+  const paths = differences(change.before, change.after).map(({ path }) => path);
+  if (paths.length === 0) return unchanged();
+  const overwrote = managersOf(live, paths, ownership.manager);
+  const undone = overwrote.length > 0 ? `an edit by ${overwrote.join(', ')}` : 'an edit';
+  const reason = isEdited
+    ? `reverts ${undone}`
+    : overwrote.length > 0
+      ? `overwrites values of ${overwrote.join(', ')}`
+      : 'the bundle changed';
+  return resultOf(manifest, 'updated', reason, { isRepair: isEdited, overwrote, change, uid: live.metadata.uid });
+}
+
+export async function leave(attempt: Attempt, decision: Extract<Decision, { action: 'leave' }>): Promise<Result> {
+  const { rollout, manifest, entry, address, client } = attempt;
+  const { outcome, reason } = decision;
+  const { mirror, state } = rollout.session;
+  if (client.manner.dryRun) {
+    const restored = await restore(client, address, decision).catch(whenRefused(() => predict(decision)));
+    return resultOf(manifest, outcome, reason, { change: changeOf(decision, restored) });
+  }
+  const live = await mark(attempt, decision);
+  const { uid } = live.metadata;
+  const operatorOwned = outcome === 'operator-owned';
+  mirror.note(address.resource, manifest, { live, seenAt: performance.now() });
+  // The fingerprints stay those of the last time that it matched, under the directions of that time.
+  const kept = entry?.uid === uid && entry?.content ? entry : newEntry(manifest);
+  state.inventory.note(manifest.key, { ...kept, tier: manifest.tier, uid, operatorOwned });
+  return resultOf(manifest, outcome, reason, { uid, isTakeOver: operatorOwned && !entry?.operatorOwned });
+}
+
+/** Asks the server, in dry runs, whether a restore would change anything. One that it would refuse is no match. */
+export async function matchesBundle({ client, address }: Attempt, target: Target): Promise<boolean> {
+  const restored = await restore(client.with({ dryRun: true }), address, target).catch((error: unknown) => {
+    if (!hasCode(error, 422) || isStale(error)) throw error;
+  });
+  const change = restored && changeOf(target, restored);
+  return change !== undefined && isEqual(change.before, change.after);
+}
+
+/** Sets our label and switch alone. An apply of only those would remove every other field of ours. */
+async function mark({ client, address, manifest }: Attempt, { live, marks, ownership }: Target): Promise<KubeObject> {
+  const metadata = marksPatch(live, marks, ownership.manager, manifest.body);
+  return metadata ? client.patchAsRead(address, live, { metadata }) : live;
+}
+
+function whenRefused<T>(fallback: () => T): (error: unknown) => T {
+  return (error) => {
+    if (!(error instanceof ClusterError) || error.persistence === 'transient') throw error;
+    return fallback();
+  };
+}

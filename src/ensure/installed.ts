@@ -1,0 +1,48 @@
+import type { Access } from '../kube/credentials.ts';
+import { ClusterError } from '../model/errors.ts';
+import { managerOf } from '../model/names.ts';
+import { State } from '../state/state.ts';
+import type { Home } from '../state/store.ts';
+import { Connection } from './connection.ts';
+import type { Options } from './options.ts';
+import { isTransient } from './prune.ts';
+
+/** A bundle as the cluster knows it, for the commands that have no files. */
+export interface Installed {
+  connection: Connection;
+  state: State;
+  signal: AbortSignal;
+  /** Retries passing faults until the deadline. */
+  persist: <T>(attempt: () => Promise<T>) => Promise<T>;
+}
+
+export async function withInstalled<T>(
+  home: Home,
+  access: Access,
+  options: Options,
+  work: (installed: Installed) => Promise<T>,
+): Promise<T> {
+  const connection = new Connection(access, options, { fieldManager: managerOf(home.name) });
+  const deadline = connection.startDeadline();
+  const { signal } = deadline;
+  const state = new State(
+    connection.client,
+    { ...home, revision: '' },
+    { ...options, keepsLease: false, createNamespace: async () => {} },
+  );
+  const persist: Installed['persist'] = (attempt) => connection.insist(attempt, signal, isTransient);
+  try {
+    await persist(() => state.inventory.refresh());
+    return await work({ connection, state, signal, persist });
+  } finally {
+    deadline.end();
+    connection.close();
+  }
+}
+
+export function notInstalled({ name, stateNamespace }: Home): ClusterError {
+  return new ClusterError(
+    'terminal',
+    `the namespace ${stateNamespace} has no inventory of a bundle named ${name}: check --name and --state-namespace`,
+  );
+}

@@ -1,0 +1,220 @@
+import type { Access } from '../kube/credentials.ts';
+import { backoffMs, Bell, pause, scopeOf, unlessAborted, waitAtMost } from '../model/async.ts';
+import type { Bundle } from '../model/bundle.ts';
+import { ClusterError, messageOf } from '../model/errors.ts';
+import { isFailure } from '../model/outcome.ts';
+import { countOf } from '../model/text.ts';
+import type { Vitals } from '../observe/meter.ts';
+import { describeSelection, explainVerdict, type Verdict } from '../policy/selection.ts';
+import { Deposed } from '../state/store.ts';
+import { placeOf } from './journal.ts';
+import type { Options } from './options.ts';
+import { obsoleteEntries } from './prune.ts';
+import type { Reloader } from './reload.ts';
+import { Session } from './session.ts';
+import { Term } from './term.ts';
+
+// Looking costs no request unless a renewal is due or a Lease has expired.
+const TICK_MS = 1000;
+// Leaves the rest of the 2 s in which a SIGTERM is promised an exit.
+const FAREWELL_MS = 1000;
+
+/** `run`: votes, and enforces the bundle whenever its revision is the selected one. */
+export class Keeper {
+  private readonly session: Session;
+  private readonly reloader: Reloader | undefined;
+  private readonly bell = new Bell();
+  private readonly goneSince = new Map<string, number>();
+  private term: Term | undefined;
+  private verdict: Verdict | undefined;
+  private lastSuccessAt: Date | undefined;
+  private circumstances = '';
+  private lastComplaint = '';
+  /** Set while startup lasts. */
+  private startup: { deadline: AbortSignal; succeed(): void; fail(error: unknown): void } | undefined;
+  private isReady = false;
+
+  constructor(bundle: Bundle, access: Access, options: Options, reloader?: Reloader) {
+    this.session = new Session('run', bundle, access, options);
+    this.reloader = reloader;
+  }
+
+  /** Resolves when the signal ends it. Rejects only if startup fails. */
+  async run(onReady?: () => void): Promise<void> {
+    const { session } = this;
+    const { state, options, owner } = session;
+    const life = scopeOf(options.signal);
+    const deadline = session.startDeadline();
+    // No change goes unnoticed for much longer than an interval, even on a dead connection. Bookmarks come each minute.
+    const idleMs = Math.min(Math.max(1.5 * options.intervalMs, 5000), 90_000);
+    session.mirror.watching = { idleMs, onChange: (key) => this.term?.repairs.notice(key) };
+    try {
+      if (owner) await session.insist(() => owner.require(), deadline.signal);
+      const verdict = await session.insist(() => state.convene(deadline.signal), deadline.signal);
+      void state.watch(idleMs, this.bell.ring);
+      void this.reloader?.watch(life.signal, (bundle) => this.changeBundle(bundle));
+      const started = new Promise<void>(
+        (succeed, fail) => (this.startup = { deadline: deadline.signal, succeed, fail }),
+      );
+      const voting = this.vote(verdict, life.signal);
+      await unlessAborted(started, life.signal);
+
+      this.startup = undefined;
+      this.isReady = true;
+      deadline.end();
+      options.logger.info({}, 'ready');
+      onReady?.();
+      await unlessAborted(voting, life.signal);
+    } catch (error) {
+      if (!options.signal?.aborted) throw error;
+    } finally {
+      life.end();
+      deadline.end();
+      await this.leave();
+    }
+  }
+
+  vitals(): Vitals {
+    const { term, verdict } = this;
+    const objects = {
+      desired: this.session.bundle.manifests.length,
+      current: 0,
+      obsolete: 0,
+      operator_owned: 0,
+      failed: 0,
+    };
+    for (const { key } of term?.rollout.manifests ?? []) {
+      const outcome = term?.rollout.results.get(key)?.outcome;
+      if (outcome === 'operator-owned') objects.operator_owned += 1;
+      else if (outcome && outcome !== 'deferred') objects[isFailure(outcome) ? 'failed' : 'current'] += 1;
+    }
+    if (term && !term.rollout.caretakerOf) objects.obsolete = obsoleteEntries(term.rollout).size;
+    return {
+      objects,
+      isReady: this.isReady,
+      isStandby: verdict !== undefined && verdict.role !== 'enforce',
+      waitingFor: verdict?.role === 'standby' ? verdict.waitingFor.id : undefined,
+      isBundleValid: this.reloader?.isValid ?? true,
+      queueDepth: term?.repairs.queue.depth ?? 0,
+      lastSuccessAt: term?.lastSuccessAt ?? this.lastSuccessAt,
+    };
+  }
+
+  private async vote(first: Verdict, signal: AbortSignal): Promise<void> {
+    const { session } = this;
+    const { election } = session.state;
+    this.follow(first);
+    for (let failures = 0; ;) {
+      await this.bell.wait(TICK_MS, signal);
+      if (signal.aborted) return;
+      try {
+        const { bundle } = session;
+        const verdict = await election.step();
+        if (!signal.aborted && bundle === session.bundle) this.follow(verdict);
+        const { lease } = election.obstacles;
+        this.complain(lease ? `cannot renew the Lease: ${lease.message}` : '');
+        failures = 0;
+      } catch (error) {
+        if (signal.aborted) return;
+        this.complain(`cannot take part in the vote: ${messageOf(error)}`);
+        const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
+        await pause(Math.max(askedMs, backoffMs(++failures, 250, 4000)), signal);
+      }
+    }
+  }
+
+  /** Ends and begins terms, so that there is one exactly while the verdict calls for it. */
+  private follow(verdict: Verdict): void {
+    const { session } = this;
+    const { state, options } = session;
+    const caretakerOf = verdict.role === 'caretaker' ? verdict.selected : undefined;
+    const message = explainVerdict(verdict);
+    if (message !== explainVerdict(this.verdict ?? { role: 'enforce' }))
+      options.logger[caretakerOf ? 'warn' : 'info']({}, message);
+    this.verdict = verdict;
+
+    const current = this.term?.rollout;
+    const fits =
+      verdict.role !== 'standby' &&
+      current?.bundle === session.bundle &&
+      current.caretakerOf?.revision === caretakerOf?.revision;
+    if (!fits) this.endTerm();
+    if (verdict.role !== 'enforce' && !fits) {
+      state.inventory.discardUnsaved();
+      this.goneSince.clear();
+    }
+    if (verdict.role === 'standby') {
+      session.mirror.cover([]);
+      this.startup?.succeed();
+    } else if (!fits) {
+      void this.serve(caretakerOf);
+    }
+
+    const members = state.election.roster.live().map(({ id, revision }) => `${id} ${revision}`);
+    const circumstances = [state.inventory.snapshot?.object.metadata.uid, ...members].join();
+    if (circumstances !== this.circumstances) this.term?.reconsider();
+    this.circumstances = circumstances;
+  }
+
+  private async serve(caretakerOf: Term['rollout']['caretakerOf']): Promise<void> {
+    const areFilesSettled = (): boolean => this.reloader?.isSettled ?? true;
+    const term = new Term(this.session, caretakerOf, {
+      goneSince: this.goneSince,
+      areFilesSettled,
+      onDeposed: this.bell.ring,
+    });
+    this.term = term;
+    try {
+      await term.begin(this.startup?.deadline);
+      if (this.startup) checkMandatory(term);
+    } catch (error) {
+      if (this.term !== term || this.session.options.signal?.aborted) return;
+      if (this.startup && !(error instanceof Deposed)) return this.startup.fail(error);
+      if (!(error instanceof Deposed)) this.session.options.logger.error({}, messageOf(error));
+      // The next step of the vote begins a new term, if one is still called for.
+      return this.endTerm();
+    }
+    this.startup?.succeed();
+    await term.carryOn();
+  }
+
+  private changeBundle(bundle: Bundle): void {
+    this.session.options.logger.info({}, `the bundle has changed to ${describeSelection(bundle)}`);
+    this.endTerm();
+    this.session.bundle = bundle;
+    this.session.state.changeVote(bundle);
+    this.bell.ring();
+  }
+
+  private endTerm(): void {
+    this.lastSuccessAt = this.term?.lastSuccessAt ?? this.lastSuccessAt;
+    this.term?.end();
+    this.term = undefined;
+  }
+
+  private complain(message: string): void {
+    if (message && message !== this.lastComplaint) this.session.options.logger.warn({}, message);
+    this.lastComplaint = message;
+  }
+
+  private async leave(): Promise<void> {
+    const { state, journal } = this.session;
+    const rollout = this.term?.rollout;
+    this.endTerm();
+    this.session.mirror.cover([]);
+    const saving = rollout && !rollout.caretakerOf && state.inventory.save(rollout.bundle.revision, rollout.isWanted);
+    await waitAtMost(FAREWELL_MS, Promise.allSettled([saving, state.withdraw(), journal.drain()]));
+    this.session.close();
+  }
+}
+
+/** Startup fails for a mandatory object. A suggested one is left to the loop. */
+function checkMandatory({ rollout }: Term): void {
+  const failed = [...rollout.results.values()].filter(({ outcome }) => isFailure(outcome));
+  const deposed = failed.find(({ error }) => error instanceof Deposed);
+  if (deposed) throw deposed.error;
+  const [first, ...others] = failed.filter(({ tier }) => tier === 'mandatory');
+  if (!first) return;
+  const rest = others.length > 0 ? ` (and ${countOf(others.length, 'other')})` : '';
+  throw new ClusterError('terminal', `a mandatory object cannot be ensured: ${placeOf(first)}: ${first.reason}${rest}`);
+}

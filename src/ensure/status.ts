@@ -1,0 +1,102 @@
+import type { Access } from '../kube/credentials.ts';
+import type { Entry, Tier } from '../model/bundle.ts';
+import { ClusterError } from '../model/errors.ts';
+import { APF_SWITCH, labelOf, parseBool, SWITCH } from '../model/names.ts';
+import { groupKindOf, keyOf, type KubeObject, type Reference } from '../model/object.ts';
+import { compareText } from '../model/text.ts';
+import { isApf, isBuiltIn } from '../policy/apf.ts';
+import { contentFingerprint } from '../policy/content.ts';
+import { surveyOwnership } from '../policy/ownership.ts';
+import { hasOptedOut } from '../policy/prune.ts';
+import { byAge, type Selection } from '../policy/selection.ts';
+import type { Home } from '../state/store.ts';
+import { notInstalled, withInstalled } from './installed.ts';
+import { Mirror } from './mirror.ts';
+import type { Options } from './options.ts';
+
+export interface ObjectStatus extends Reference {
+  tier: Tier;
+  owner: 'bundle' | 'operator';
+  /** Against the content that the server last confirmed. `unknown`: there is none, or the object cannot be read. */
+  drift: 'none' | 'changed' | 'missing' | 'unknown';
+  /** The kubectl line that takes a suggested object over, or hands it back. */
+  command?: string;
+}
+
+export interface Status extends Selection {
+  bundle: string;
+  instances: (Selection & { id: string; selected: boolean; renewedAt: string | undefined })[];
+  objects: ObjectStatus[];
+}
+
+/** How a bundle stands, from the cluster alone. */
+export function readStatus(home: Home, access: Access, options: Options): Promise<Status> {
+  return withInstalled(home, access, options, async ({ connection, state, signal, persist }) => {
+    const { client, discovery } = connection;
+    const { selection } = state.inventory;
+    if (!selection) throw notInstalled(home);
+    const entries = [...state.inventory.entries().values()].sort((left, right) =>
+      compareText(keyOf(left), keyOf(right)),
+    );
+    const mirror = new Mirror(client, labelOf(home.name), options.logger);
+    mirror.cover(entries);
+
+    async function look(entry: Entry): Promise<ObjectStatus> {
+      try {
+        const resource = await discovery.findInAnyVersion(entry);
+        const held = resource && (await mirror.lookUp(resource, entry));
+        const address = resource && { resource, namespace: entry.namespace, name: entry.name };
+        return statusOf(entry, held?.live ?? (address && (await client.with({ signal }).get(address))), home.name);
+      } catch (error) {
+        if (!(error instanceof ClusterError)) throw error;
+        options.logger.warn({}, `cannot read ${keyOf(entry)}: ${error.message}`);
+        return { ...statusOf(entry, undefined, home.name), drift: 'unknown' };
+      }
+    }
+
+    const [objects] = await persist(() => Promise.all([Promise.all(entries.map(look)), state.election.readRoster()]));
+    const instances = state.election.roster
+      .live()
+      .sort(byAge)
+      .map(({ id, revision, version, renewedAt }) => ({
+        id,
+        revision,
+        version,
+        selected: revision === selection.revision,
+        renewedAt,
+      }));
+    return { bundle: home.name, ...selection, instances, objects };
+  });
+}
+
+function statusOf(entry: Entry, live: KubeObject | undefined, bundleName: string): ObjectStatus {
+  const { apiVersion, kind, namespace, name, tier } = entry;
+  const subject = { apiVersion, kind, namespace, name, tier };
+  if (!live) return { ...subject, owner: 'bundle', drift: 'missing' };
+  const isOperators = tier === 'suggested' && hasOptedOut(live);
+  const isAsRecorded = entry.content === contentFingerprint(live, entry, surveyOwnership(live, bundleName, entry.mode));
+  return {
+    ...subject,
+    owner: isOperators ? 'operator' : 'bundle',
+    drift: entry.content === undefined ? 'unknown' : isAsRecorded ? 'none' : 'changed',
+    ...(tier === 'suggested' && { command: switchCommand(entry, live, isOperators) }),
+  };
+}
+
+function switchCommand(entry: Entry, live: KubeObject, value: boolean): string {
+  const annotations = live.metadata.annotations ?? {};
+  const isStock = isBuiltIn(live) && annotations[SWITCH] === undefined;
+  const isOffByServers = isApf(live) && !isBuiltIn(live) && parseBool(annotations[APF_SWITCH]) === false;
+  // The server deletes an object that is not built in once its own switch is true, so that one is only removed.
+  const changes = [`${isStock ? APF_SWITCH : SWITCH}=${value}`, ...(isOffByServers ? [`${APF_SWITCH}-`] : [])];
+  const where = entry.namespace ? ['-n', entry.namespace] : [];
+  const words = [
+    'kubectl',
+    'annotate',
+    '--overwrite',
+    ...where,
+    `${groupKindOf(entry).toLowerCase()}/${entry.name}`,
+    ...changes,
+  ];
+  return words.map((word) => (/^[-\w.:/=]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(' ');
+}
