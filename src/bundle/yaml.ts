@@ -81,6 +81,14 @@ function offsetOf(document: Document, path: Path): number {
   return offset;
 }
 
+/** Where the last of duplicate keys wins, two files joined without a separator would lose an object, to be pruned. */
+function checkSingleObject({ items }: YAMLMap): void {
+  const [kind, metadata] = ['kind', 'metadata'].map(
+    (name) => items.map(({ key }) => key).filter((key) => isScalar(key) && key.value === name)[1] as Node | undefined,
+  );
+  if (kind && metadata) throw new Problem('a second object starts here: put "---" before it', kind.range?.[0]);
+}
+
 function convert(root: unknown): Json {
   const anchors = new Map<string, Node>();
   // An alias means the anchor that stood before it, however often the alias itself is expanded later.
@@ -121,6 +129,7 @@ function convert(root: unknown): Json {
 
   function mapOf(node: YAMLMap, depth: number): JsonObject {
     const map: JsonObject = {};
+    if (depth === 1) checkSingleObject(node);
     for (const { key, value } of node.items) {
       if (!isScalar(key) || key.type !== 'PLAIN' || key.value !== '<<') {
         setKey(map, keyOf(key, node), valueOf(value, depth));

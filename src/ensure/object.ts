@@ -26,9 +26,11 @@ export async function ensureObject(rollout: Rollout, manifest: Manifest, signal:
     mirror.note(resource, manifest, sighting);
     return sighting;
   };
-  const held = isServed ? await mirror.lookUp(resource, manifest) : undefined;
+  // Without a watch, what was listed before a failure may be just what the retry is waiting to see change.
+  const isRetry = rollout.results.get(manifest.key)?.outcome === 'failed';
+  const held = isServed && (mirror.watching || !isRetry) ? await mirror.lookUp(resource, manifest) : undefined;
   const guess: Sighting = { live: undefined, seenAt: -Infinity };
-  let sighting = held ?? (!isServed || isLikelyMissing(rollout, manifest) ? guess : await fetch());
+  let sighting = held ?? (!isServed || (!isRetry && isLikelyMissing(rollout, manifest)) ? guess : await fetch());
 
   for (let count = 1; ; count += 1) {
     const entry = state.inventory.entry(manifest.key);

@@ -40,6 +40,8 @@ export class Transport {
   private readonly life: Scope = scopeOf(undefined);
   private readonly credentials: Credentials;
   private readonly warnings = new Set<string>();
+  /** Each ends one watch as the server would, so that it resumes on a new connection. */
+  private readonly streams = new Set<() => void>();
 
   constructor(access: Access, options: TransportOptions) {
     const url = new URL(access.cluster.server);
@@ -76,11 +78,6 @@ export class Transport {
     }
   }
 
-  /** Ends every request and watch, for when the path to the server is known to be dead. */
-  reconnect(): void {
-    this.credentials.disconnect('all');
-  }
-
   close(): void {
     this.life.end();
     this.credentials.disconnect('all');
@@ -94,15 +91,21 @@ export class Transport {
       let answered = false;
       let settled = false;
       let timer = setTimeout(() => {
-        // The idle connections took the same path, and would each cost another time-out.
+        // The path may be dead. Idle connections would each cost another time-out, and watches would never notice.
         this.credentials.disconnect('idle');
+        for (const endStream of this.streams) endStream();
         finish(new ConnectionError(this.server, `no answer in ${formatDuration(timeoutMs)}`));
       }, timeoutMs);
 
       const abort = (): void => finish(signal.reason as Error);
+      const endStream = (): void => {
+        finish();
+        outgoing.destroy();
+      };
       const finish = (error?: Error): void => {
         if (settled) return;
         settled = true;
+        this.streams.delete(endStream);
         clearTimeout(timer);
         signal.removeEventListener('abort', abort);
         if (!answered && !signal.aborted) this.options.onResponse?.(request.verb, 'error');
@@ -111,7 +114,7 @@ export class Transport {
         reject(error);
       };
       const lose = (cause: NodeJS.ErrnoException): void => {
-        const wasIdle = !answered && outgoing.reusedSocket && cause.code === 'ECONNRESET';
+        const wasIdle = request.method === 'GET' && !answered && outgoing.reusedSocket && cause.code === 'ECONNRESET';
         finish(new (wasIdle ? ClosedWhileIdle : ConnectionError)(this.server, messageOf(cause), { cause }));
       };
 
@@ -130,7 +133,8 @@ export class Transport {
         }
         if (idleMs !== undefined) {
           clearTimeout(timer);
-          timer = setTimeout(() => (finish(), outgoing.destroy()), idleMs);
+          timer = setTimeout(endStream, idleMs);
+          this.streams.add(endStream);
           body.on('data', () => settled || timer.refresh());
         }
         body.on('data', (chunk: string) => {
@@ -176,7 +180,7 @@ export class Transport {
   }
 }
 
-/** The server closed a kept-alive connection just as it was reused. Every write has preconditions, so a resend is safe. */
+/** The server closed a kept-alive connection just as it was reused. A read is sent again; a write may have been made. */
 class ClosedWhileIdle extends ConnectionError {}
 
 function decode(response: IncomingMessage, onError: (error: Error) => void): Readable {

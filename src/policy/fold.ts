@@ -1,7 +1,7 @@
 import { isEmpty, isObject, valueAt, without } from '../model/json.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../model/object.ts';
 import { fieldSetOf, locate, membersOf, reaches, type Steps } from './field-set.ts';
-import { bundleBehind, isAppliedBy, isPerson, type Ownership } from './ownership.ts';
+import { bundleBehind, isAppliedBy, isPerson, releasedNameOf, type Ownership } from './ownership.ts';
 
 /** An apply removes only fields that we alone manage. Folding others' fields into our entry first makes them go too. */
 export interface Fold {
@@ -91,7 +91,7 @@ export function withoutFields(object: KubeObject, fields: readonly Steps[]): Kub
 
 /** Our entries under a name that nobody applies with: the values stay, and nothing of ours holds them. */
 export function released(live: KubeObject, manager: string): ManagedFieldsEntry[] {
-  const formerly = 'kube-ensure-released';
+  const formerly = releasedNameOf(manager);
   const entries = live.metadata.managedFields ?? [];
   const isMerged = (entry: ManagedFieldsEntry): boolean => entry.manager === manager || entry.manager === formerly;
   const members = entries.filter(isMerged).flatMap(({ fieldsV1 }) => membersOf(fieldsV1));

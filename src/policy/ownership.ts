@@ -41,6 +41,9 @@ function isAutoscaler(entry: ManagedFieldsEntry): boolean {
   return isKnown || (entry.subresource === 'scale' && !isPerson(entry));
 }
 
+/** The manager that holds a bundle's fields once it has let go of the object. */
+export const releasedNameOf = (manager: string): string => `released-by-${manager}`;
+
 export function isAppliedBy(manager: string, entry: ManagedFieldsEntry): boolean {
   return entry.manager === manager && entry.operation === 'Apply' && !entry.subresource;
 }
@@ -79,7 +82,7 @@ export function surveyOwnership(live: KubeObject, bundleName: string, mode: Mode
   const claims = others.flatMap((entry) => {
     const bundle = entry.manager === manager ? undefined : bundleBehind(entry, live);
     const isPatch = bundle !== undefined && live.metadata.labels?.[labelOf(bundle)] === 'patch';
-    const isBundle = entry.manager?.startsWith(MANAGER_PREFIX) ?? false;
+    const isBundle = entry.manager?.startsWith(MANAGER_PREFIX) || entry.manager === releasedNameOf(manager);
     const isRemovable = mode !== 'patch' && !isPatch && (mode === 'exact' || isBundle || isPerson(entry));
     const content = without(entry.fieldsV1 ?? {}, [['f:metadata'], ['f:status']]);
 

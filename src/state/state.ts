@@ -1,4 +1,4 @@
-import { ConnectionError, hasCode } from '../kube/api-error.ts';
+import { hasCode } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { follow } from '../kube/informer.ts';
 import { sleep } from '../model/async.ts';
@@ -30,7 +30,6 @@ export class State {
   private readonly leases: Leases;
   private readonly options: StateOptions;
   private storage: Record<string, string> = {};
-  private isCutOff = false;
   private readonly obstruction = new Obstruction();
 
   constructor(client: Client, bundle: Home & Selection & { namespace?: string }, options: StateOptions) {
@@ -180,22 +179,9 @@ export class State {
       removeBallot: (ballot) => (dryRun ? Promise.reject(new Error('a plan deletes nothing')) : leases.remove(ballot)),
     };
     if (this.options.keepsLease) {
-      polls.renew = (vote) => this.asHeartbeat(this.inNamespace(() => leases.renew(vote, this.storage)));
+      polls.renew = (vote) => this.inNamespace(() => leases.renew(vote, this.storage));
     }
     return polls;
-  }
-
-  /** A renewal that gets no answer is the first sign that the watches, which are silent anyway, are dead too. */
-  private async asHeartbeat<T>(renewal: Promise<T>): Promise<T> {
-    try {
-      const result = await renewal;
-      this.isCutOff = false;
-      return result;
-    } catch (error) {
-      if (error instanceof ConnectionError && !this.isCutOff) this.client.transport.reconnect();
-      this.isCutOff = error instanceof ConnectionError;
-      throw error;
-    }
   }
 
   private async inNamespace<T>(write: () => Promise<T>): Promise<T> {
