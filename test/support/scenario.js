@@ -1,0 +1,111 @@
+import { gunzipSync } from 'node:zlib';
+import { startControlPlane } from './control-plane.js';
+import { namespace, object, objectsIn } from './objects.js';
+import { kubeEnsure, launchRun, settings, writeFiles } from './product.js';
+import { startProxy } from './proxy.js';
+
+/** A control plane for the tests of one file or `describe`. What a test starts through it is stopped at the end. */
+export function useCluster(options) {
+  const cluster = {};
+  let started = [];
+  let count = 0;
+  const stopStarted = () => Promise.all(started.splice(0).map((thing) => thing.stop()));
+  beforeAll(async () => void Object.assign(cluster, await startControlPlane(options)));
+  afterAll(async () => {
+    await stopStarted();
+    await cluster.stop?.();
+  });
+  if (!options?.concurrent) afterEach(stopStarted);
+
+  return Object.assign(cluster, {
+    track: (thing) => (started.push(thing), thing),
+    proxy: async (proxyOptions) => cluster.track(await startProxy(cluster, proxyOptions)),
+    async scenario(name = `s${++count}`) {
+      await cluster.api.create(namespace(name));
+      return createScenario(cluster, name);
+    },
+  });
+}
+
+/** A bundle with a name and a namespace of its own. */
+export function createScenario(cluster, name) {
+  const folder = writeFiles({});
+  const command = (words, flags) =>
+    kubeEnsure([...words, '--kubeconfig', cluster.kubeconfig, '--deadline', '60s', '-o', 'json', ...flags]);
+  const head = object('v1', 'ConfigMap', `kube-ensure-${name}`, { metadata: { namespace: 'kube-ensure' } });
+
+  const scenario = {
+    name,
+    folder,
+    head,
+    label: `bundle.kube-ensure.io/${name}`,
+    ...objectsIn(name),
+    ship: (objects, rest, into = folder) => writeFiles({ 'bundle.yaml': [settings(name, rest), ...objects] }, into),
+    plan: (...flags) => command(['plan', folder], flags),
+    onceAlone: (...flags) => command(['once', folder], flags),
+    status: (...flags) => command(['status', '--name', name], flags),
+    remove: (...flags) => command(['remove', '--name', name], flags),
+
+    /** `once`, after a `plan` that must store nothing and predict every outcome. */
+    async once(...flags) {
+      const requests = await cluster.recordRequests();
+      const plan = await scenario.plan(...flags);
+      expect((await requests()).filter(({ isRead, dryRun }) => !isRead && !dryRun)).toEqual([]);
+      const result = await scenario.onceAlone(...flags);
+      const reasons = (run) =>
+        run.report?.objects.filter(
+          ({ kind, name }) => plan.outcomes[`${kind}/${name}`] !== result.outcomes[`${kind}/${name}`],
+        );
+      expect({ outcomes: plan.outcomes, differing: reasons(plan) }).toEqual({
+        outcomes: result.outcomes,
+        differing: reasons(result),
+      });
+      return Object.assign(result, { plan });
+    },
+
+    async install(objects, ...flags) {
+      scenario.ship(objects);
+      const result = await scenario.once(...flags);
+      expect({ code: result.code, errors: result.logs.filter(({ level }) => level === 'error') }).toEqual({
+        code: 0,
+        errors: [],
+      });
+      return result;
+    },
+
+    /** Another `once` finds nothing to do, and by the server's own log sends neither a write nor a dry run. */
+    async expectAtRest(...flags) {
+      const requests = await cluster.recordRequests();
+      const result = await scenario.onceAlone(...flags);
+      expect((await requests()).filter(({ isRead }) => !isRead)).toEqual([]);
+      expect(result.code).toBe(0);
+      return result;
+    },
+
+    async run(flags = [], { from = folder, kubeconfig = cluster.kubeconfig, ...options } = {}) {
+      return cluster.track(await launchRun([from, '--kubeconfig', kubeconfig, ...flags], options));
+    },
+
+    async inventory() {
+      const live = await cluster.api.get(head);
+      const parts = live.data.shards
+        ? await Promise.all(
+            live.data.shards
+              .split(',')
+              .map((shard) => cluster.api.get({ ...head, metadata: { ...head.metadata, name: shard } })),
+          )
+        : [live];
+      const bytes = Buffer.concat(parts.map(({ binaryData }) => Buffer.from(binaryData['objects.json.gz'], 'base64')));
+      return { ...live.data, entries: JSON.parse(gunzipSync(bytes)) };
+    },
+
+    leases: () =>
+      cluster.api.list(
+        { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { namespace: 'kube-ensure' } },
+        `labelSelector=kube-ensure.io/bundle=${name}`,
+      ),
+
+    configMapNames: async () => (await cluster.api.list(scenario.configMap(''))).map(({ metadata }) => metadata.name),
+  };
+  return scenario;
+}
