@@ -1,0 +1,95 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import fc from 'fast-check';
+import { loadBundle } from '../../src/bundle/load.ts';
+import { parseDuration } from '../../src/model/duration.ts';
+import { InputError } from '../../src/model/errors.ts';
+import { parseJson, stringifyJson } from '../../src/model/json.ts';
+import { formatPointer, parsePointer } from '../../src/model/pointer.ts';
+import { mutate } from '../support/mutate.js';
+import { directed, objectsIn, range, widgetCrd } from '../support/objects.js';
+import { scratchFolder } from '../support/processes.js';
+import { ROOT, settings } from '../support/product.js';
+import { seededRandom } from '../support/random.js';
+import { stringify } from 'yaml';
+
+const { deployment, secret } = objectsIn('default');
+const OBJECTS = [
+  settings('fuzz', { version: '1.0.0' }),
+  secret('s', { a: 'b' }),
+  directed(deployment('d'), { ignore: '/spec/replicas', tier: 'mandatory' }),
+  widgetCrd('kube.test'),
+];
+const SAMPLES = [
+  fs.readFileSync(path.join(ROOT, 'bootstrap/mandatory/priority-levels.yaml'), 'utf8'),
+  OBJECTS.map((item) => stringify(item)).join('---\n'),
+  JSON.stringify({ apiVersion: 'v1', kind: 'List', items: OBJECTS }, undefined, 1),
+];
+
+test.each([1, 2, 3])('a mutated file gives a bundle or a clean refusal (seed %i)', async (seed) => {
+  const random = seededRandom(seed);
+  const file = path.join(scratchFolder(), 'a.yaml');
+  const seen = new Set();
+  for (const text of range(600).map(() => mutate(random, random.pick(SAMPLES)))) {
+    fs.writeFileSync(file, text);
+    const outcome = await loadBundle(file, { name: 'fuzz' }).then(
+      () => 'bundle',
+      (error) =>
+        error instanceof InputError && error.problems.every((line) => /a\.yaml:\d+: |no objects/.test(line))
+          ? 'refusal'
+          : `${error.stack}\n${text}`,
+    );
+    seen.add(outcome);
+  }
+  expect([...seen].sort()).toEqual(['bundle', 'refusal']);
+});
+
+test.each([
+  ['90s', 90_000],
+  ['1m30s', 90_000],
+  ['500ms', 500],
+  ['1.5h', 5_400_000],
+  ['.5s', 500],
+  ['0', 0],
+  ['2000us', 2],
+])('%s is %i ms', (text, ms) => expect(parseDuration(text)).toBe(ms));
+
+test.each([
+  ['30', '30s?'],
+  ['5min', '5m?'],
+  ['2 hours', '2h?'],
+  ['1d', '24h?'],
+  ['10S', '10s?'],
+  ['-1s', 'like 90s'],
+  ['', 'like 90s'],
+  ['9999h', 'too long'],
+])('%j is refused with %s', (text, hint) => expect(() => parseDuration(text)).toThrow(hint));
+
+test('a mutated duration is a usable number or a clean refusal', () => {
+  const random = seededRandom(1);
+  for (const text of range(5000).map(() => mutate(random, random.pick(['1m30s', '500ms', '1.5h'])))) {
+    let value;
+    try {
+      value = parseDuration(text);
+    } catch (error) {
+      value = error instanceof InputError ? 0 : NaN;
+    }
+    expect([text, value >= 0 && value < 2 ** 31]).toEqual([text, true]);
+  }
+});
+
+test('a mutated pointer is refused, or is written back as it was', () => {
+  const random = seededRandom(1);
+  for (const text of range(5000).map(() => mutate(random, random.pick(['/spec/replicas', '/a~1b/*/~0c'])))) {
+    const tokens = parsePointer(text);
+    expect(tokens ? formatPointer(tokens) : /^[^/]|^$|~([^01]|$)/.test(text)).toBe(tokens ? text : true);
+  }
+});
+
+test('JSON keeps every 64-bit integer, and leaves digits in strings alone', () => {
+  const property = fc.property(fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n), fc.string(), (integer, text) => {
+    const json = `{"n":[${integer}],"s":${JSON.stringify(`${text}":${integer}`)}}`;
+    expect(stringifyJson(parseJson(json))).toBe(json);
+  });
+  fc.assert(property, { seed: 1, numRuns: 1000 });
+});
