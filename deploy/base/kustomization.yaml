@@ -1,0 +1,23 @@
+# What every way of running shares. After changing the kinds or namespaces in bundle/, write rbac.yaml anew:
+#   kube-ensure rbac bundle --service-account kube-ensure/kube-ensure --any-name > rbac.yaml
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - rbac.yaml
+  - service-account.yaml
+# The name gets a hash of the files, so a new bundle rolls the pods and `kubectl rollout undo` brings the old one back.
+# Set options.disableNameSuffixHash to have `run` pick a change up in place instead.
+configMapGenerator:
+  - name: bundle
+    namespace: kube-ensure
+    files:
+      - bundle/bundle.yaml
+      - bundle/priority-classes.yaml
+patches:
+  - patch: |-
+      apiVersion: v1
+      kind: Namespace
+      metadata:
+        name: kube-ensure
+        labels:
+          pod-security.kubernetes.io/enforce: restricted

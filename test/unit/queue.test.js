@@ -1,0 +1,70 @@
+import { Damper, RetryPace } from '../../src/ensure/pacing.ts';
+import { WorkQueue } from '../../src/ensure/queue.ts';
+import { EventRecorder } from '../../src/observe/events.ts';
+import { silentLogger } from '../../src/observe/log.ts';
+import { range } from '../support/objects.js';
+import { eventually } from '../support/processes.js';
+
+test('lower lanes go first, and adds during a run become one rerun', async () => {
+  const order = [];
+  const queue = new WorkQueue(1, async (key) => {
+    order.push(key);
+    if (order.length === 1) range(5).forEach(() => queue.add(key, 2));
+  });
+  for (const [key, lane] of [
+    ['first', 0],
+    ['pass', 3],
+    ['suggested', 1],
+    ['promoted', 3],
+    ['mandatory', 0],
+    ['promoted', 0],
+    ['mandatory', 3],
+  ])
+    queue.add(key, lane);
+  await eventually(() =>
+    expect([order, queue.depth]).toEqual([['first', 'mandatory', 'promoted', 'suggested', 'first', 'pass'], 0]),
+  );
+});
+
+test('a key never runs twice at once', async () => {
+  let [running, most, runs] = [0, 0, 0];
+  const queue = new WorkQueue(8, async (key) => {
+    most = Math.max(most, ++running);
+    if (++runs < 20) queue.add(key);
+    await new Promise(setImmediate);
+    running -= 1;
+  });
+  queue.add('only');
+  await eventually(() => expect([runs, most]).toEqual([20, 1]));
+});
+
+test('ten repairs a minute are free; then the delay doubles up to the interval, until there is peace', () => {
+  const damper = new Damper(5000);
+  const repair = (now) => [damper.noteRepair('a', now), damper.waitMs('a', now)];
+  expect(range(10).map(repair)).toEqual(Array(10).fill([false, 0]));
+  expect([10, 1010, 3010, 7010, 62_000].map(repair)).toEqual([
+    [true, 1000],
+    [false, 2000],
+    [false, 4000],
+    [false, 5000],
+    [false, 5000],
+  ]);
+  expect(repair(130_000)).toEqual([false, 0]);
+  expect(range(100).filter((index) => damper.noteRepair('slow', index * 6001))).toEqual([]);
+});
+
+test('retries of many keys are spread out, and none waits longer than the interval', () => {
+  const pace = new RetryPace(60_000);
+  const delays = range(2000).map((key) => pace.delayAfterFailure(key, 0));
+  expect(delays.filter((delay) => delay <= 1000)).toHaveLength(110);
+  expect(Math.max(...delays)).toBe(60_000);
+});
+
+test('a flood of Events is cut to the burst, and a failing one stops nothing', async () => {
+  let sent = 0;
+  const recorder = new EventRecorder(() => Promise.reject(new Error(`${++sent}`)), silentLogger);
+  for (const index of range(500))
+    recorder.record({ about: { name: `${index}` }, type: 'Normal', reason: 'Test', message: '' });
+  await recorder.drained();
+  expect(sent).toBe(25);
+});
