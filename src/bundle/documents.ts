@@ -1,6 +1,7 @@
 import { parseJson, type Json, type Path } from '../model/json.ts';
 import { countLines } from './decode.ts';
 import * as limits from './limits.ts';
+import { parsePlainYaml, type PlainYaml } from './plain-yaml.ts';
 import { Problem } from './problem.ts';
 import { parseYaml, type ParsedYaml } from './yaml.ts';
 
@@ -12,8 +13,11 @@ export interface Document {
   lineOf(at: number | Path): number;
 }
 
-const SEPARATOR = /(?<=^|\n)---[^\n]*/g;
+const SEPARATOR = /^---[^\n]*/gm;
 const DIRECTIVES = /^(?:[ \t]*(?:#.*)?\r?\n)*%YAML/;
+// Go's library refuses control characters, and takes U+0085, U+2028, U+2029 and a lone CR for line breaks.
+// eslint-disable-next-line no-control-regex
+const UNPRINTABLE = /[\u0000-\u0008\u000b-\u001f\u007f-\u009f\u2028\u2029\ufffe\uffff]/;
 
 export function splitDocuments(text: string): Iterable<Document> {
   return (/^\s*\{/.test(text) && splitJson(text)) || splitYaml(text);
@@ -45,12 +49,32 @@ function broken(message: string, line: number): Document {
 
 function yamlDocument(written: string, firstLine: number): Document {
   // kubectl ends the last line, which shows in a block scalar.
-  const text = written.endsWith('\n') ? written : `${written}\n`;
-  let parsed: ParsedYaml | undefined;
+  const text = (written.endsWith('\n') ? written : `${written}\n`).replaceAll('\r\n', '\n');
   const lineAt = lineCounter(text, firstLine);
+  let plain: PlainYaml | undefined;
+  let full: ParsedYaml | undefined;
+
+  /** The shortcut knows only where objects start. The place of a value is wanted only for an error. */
+  function offsetOf(path: Path): number {
+    const objectStart = (path[0] === 'items' ? plain?.itemStarts[Number(path[1])] : undefined) ?? plain?.start ?? 0;
+    const isObject = path.length === 0 || (path.length === 2 && path[0] === 'items');
+    if (plain && (isObject || text.length > limits.MOST_TOKENS / 2)) return objectStart;
+    return (full ??= parseYaml(text)).offsetOf(path);
+  }
+
   return {
-    parse: () => (parsed = parseYaml(text)).value,
-    lineOf: (at) => lineAt(typeof at === 'number' ? at : (parsed?.offsetOf(at) ?? 0)),
+    parse() {
+      const unprintable = UNPRINTABLE.exec(text);
+      if (unprintable) {
+        throw new Problem(
+          'a control character or an unusual line break: write it as an escape in double quotes',
+          unprintable.index,
+        );
+      }
+      plain = parsePlainYaml(text);
+      return (plain ?? (full = parseYaml(text))).value;
+    },
+    lineOf: (at) => lineAt(typeof at === 'number' ? at : offsetOf(at)),
   };
 }
 

@@ -8,9 +8,6 @@ import { resolvePlain, resolvePlainKey } from './scalars.ts';
 
 const TAG_PREFIX = 'tag:yaml.org,2002:';
 const TEMPLATE = 'this looks like an unrendered template: render it first, or quote the braces';
-// Go's library refuses the first kind, and takes U+0085, U+2028, U+2029 and a lone CR for line breaks.
-// eslint-disable-next-line no-control-regex
-export const UNPRINTABLE = /[\u0000-\u0008\u000b\u000c\u000e-\u001f\u007f-\u009f\u2028\u2029\ufffe\uffff]|\r(?!\n)/;
 
 // The package's own messages quote the text, which may be a Secret's.
 const SYNTAX_HINTS: Record<string, string> = {
@@ -31,13 +28,6 @@ export interface ParsedYaml {
 
 /** One YAML document, with the meaning that kubectl gives it. */
 export function parseYaml(text: string): ParsedYaml {
-  const unprintable = UNPRINTABLE.exec(text);
-  if (unprintable) {
-    throw new Problem(
-      'a control character or an unusual line break: write it as an escape in double quotes',
-      unprintable.index,
-    );
-  }
   const composer = new Composer({ schema: 'failsafe', uniqueKeys: false, merge: false, resolveKnownTags: false });
   const [document, another] = composer.compose(tokenise(text), true, text.length);
   const [error] = document!.errors;

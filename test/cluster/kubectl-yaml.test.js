@@ -1,6 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import path from 'node:path';
 import { loadBundle } from '../../src/bundle/load.ts';
+import { parsePlainYaml } from '../../src/bundle/plain-yaml.ts';
 import { InputError } from '../../src/model/errors.ts';
 import { parseJson, sortKeys, stringifyJson } from '../../src/model/json.ts';
 import { findBinaries, NEWEST } from '../support/binaries.js';
@@ -32,7 +33,7 @@ const byUs = (file) =>
     (error) => (error instanceof InputError ? 'refused' : Promise.reject(error)),
   );
 
-/** An anchor takes a document off the fast path, so both of our parsers are compared. */
+/** An anchor takes a document off the shortcut, so both of our parsers are compared. */
 async function expectAgreement(text, labels) {
   const theirs = byKubectl(fileOf(text));
   expect(theirs).not.toBe('refused');
@@ -48,9 +49,12 @@ async function expectAgreement(text, labels) {
 const expectScalarsAgree = (scalars) =>
   expectAgreement(`value:\n${scalars.map((text, index) => `  k${index}: ${text}`).join('\n')}`, scalars);
 
-test('the table of scalars', () => expectScalarsAgree(SCALARS));
+test('the table of scalars', async () => {
+  await expectScalarsAgree(SCALARS);
+  await expectScalarsAgree(SCALARS.filter((text) => parsePlainYaml(`a: ${text}\n`)));
+});
 
-test.each([1, 2, 3])('generated scalars (seed %i)', (seed) => {
+test.each([1, 2, 3])('generated scalars (seed %i)', async (seed) => {
   const random = seededRandom(seed);
   const pieces = [
     ...'0000111789__..+-eExXoObBaf:',
@@ -70,7 +74,9 @@ test.each([1, 2, 3])('generated scalars (seed %i)', (seed) => {
       .map(() => random.pick(pieces))
       .join(''),
   );
-  return expectScalarsAgree(scalars.filter((text) => text !== '-' && !text.endsWith(':')));
+  const valid = scalars.filter((text) => text !== '-' && !text.endsWith(':'));
+  await expectScalarsAgree(valid);
+  await expectScalarsAgree(valid.filter((text) => parsePlainYaml(`a: ${text}\n`)));
 });
 
 test.each(DOCUMENTS)('%j', (text) => expectAgreement(text));

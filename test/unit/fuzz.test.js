@@ -1,7 +1,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import fc from 'fast-check';
+import { stringify } from 'yaml';
 import { loadBundle } from '../../src/bundle/load.ts';
+import { parsePlainYaml } from '../../src/bundle/plain-yaml.ts';
+import { parseYaml } from '../../src/bundle/yaml.ts';
 import { parseDuration } from '../../src/model/duration.ts';
 import { InputError } from '../../src/model/errors.ts';
 import { parseJson, stringifyJson } from '../../src/model/json.ts';
@@ -11,7 +14,7 @@ import { directed, objectsIn, range, widgetCrd } from '../support/objects.js';
 import { scratchFolder } from '../support/processes.js';
 import { ROOT, settings } from '../support/product.js';
 import { seededRandom } from '../support/random.js';
-import { stringify } from 'yaml';
+import { DOCUMENTS, SCALARS } from '../support/yaml-cases.js';
 
 const { deployment, secret } = objectsIn('default');
 const OBJECTS = [
@@ -42,6 +45,34 @@ test.each([1, 2, 3])('a mutated file gives a bundle or a clean refusal (seed %i)
     seen.add(outcome);
   }
   expect([...seen].sort()).toEqual(['bundle', 'refusal']);
+});
+
+test.each([1, 2, 3])('whatever the shortcut reads, the yaml package reads the same (seed %i)', (seed) => {
+  const random = seededRandom(seed);
+  const flow =
+    'a: [b, 1, "c\\n", {d: \'e\'\'\', f: []}] # note\n"g": {}\nh:\n- i: |\n    j\n\n     k\n  l: |-\n    m\n-\n  - -n\n- o p\n';
+  const samples = [
+    flow,
+    flow,
+    stringify(OBJECTS[2]),
+    SAMPLES[0].split('---\n')[2],
+    ...DOCUMENTS.filter(({ length }) => length < 200),
+    ...SCALARS.map((text) => `a: ${text}\n`).slice(-25),
+  ];
+  let taken = 0;
+  for (const text of range(15_000).map(() => `${mutate(random, random.pick(samples))}\n`.replace(/[\r\0]/g, ''))) {
+    const plain = parsePlainYaml(text);
+    if (!plain) continue;
+    taken += 1;
+    let full;
+    try {
+      full = parseYaml(text).value;
+    } catch (error) {
+      full = error.message;
+    }
+    expect([text, plain.value]).toEqual([text, full]);
+  }
+  expect(taken).toBeGreaterThan(2000);
 });
 
 test.each([
