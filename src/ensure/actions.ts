@@ -17,14 +17,8 @@ export type Following = Extract<Decision, { action: 'follow' }>;
 
 export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
   const { rollout, manifest, entry, address, client } = attempt;
-  const { owner } = rollout.session;
   const isRepair = (entry?.uid ?? entry?.manifest) !== undefined;
   checkBackends(rollout, manifest, 'create');
-  if (marks.owner && owner) {
-    const exists = await owner.existsSince(isRepair ? performance.now() : rollout.startedAt);
-    if (!exists) return resultOf(manifest, 'deferred', `its owner ${owner.text} is gone`);
-    marks = { ...marks, owner: owner.known?.reference };
-  }
   if (rollout.caretakerOf) await rollout.enter(manifest);
 
   const body = withMarks(manifest.body, marks);
@@ -70,15 +64,16 @@ async function bringInLine(attempt: Attempt, decision: Following): Promise<Resul
     const marked = await mark(attempt, decision);
     // Computing the fingerprint again would be most of the work for an unchanged object.
     if (marked !== live || !decision.isConfirmed || attempt.entry?.operatorOwned) confirm(attempt, marked);
-    return unchanged();
+    return { ...unchanged(), setsMarks: marked !== live };
   }
 
   checkBackends(rollout, manifest, 'update');
   let restored: KubeObject;
+  let isHalfDone = false;
   try {
-    restored = await restore(client, address, decision);
+    restored = await restore(client, address, decision, () => (isHalfDone = true));
   } catch (error) {
-    if (error instanceof ConnectionError && isEdited && !client.manner.dryRun) {
+    if (isHalfDone || (error instanceof ConnectionError && !client.manner.dryRun)) {
       rollout.session.journal.mayHaveOverwritten(manifest, changeOf(decision, predict(decision)));
     }
     if (isOnlyPlanned(rollout, manifest, error)) restored = predict(decision);
@@ -89,7 +84,7 @@ async function bringInLine(attempt: Attempt, decision: Following): Promise<Resul
 
   const change = changeOf(decision, restored);
   const paths = differences(change.before, change.after).map(({ path }) => path);
-  if (paths.length === 0) return unchanged();
+  if (paths.length === 0) return { ...unchanged(), setsMarks: true };
   const overwrote = managersOf(live, paths, ownership.manager);
   const undone = overwrote.length > 0 ? `an edit by ${overwrote.join(', ')}` : 'an edit';
   const reason = isEdited
@@ -115,7 +110,11 @@ export async function leave(attempt: Attempt, decision: Extract<Decision, { acti
   // The fingerprints stay those of the last time that it matched, under the directions of that time.
   const kept = entry?.uid === uid && entry?.content ? entry : newEntry(manifest);
   state.inventory.note(manifest.key, { ...kept, tier: manifest.tier, uid, operatorOwned });
-  return resultOf(manifest, outcome, reason, { uid, isTakeOver: operatorOwned && !entry?.operatorOwned });
+  return resultOf(manifest, outcome, reason, {
+    uid,
+    setsMarks: live !== decision.live,
+    isTakeOver: operatorOwned && !entry?.operatorOwned,
+  });
 }
 
 /** Asks the server, in dry runs, whether a restore would change anything. One that it would refuse is no match. */

@@ -61,9 +61,9 @@ export class Journal {
     this.options.logger.info(fieldsOf(result), `${placeOf(result)}: ${result.reason}; trying again`);
   }
 
-  /** For a write whose answer was lost: it may have overwritten an edit all the same. */
+  /** For a restore that broke off, or whose answer was lost: it may have overwritten an edit all the same. */
   mayHaveOverwritten(subject: Reference, change: Change): void {
-    const message = `${describe(subject)}: a restore got no answer, and may have been made`;
+    const message = `${describe(subject)}: a restore did not complete, and may have changed this`;
     this.options.logger.warn({ diff: listDifferences(change) }, message);
   }
 

@@ -29,6 +29,10 @@ export interface Watching {
 
 const kindIdOf = ({ apiVersion, kind }: Kind): string => `${apiVersion} ${kind}`;
 
+/** A manifest has a namespace until its kind is found to be cluster-scoped, which may be long after the start. */
+const keyIn = ({ namespaced }: Resource, reference: Reference): string =>
+  keyOf(namespaced ? reference : { ...reference, namespace: '' });
+
 /** The bundle's objects as the server has them: from one list for each kind, kept current by a watch if wanted. */
 export class Mirror {
   /** Set before the first look-up, to watch as well as list. */
@@ -62,14 +66,14 @@ export class Mirror {
   /** Undefined if the mirror does not hold the object, which may exist all the same, without our label. */
   async lookUp(resource: Resource, reference: Reference): Promise<Sighting | undefined> {
     const shelf = await this.shelfFor(resource, reference.namespace);
-    return shelf.isCurrent ? shelf.objects.get(keyOf(reference)) : undefined;
+    return shelf.isCurrent ? shelf.objects.get(keyIn(resource, reference)) : undefined;
   }
 
   /** Takes in the answer to a request of ours, so that its echo on the watch brings no news. */
   note(resource: Resource, reference: Reference, sighting: Sighting): void {
     const shelf = this.shelves.get(this.collectionOf(resource, reference.namespace).id);
     const { live } = sighting;
-    const key = keyOf(reference);
+    const key = keyIn(resource, reference);
     if (live?.metadata.labels?.[this.label] === undefined) shelf?.objects.delete(key);
     else if (
       shelf &&

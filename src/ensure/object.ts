@@ -4,7 +4,7 @@ import { ClusterError } from '../model/errors.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { isApf } from '../policy/apf.ts';
-import { decide, hasRunItsCourse } from '../policy/decide.ts';
+import { decide, hasRunItsCourse, type Situation } from '../policy/decide.ts';
 import { create, follow, leave, matchesBundle } from './actions.ts';
 import type { Attempt } from './attempt.ts';
 import { explain, findResource } from './gates.ts';
@@ -58,15 +58,17 @@ export async function ensureObject(rollout: Rollout, manifest: Manifest, signal:
 function isLikelyMissing({ session }: Rollout, manifest: Manifest): boolean {
   const entry = session.state.inventory.entry(manifest.key);
   if (hasRunItsCourse(manifest, entry)) return true;
-  return !entry?.uid && manifest.mode !== 'patch' && !isApf(manifest) && !traitsOf(manifest).backends;
+  return (
+    !entry?.uid && !entry?.manifest && manifest.mode !== 'patch' && !isApf(manifest) && !traitsOf(manifest).backends
+  );
 }
 
-async function act(attempt: Attempt, { live }: Sighting): Promise<Result> {
+async function act(attempt: Attempt, { live, seenAt }: Sighting): Promise<Result> {
   const { rollout, manifest, entry } = attempt;
   const { options, owner } = rollout.session;
   if (live && rollout.caretakerOf) return resultOf(manifest, 'deferred', 'a higher version is selected');
 
-  const situation = {
+  const situation: Situation = {
     bundleName: rollout.bundle.name,
     manifest,
     live,
@@ -76,7 +78,15 @@ async function act(attempt: Attempt, { live }: Sighting): Promise<Result> {
   };
   let decision = decide(situation);
   if (decision.action === 'compare') {
-    decision = decide({ ...situation, matchesBundle: await matchesBundle(attempt, decision) });
+    situation.matchesBundle = await matchesBundle(attempt, decision);
+    decision = decide(situation);
+  }
+  // A reference to an owner that is gone would have the garbage collector delete the object.
+  const wanted = 'marks' in decision ? decision.marks.owner : undefined;
+  if (owner && wanted && !live?.metadata.ownerReferences?.some(({ uid }) => uid === wanted.uid)) {
+    const exists = await owner.existsSince(Math.max(seenAt, rollout.startedAt));
+    if (!exists && !live) return resultOf(manifest, 'deferred', `its owner ${owner.text} is gone`);
+    decision = decide({ ...situation, owner: exists ? owner.known : undefined });
   }
   switch (decision.action) {
     case 'create':

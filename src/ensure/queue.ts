@@ -22,10 +22,6 @@ export class WorkQueue {
     return this.lanes.reduce((sum, lane) => sum + lane.size, 0);
   }
 
-  get isIdle(): boolean {
-    return this.running.size === 0;
-  }
-
   add(key: string, lane = 0): void {
     if (this.isStopped) return;
     if (this.running.has(key)) return void this.running.set(key, Math.min(lane, this.running.get(key) ?? lane));

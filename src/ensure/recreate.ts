@@ -46,7 +46,10 @@ export async function recreate(attempt: Attempt, target: Target, refusal: ApiErr
   if (!client.manner.dryRun) {
     await rollout.enter(manifest);
     await client.delete(address, live);
-    created = await client.applyIfAbsent(address, replacement);
+    created = await client.applyIfAbsent(address, replacement).catch((error: unknown) => {
+      rollout.session.journal.mayHaveOverwritten(manifest, changeOf(target, replacement));
+      throw error;
+    });
     confirm(attempt, created);
   }
   const details = { change: changeOf(target, created), uid: created.metadata.uid };

@@ -41,9 +41,13 @@ export class Repairs {
     if (this.noticedAt.has(manifest.key)) this.queue.add(manifest.key, laneOf(manifest, 'event'));
   }
 
-  notice(key: string): void {
-    const manifest = this.rollout.dependencies.byKey.get(key);
+  notice(liveKey: string): void {
+    const { dependencies, bundle } = this.rollout;
+    // A kind that turned out to be cluster-scoped only after the start still has the default namespace in its keys.
+    const manifest =
+      dependencies.byKey.get(liveKey) ?? dependencies.byKey.get(liveKey.replace('//', `/${bundle.namespace}/`));
     if (!manifest) return;
+    const { key } = manifest;
     if (!this.noticedAt.has(key)) this.noticedAt.set(key, performance.now());
     if (this.admitted.has(key)) this.queue.add(key, laneOf(manifest, 'event'));
   }
@@ -70,7 +74,7 @@ export class Repairs {
     await rollout.settle(key, result);
 
     if (result.isRepair) meter.onRepair?.((performance.now() - noticedAt) / 1000);
-    if (result.isRepair && this.damper.noteRepair(key, performance.now())) {
+    if ((result.isRepair || result.setsMarks) && this.damper.noteRepair(key, performance.now())) {
       const rival = result.overwrote?.join(', ') || 'somebody';
       logger.warn({}, `${describe(manifest)}: ${rival} keeps changing it back, so its repairs are slowed down`);
     }

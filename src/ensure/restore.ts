@@ -16,9 +16,15 @@ const MOST_ROUNDS = 3;
 
 /**
  * Gives an existing object its desired content, and returns it as it then is. Every request carries the UID and the
- * resourceVersion that the decision rests on, or those that our own last write left.
+ * resourceVersion that the decision rests on, or those that our own last write left. `onWritten` is called after
+ * each step that may have changed content, as a later one can still fail.
  */
-export async function restore(client: Client, address: Address, target: Target): Promise<KubeObject> {
+export async function restore(
+  client: Client,
+  address: Address,
+  target: Target,
+  onWritten?: () => void,
+): Promise<KubeObject> {
   if (client.manner.dryRun) return preview(client, address, target);
   let { live } = target;
   let isApplied = false;
@@ -34,6 +40,7 @@ export async function restore(client: Client, address: Address, target: Target):
       if (blocking.length === 0) throw error;
       live = await replace(client, address, predict(target, live, blocking), error);
     }
+    onWritten?.();
   }
   return live;
 }

@@ -16,6 +16,8 @@ export interface Result extends ObjectReport {
   error?: unknown;
   /** It undid what somebody did in the cluster, as opposed to rolling the bundle out. */
   isRepair?: boolean;
+  /** It wrote, though no content changed. */
+  setsMarks?: boolean;
   /** The managers of the fields that it overwrote. */
   overwrote?: string[];
   /** The operator's ownership is news. */

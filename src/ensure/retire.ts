@@ -2,15 +2,15 @@ import { hasCode, isStale } from '../kube/api-error.ts';
 import { preconditionsOf, type Address, type Client } from '../kube/client.ts';
 import type { Entry } from '../model/bundle.ts';
 import { groupBy } from '../model/collections.ts';
-import { stageOf } from '../model/kinds.ts';
+import { stageOf, STAGES, traitsOf } from '../model/kinds.ts';
 import { labelOf, managerOf } from '../model/names.ts';
-import type { KubeObject } from '../model/object.ts';
+import { describe, type KubeObject } from '../model/object.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { contentOf } from '../policy/content.ts';
 import { released } from '../policy/fold.ts';
 import { marksPatch, type Marks } from '../policy/marks.ts';
 import { surveyOwnership } from '../policy/ownership.ts';
-import { decideFate } from '../policy/prune.ts';
+import { contains, decideFate, isMarkedToStay, type Fate } from '../policy/prune.ts';
 import { masked } from './attempt.ts';
 import type { Connection } from './connection.ts';
 import { failureOf, resultOf, type Result } from './result.ts';
@@ -30,6 +30,8 @@ export interface Retirement {
 }
 
 interface Found {
+  /** Why this Namespace or CRD must stay for the sake of what is in it. */
+  shelters?: string;
   address: Address;
   live: KubeObject;
   seenAt: number;
@@ -44,6 +46,8 @@ export async function retire(
   entries: ReadonlyMap<string, Entry>,
 ): Promise<Map<string, Result | undefined>> {
   const results = new Map<string, Result | undefined>();
+  // A version that has stopped being served would make its objects look deleted.
+  for (const { apiVersion } of entries.values()) how.connection.discovery.forget(apiVersion);
   const present: { key: string; entry: Entry; found: Found }[] = [];
   await Promise.all(
     [...entries].map(async ([key, entry]) => {
@@ -57,12 +61,14 @@ export async function retire(
     }),
   );
 
-  const due = present.filter(
-    ({ entry, found }) => decideFate(entry, found.live, how.bundleName, how.keepObjects).action !== 'orphan',
-  );
+  for (const { found } of present) found.shelters = reasonToShelter(found.live, present);
+  const due = present.filter(({ entry, found }) => fateOf(how, entry, found).action !== 'orphan');
   // What could not be looked at may be due as well.
   const hold = how.holdAll(due.length + [...results.values()].filter(Boolean).length);
-  const stages = [...groupBy(present, ({ entry }) => stageOf(entry))].sort(([left], [right]) => right - left);
+  // A shelter is let go before its contents are, or after a crash nothing would tell of them.
+  const stages = [...groupBy(present, ({ entry, found }) => (found.shelters ? STAGES.length : stageOf(entry)))].sort(
+    ([left], [right]) => right - left,
+  );
   for (const [, stage] of stages) {
     await Promise.all(
       stage.map(async ({ key, entry, found }) => {
@@ -70,7 +76,7 @@ export async function retire(
         const attempt = async (): Promise<Result | undefined> => {
           const current = sighting ?? (await find(how, entry));
           sighting = undefined;
-          return current && retireOne(how, entry, current, hold);
+          return current && retireOne(how, entry, { ...current, shelters: found.shelters }, hold);
         };
         const withSecondLook = (): Promise<Result | undefined> =>
           attempt().catch((error: unknown) =>
@@ -81,6 +87,19 @@ export async function retire(
     );
   }
   return results;
+}
+
+function fateOf({ bundleName, keepObjects }: Retirement, entry: Entry, { live, shelters }: Found): Fate {
+  return decideFate(entry, live, bundleName, keepObjects ? 'let go with --keep-objects' : shelters);
+}
+
+function reasonToShelter(
+  container: KubeObject,
+  present: readonly { entry: Entry; found: Found }[],
+): string | undefined {
+  if (!traitsOf(container).holdsData) return undefined;
+  const precious = present.find(({ entry, found }) => contains(container, entry) && isMarkedToStay(entry, found.live));
+  return precious && `deleting it would delete ${describe(precious.entry)}, which is marked to stay`;
 }
 
 async function find({ connection, clientFor, isStillWanted }: Retirement, entry: Entry): Promise<Found | undefined> {
@@ -96,7 +115,7 @@ async function retireOne(how: Retirement, entry: Entry, found: Found, hold: stri
   const { address, live, seenAt } = found;
   const { bundleName } = how;
   const client = how.clientFor(seenAt);
-  const fate = decideFate(entry, live, bundleName, how.keepObjects);
+  const fate = fateOf(how, entry, found);
   const { uid } = live.metadata;
 
   async function letGo(object: KubeObject, marks: Marks): Promise<void> {

@@ -5,7 +5,7 @@ import { groupBy } from '../model/collections.ts';
 import { ClusterError } from '../model/errors.ts';
 import { without } from '../model/json.ts';
 import { describe, groupKindOf, keyOf } from '../model/object.ts';
-import { hasRunItsCourse } from '../policy/decide.ts';
+import { deletesItself, hasRunItsCourse } from '../policy/decide.ts';
 import { Dependencies } from '../policy/dependencies.ts';
 import { describeSelection, type Selection } from '../policy/selection.ts';
 import { newEntry } from './attempt.ts';
@@ -37,7 +37,10 @@ export class Rollout {
     this.session = session;
     this.bundle = session.bundle;
     this.caretakerOf = caretakerOf;
-    this.manifests = this.bundle.manifests.filter(({ tier }) => !caretakerOf || tier === 'mandatory');
+    // A Job that deletes itself is not missing, and an old one must not run against a newer release.
+    this.manifests = this.bundle.manifests.filter(
+      (manifest) => !caretakerOf || (manifest.tier === 'mandatory' && !deletesItself(manifest)),
+    );
     this.dependencies = new Dependencies(this.manifests);
   }
 
@@ -80,7 +83,10 @@ export class Rollout {
 
   clientFor(seenAt: number, signal: AbortSignal): Client {
     const { client, state } = this.session;
-    return client.with({ signal, beforeWrite: () => state.election.fence(this.bundle.revision, seenAt) });
+    return client.with({
+      signal,
+      beforeWrite: () => state.election.fence((this.caretakerOf ?? this.bundle).revision, seenAt),
+    });
   }
 
   /** Records that the object is about to get a new UID. */

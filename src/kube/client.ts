@@ -163,9 +163,10 @@ export class Client {
   }
 
   /** A merge patch, or a JSON patch if it is a list. */
-  patch(address: Address, patch: Json): Promise<KubeObject> {
+  patch(address: Address, patch: Json, part?: 'metadata'): Promise<KubeObject> {
+    const accept = part && METADATA_ONLY('PartialObjectMetadata');
     const contentType = `application/${Array.isArray(patch) ? 'json' : 'merge'}-patch+json`;
-    return this.write(address, { verb: 'patch', method: 'PATCH', contentType, body: stringifyJson(patch) });
+    return this.write(address, { verb: 'patch', method: 'PATCH', contentType, accept, body: stringifyJson(patch) });
   }
 
   /** A merge patch that holds only for the object as it was read. */

@@ -6,6 +6,7 @@ import { ClusterError, messageOf } from '../model/errors.ts';
 import { describe, referenceTo, type KubeObject } from '../model/object.ts';
 import { countOf } from '../model/text.ts';
 import type { Progress } from '../observe/meter.ts';
+import { redactMessage } from '../observe/redact.ts';
 import { withVersionsReplaced } from '../policy/storage.ts';
 
 export interface RewriteOptions {
@@ -37,7 +38,7 @@ export async function rewriteObjects(client: Client, resource: Resource, options
           if (failures.length >= MOST_FAILURES || !(await rewrite(client, resource, object, options))) return;
           options.onRewritten?.({ activity: `migrating ${resource.plural}`, done: ++done, total });
         } catch (error) {
-          failures.push(`${describe(referenceTo(object))}: ${messageOf(error)}`);
+          failures.push(`${describe(referenceTo(object))}: ${redactMessage(messageOf(error), [object])}`);
         }
       });
       // The next page is fetched while this one is written, and no more than that is held.
@@ -77,7 +78,7 @@ async function rewrite(
           { op: 'replace', path: '/metadata/managedFields', value: mended },
         ]
       : {};
-    return (await client.patch(address, patch).catch(tolerateDeleted)) !== undefined;
+    return (await client.patch(address, patch, 'metadata').catch(tolerateDeleted)) !== undefined;
   }
 
   const shouldRetry = (error: unknown): boolean =>

@@ -4,7 +4,7 @@ import { APF_SWITCH, parseBool, SWITCH } from '../model/names.ts';
 import { groupOf, type Kind, type KubeObject } from '../model/object.ts';
 import stock from './apf-stock.json' with { type: 'json' };
 import { locate, membersOf } from './field-set.ts';
-import { mergeInto } from './shapes.ts';
+import { mergeInto, seemsIncluded } from './shapes.ts';
 import { followsBundle, spell, type SwitchFacts } from './switch.ts';
 
 /**
@@ -67,6 +67,11 @@ export function differsOnlyByServer(desired: KubeObject, live: KubeObject): bool
     changed[1] !== 'exempt' &&
     owned.some(({ path, isLeaf }) => path && startsWith(changed, path) && (isLeaf || path.length === changed.length));
   return changes.length > 0 && changes.every(isServers);
+}
+
+export function isRevertedByServer(patch: KubeObject, live: KubeObject): boolean {
+  const isServers = isBuiltIn(live) && parseBool(live.metadata.annotations?.[APF_SWITCH]) === true;
+  return isServers && !seemsIncluded(without(patch.spec ?? {}, [['exempt']]), live.spec);
 }
 
 export function apfSwitchesAtCreation(row: ApfRow, follows: boolean): Switches {

@@ -8,7 +8,8 @@ import { ignoredTokens } from './ignore.ts';
 import { filledInOf, REPLICAS, type Ownership } from './ownership.ts';
 import { expand, isWithin } from './shapes.ts';
 
-const isMark = (key: string): boolean => key.startsWith(LABEL_PREFIX) || key.startsWith(PREFIX) || key === APF_SWITCH;
+export const isMark = (key: string): boolean =>
+  key.startsWith(LABEL_PREFIX) || key.startsWith(PREFIX) || key === APF_SWITCH;
 
 /** Everything but metadata and status, plus the labels and annotations that we applied or are about to. */
 export function contentOf(object: KubeObject, ours: FieldSet | undefined, declared?: KubeObject): JsonObject {

@@ -5,7 +5,14 @@ import { IGNORE, labelOf, SWITCH } from '../model/names.ts';
 import { groupKindOf, type KubeObject, type OwnerReference } from '../model/object.ts';
 import { formatPointer, parsePointer } from '../model/pointer.ts';
 import { quote } from '../model/text.ts';
-import { apfRowOf, apfSwitchesAtCreation, decideApf, differsOnlyByServer, type Switches } from './apf.ts';
+import {
+  apfRowOf,
+  apfSwitchesAtCreation,
+  decideApf,
+  differsOnlyByServer,
+  isRevertedByServer,
+  type Switches,
+} from './apf.ts';
 import { contentFingerprint } from './content.ts';
 import { desiredOf, type Desired } from './desired.ts';
 import { driftOf, type Drift } from './drift.ts';
@@ -86,6 +93,13 @@ export function decide(situation: Situation): Decision {
     return { action: 'refuse', reason };
   }
 
+  if (manifest.mode === 'patch' && isRevertedByServer(desired.content, live)) {
+    return {
+      action: 'refuse',
+      reason: 'kube-apiserver would revert a patch of its spec: ship the whole object instead',
+    };
+  }
+
   const isStock = manifest.mode !== 'patch' && apfRowOf(manifest.body, live) === 'stock';
   if (isStock && differsOnlyByServer(desired.content, live)) {
     const reason = "kube-apiserver's own, newer defaults are in force";
@@ -100,10 +114,16 @@ export function decide(situation: Situation): Decision {
   return { action: 'follow', drift: driftOf(target, { isConfirmed, isStock }), isConfirmed, isEdited, ...target };
 }
 
+export function deletesItself(manifest: Manifest): boolean {
+  return (
+    groupKindOf(manifest) === 'Job.batch' &&
+    typeof valueAt(manifest.body, ['spec', 'ttlSecondsAfterFinished']) === 'number'
+  );
+}
+
 /** A Job that deletes itself is created once for each content. */
 export function hasRunItsCourse(manifest: Manifest, entry: Entry | undefined): boolean {
-  const deletesItself = typeof valueAt(manifest.body, ['spec', 'ttlSecondsAfterFinished']) === 'number';
-  return deletesItself && groupKindOf(manifest) === 'Job.batch' && entry?.manifest === manifest.fingerprint;
+  return deletesItself(manifest) && entry?.manifest === manifest.fingerprint;
 }
 
 function decideMissing(situation: Situation): Decision {

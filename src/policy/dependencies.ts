@@ -5,6 +5,7 @@ import { isObject, textAt, valueAt } from '../model/json.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { groupKindOf, isCrd, keyOf, namespaceNamed, type KubeObject, type Reference } from '../model/object.ts';
 import { parsePointer } from '../model/pointer.ts';
+import { contains } from './prune.ts';
 import { expand, seemsIncluded } from './shapes.ts';
 
 /** The manifests of a bundle, and which of them need which. */
@@ -12,13 +13,11 @@ export class Dependencies {
   readonly byKey: ReadonlyMap<string, Manifest>;
   private readonly definitions: ReadonlyMap<string, Manifest>;
   private readonly byNamespace: ReadonlyMap<string, Manifest[]>;
-  private readonly byKind: ReadonlyMap<string, Manifest[]>;
 
   constructor(manifests: readonly Manifest[]) {
     this.byKey = new Map(manifests.map((manifest) => [manifest.key, manifest]));
     this.definitions = new Map(manifests.filter(isCrd).map((crd) => [definitionOf(crd.body).groupKind, crd]));
     this.byNamespace = groupBy(manifests, ({ namespace }) => namespace);
-    this.byKind = groupBy(manifests, groupKindOf);
   }
 
   namespaceOf({ namespace }: Reference): Manifest | undefined {
@@ -54,7 +53,6 @@ export class Dependencies {
 
   /** What would be deleted along with a Namespace or a CRD. */
   contentsOf(object: KubeObject): readonly Manifest[] {
-    if (groupKindOf(object) === 'Namespace') return this.byNamespace.get(object.metadata.name) ?? [];
-    return (isCrd(object) && this.byKind.get(definitionOf(object).groupKind)) || [];
+    return traitsOf(object).holdsData ? [...this.byKey.values()].filter((manifest) => contains(object, manifest)) : [];
   }
 }

@@ -1,6 +1,7 @@
 import type { Manifest } from '../model/bundle.ts';
 import { isEqual, valueAt, without, type Json, type Path } from '../model/json.ts';
 import type { KubeObject } from '../model/object.ts';
+import { isMark } from './content.ts';
 import { fieldSteps, locate, reaches } from './field-set.ts';
 import { ignoredTokens, overlay } from './ignore.ts';
 import type { Ownership } from './ownership.ts';
@@ -15,10 +16,15 @@ export interface Desired {
 export function desiredOf(manifest: Manifest, live: KubeObject, { ours, claims }: Ownership): Desired {
   const ignored = ignoredTokens(manifest, live);
   const overlaid = ignored.reduce<Json | undefined>((body, tokens) => overlay(body, live, tokens), manifest.body);
-  const content = ignored.length > 0 ? withDeclaredMetadata(overlaid as KubeObject, manifest.body) : manifest.body;
+  const content = ignored.length > 0 ? withOurMetadata(overlaid as KubeObject, manifest.body, ours) : manifest.body;
 
+  // Aggregated rules prevail only for as long as the role stays aggregated.
+  const aggregation = claims.filter(({ path }) => path[0] === 'aggregationRule');
+  const staysAggregated =
+    content.aggregationRule !== undefined || aggregation.some(({ standing }) => standing !== 'removable');
   const yielded = claims
     .filter(({ standing, steps }) => standing === 'prevailing' && !reaches(ours, steps))
+    .filter(({ path }) => path[0] !== 'rules' || staysAggregated)
     .flatMap(({ steps, path }) => {
       const declaredAt = locate(content, steps);
       return declaredAt && !isEqual(valueAt(content, declaredAt), valueAt(live, path)) ? [declaredAt] : [];
@@ -31,10 +37,11 @@ export function desiredOf(manifest: Manifest, live: KubeObject, { ours, claims }
 }
 
 /** Ignoring all labels must not make other people's labels ours. */
-function withDeclaredMetadata(overlaid: KubeObject, declared: KubeObject): KubeObject {
+function withOurMetadata(overlaid: KubeObject, declared: KubeObject, ours: Ownership['ours']): KubeObject {
   const foreign = (['labels', 'annotations'] as const).flatMap((field) =>
     Object.keys(overlaid.metadata[field] ?? {})
       .filter((key) => declared.metadata[field]?.[key] === undefined)
+      .filter((key) => isMark(key) || !reaches(ours, fieldSteps('metadata', field, key)))
       .map((key) => ['metadata', field, key]),
   );
   return without(overlaid, foreign);

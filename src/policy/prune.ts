@@ -1,7 +1,8 @@
 import type { Directions, Entry } from '../model/bundle.ts';
+import { definitionOf } from '../model/crd.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { APF_SWITCH, IGNORE, labelOf, parseBool, PRUNE, SWITCH } from '../model/names.ts';
-import type { KubeObject } from '../model/object.ts';
+import { groupKindOf, isCrd, type KubeObject, type Reference } from '../model/object.ts';
 import { splitPointers } from '../model/pointer.ts';
 import { isApf, isBuiltIn } from './apf.ts';
 import type { Marks } from './marks.ts';
@@ -39,7 +40,18 @@ export function manifestsProtection({ prune }: Directions, object: KubeObject): 
   return undefined;
 }
 
-export function decideFate(entry: Entry, live: KubeObject, bundleName: string, keepObjects = false): Fate {
+export function isMarkedToStay({ prune }: Directions, live: KubeObject): boolean {
+  return prune === false || hasOptedOut(live) || operatorsProtection(live) !== undefined;
+}
+
+/** Whether deleting a Namespace or a CRD deletes the other object. */
+export function contains(container: KubeObject, other: Reference): boolean {
+  if (isCrd(container)) return definitionOf(container).groupKind === groupKindOf(other);
+  return groupKindOf(container) === 'Namespace' && container.metadata.name === other.namespace;
+}
+
+/** `reasonToKeep` is one that the object itself does not show. */
+export function decideFate(entry: Entry, live: KubeObject, bundleName: string, reasonToKeep?: string): Fate {
   const { labels = {}, annotations = {} } = live.metadata;
   const isOn = parseBool(annotations[SWITCH]) === true;
   const orphan = (reason: string, switches: Marks['annotations'] = {}): Fate => ({
@@ -48,7 +60,7 @@ export function decideFate(entry: Entry, live: KubeObject, bundleName: string, k
     marks: { labels: { [labelOf(bundleName)]: null }, annotations: switches, owner: undefined },
   });
 
-  if (keepObjects) return orphan('let go with --keep-objects');
+  if (reasonToKeep) return orphan(reasonToKeep);
   if (entry.uid !== undefined && entry.uid !== live.metadata.uid) return orphan('somebody else has created it anew');
   if (labels[labelOf(bundleName)] === undefined) return orphan("it does not have the bundle's label");
   if (hasOptedOut(live)) return orphan('the operator has opted out');

@@ -38,8 +38,8 @@ export class Election {
   private renewAt = -Infinity;
   /** When the latest read of the selection began. */
   private readAt = -Infinity;
-  /** The selected revision on which the last verdict rests. */
-  private basis: string | undefined;
+  /** The revision that still stands as selected, because our claim could not be written. */
+  private overruled: string | undefined;
   private readonly obstruction = new Obstruction();
   private readonly inTurn = pLimit(1);
   private readonly readSelection = singleFlight(async () => {
@@ -87,12 +87,14 @@ export class Election {
         const claim = this.polls.prepareClaim();
         const selected = this.polls.selection();
         const verdict = select(selected, self, this.roster.live());
-        if (!isFresh && (isDoubtful || verdict.role === 'claim' || this.roster.expired().length > 0)) {
+        if (!isFresh && (isDoubtful || verdict.role === 'claim' || this.roster.hasNewlyExpired())) {
           await this.readAll();
           continue;
         }
-        this.basis = selected?.revision;
-        if (verdict.role !== 'claim') return ((this.obstacles.claim = undefined), verdict);
+        if (verdict.role !== 'claim') {
+          this.obstacles.claim = this.overruled = undefined;
+          return verdict;
+        }
         // Without a Lease that shows this revision, the others would take the selection straight back.
         if (this.hasLapsed() && !this.obstacles.lease) await this.renew();
         else if (await this.tryClaim(() => claim({ revision: self.revision, version: self.version })))
@@ -103,14 +105,14 @@ export class Election {
   }
 
   /**
-   * Throws unless the selection, read after `seenAt`, is still the one acted on. A write that carries the
+   * Throws unless the selection, read after `seenAt`, is still `revision`. A write that carries the
    * resourceVersion seen then can therefore never undo the work of a revision that was selected later.
    */
   async fence(revision: string, seenAt: number): Promise<void> {
     const since = this.hasLapsed() ? this.polls.now() : seenAt;
     while (this.readAt < since) await this.readSelection();
     const selected = this.polls.selection()?.revision;
-    if (selected !== undefined && selected !== revision && selected !== this.basis) throw new Deposed();
+    if (selected !== undefined && selected !== revision && selected !== this.overruled) throw new Deposed();
   }
 
   /** Reads the Leases, and removes those that have expired. */
@@ -120,7 +122,7 @@ export class Election {
     this.roster.seeAll(ballots.filter(({ id }) => id !== this.self.id));
     // An answer this old, as after a freeze, says nothing about who is alive now.
     if (this.polls.now() - startedAt > RENEW_MS) this.roster.forgive();
-    for (const ballot of this.roster.expired()) {
+    for (const ballot of this.roster.confirmExpired()) {
       await this.polls.removeBallot(ballot).then(
         () => this.roster.drop(ballot.id),
         // It has been renewed after all, or may not be deleted. The next read tells.
@@ -158,7 +160,7 @@ export class Election {
   private async tryClaim(claim: () => Promise<boolean>): Promise<boolean> {
     let won = true;
     this.obstacles.claim = await this.obstruction.of(async () => void (won = await claim()));
-    if (won && !this.obstacles.claim) this.basis = this.polls.selection()?.revision;
+    this.overruled = this.obstacles.claim && this.polls.selection()?.revision;
     return won;
   }
 }

@@ -17,6 +17,8 @@ interface Sighting {
   changedAt: number;
   /** We have seen it change, so somebody is behind it. */
   isProven: boolean;
+  /** A fresh read has shown it expired. If it cannot be deleted, that need not be read again and again. */
+  isKnownDead?: boolean;
 }
 
 /** The other instances. A Lease expires 15 s after we last saw it change, so nobody's wall clock matters. */
@@ -53,8 +55,13 @@ export class Roster {
     return this.where((sighting) => !this.isExpired(sighting));
   }
 
-  expired(): Ballot[] {
-    return this.where((sighting) => this.isExpired(sighting));
+  hasNewlyExpired(): boolean {
+    return this.where((sighting) => this.isExpired(sighting) && !sighting.isKnownDead).length > 0;
+  }
+
+  /** To be called right after a fresh read. */
+  confirmExpired(): Ballot[] {
+    return this.where((sighting) => (sighting.isKnownDead = this.isExpired(sighting)));
   }
 
   /** Not expired, but not yet seen to renew either. */

@@ -91,6 +91,8 @@ export class State {
     try {
       for (;;) {
         if (this.inventory.selection?.revision !== revision) {
+          // Having been replaced is no reason to claim the selection back.
+          if (this.inventory.selection && !this.election.obstacles.claim) throw new Deposed();
           if ((await this.election.step()).role !== 'enforce') throw new Deposed();
           if (this.election.obstacles.claim) throw this.election.obstacles.claim;
         }

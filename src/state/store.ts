@@ -96,7 +96,7 @@ export class Store {
   }
 
   async touch(): Promise<void> {
-    await this.client.with({ dryRun: true }).patch(this.addressOf(this.headName), {});
+    await this.client.with({ dryRun: true }).patch(this.addressOf(this.headName), {}, 'metadata');
   }
 
   async delete(stored: Stored): Promise<void> {

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { NEWEST, OLDEST } from '../support/binaries.js';
-import { APF_SWITCH, flowSchema, priorityLevel, SWITCH, switchOf, withMetadata } from '../support/objects.js';
+import { APF_SWITCH, directed, flowSchema, priorityLevel, SWITCH, switchOf, withMetadata } from '../support/objects.js';
 import { eventually, scratchFolder } from '../support/processes.js';
 import { kubeEnsure, ROOT, writeFiles } from '../support/product.js';
 import { createScenario, useCluster } from '../support/scenario.js';
@@ -185,6 +185,12 @@ describe('the three rows', () => {
     const result = await s.once();
     expect([levelOf(result, 'system'), levelOf(result, 'mine')]).toEqual(['operator-owned', 'operator-owned']);
     expect(switchOf(await cluster.api.get(priorityLevel('system')), APF_SWITCH)).toBe('false');
+  });
+
+  test("a patch of a built-in's spec is refused, as the server would fight it", async () => {
+    const s = await cluster.scenario();
+    s.ship([directed({ ...low, ...shares(1) }, { mode: 'patch' })]);
+    expect((await s.once()).of('workload-low').reason).toContain('ship the whole object');
   });
 
   test("a newer server's defaults are deferred to", async () => {

@@ -264,3 +264,11 @@ test.concurrent('five once runs started together all succeed, and the inventory 
     live.map(({ metadata }) => metadata.uid).sort(),
   );
 });
+
+test.concurrent("a lower version's self-deleting Job is not run", async () => {
+  const s = await cluster.scenario('old-job');
+  s.ship([s.configMap('a')], { version: '2.0.0' });
+  await s.onceAlone();
+  s.ship([mandatory(s.job('job', { ttlSecondsAfterFinished: 0 }))], { version: '1.0.0' });
+  expect([(await s.onceAlone()).code, await cluster.api.get(s.job('job'))]).toEqual([3, undefined]);
+});

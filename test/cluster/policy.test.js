@@ -305,3 +305,54 @@ describe('ignore', () => {
     });
   });
 });
+
+test('an annotation that the operator has pinned outlasts its removal from the bundle', async () => {
+  const s = await cluster.scenario();
+  await s.install([withMetadata(s.configMap('a'), { annotations: { pinned: 'x', other: 'x' } })]);
+  await cluster.api.annotate(s.configMap('a'), { [IGNORE]: '/metadata/annotations/pinned' });
+  await s.install([s.configMap('a')]);
+  expect(Object.keys((await cluster.api.get(s.configMap('a'))).metadata.annotations)).toEqual([
+    SWITCH,
+    IGNORE,
+    'pinned',
+  ]);
+});
+
+test('an edit is logged even if its restore breaks off after the first write', async () => {
+  const s = await cluster.scenario();
+  await s.install([s.deployment('web')]);
+  await cluster.api.patch(s.deployment('web'), [
+    { op: 'replace', path: '/spec/template/spec/containers/0/image', value: 'precious' },
+  ]);
+  s.ship([s.deployment('web', { strategy: { type: 'Recreate' } })]);
+  const proxy = await cluster.proxy();
+  proxy.before(
+    ({ isWrite, method }) =>
+      isWrite && method === 'PATCH' && proxy.requests.some((request) => request.method === 'PUT'),
+    () => cluster.api.patch(s.deployment('web'), { status: { replicas: 1 } }, { subresource: 'status' }),
+  );
+  expect(await s.onceAlone('--kubeconfig', proxy.kubeconfig)).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining('precious'),
+  });
+});
+
+test('a once that has been replaced midway neither overwrites nor takes the selection back', async () => {
+  const s = await cluster.scenario();
+  await s.install([s.configMap('contested', { key: 'first' })]);
+  s.ship([s.configMap('contested', { key: 'slow' })]);
+  const proxy = await cluster.proxy();
+  let quick;
+  proxy.before(
+    ({ isWrite, url }) => isWrite && url.includes('/contested'),
+    async () => (quick = await s.install([s.configMap('contested', { key: 'quick' })])),
+  );
+  expect(await s.onceAlone('--kubeconfig', proxy.kubeconfig)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('another revision'),
+  });
+  expect([(await s.inventory()).revision, (await cluster.api.get(s.configMap('contested'))).data.key]).toEqual([
+    quick.report.revision,
+    'quick',
+  ]);
+});

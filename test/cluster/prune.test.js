@@ -227,3 +227,22 @@ describe('the inventory', () => {
     await s.expectAtRest();
   });
 });
+
+test.each(['once', 'remove'])(
+  '%s deletes no Namespace or CRD around an object that the operator has kept',
+  async (command) => {
+    const s = await cluster.scenario();
+    const group = `${s.name}.kube.test`;
+    const containers = [namespace(`${s.name}-inner`), widgetCrd(group)].map((item) =>
+      directed(item, { prune: 'true' }),
+    );
+    const contents = [objectsIn(`${s.name}-inner`).configMap('theirs'), s.make(`${group}/v1`, 'Widget', 'theirs')];
+    await s.install([...containers, ...contents, s.configMap('a')]);
+    for (const item of contents) await cluster.api.annotate(item, { [SWITCH]: 'false' });
+    s.ship([s.configMap('a')]);
+    expect(count(await s[command](), 'orphaned')).toBe(4);
+    await s[command]();
+    for (const item of [...containers, ...contents])
+      expect((await get(item)).metadata.deletionTimestamp).toBeUndefined();
+  },
+);

@@ -1,7 +1,9 @@
 import { directed, mandatory, object, SWITCH, switchOf, validatingWebhook, withMetadata } from '../support/objects.js';
-import { eventually } from '../support/processes.js';
+import { eventually, sleep } from '../support/processes.js';
+import { kubeEnsure } from '../support/product.js';
 import { startWebhook } from '../support/proxy.js';
 import { useCluster } from '../support/scenario.js';
+import { expectRepaired } from '../support/sidecar.js';
 
 const cluster = useCluster();
 const get = (target) => cluster.api.get(target);
@@ -120,7 +122,9 @@ describe('a Secret', () => {
     s.ship([s.secret('creds', { password: values[0] })]);
     await eventually(async () => expect((await s.plan()).code).toBe(1));
     runs.push(await s.once());
+    const migration = await kubeEnsure(['migrate', 'secrets', '--kubeconfig', cluster.kubeconfig]);
     await cluster.api.delete(hook);
+    expect(migration.stderr).toMatch(/^(?![^]*hunter2)[^]*denied the request/);
     expect(runs[3].of('creds').reason).toContain('denied the request');
 
     const events = await cluster.kubectl('get', 'events', '-A', '-o', 'json');
@@ -155,6 +159,25 @@ describe('beside kube-controller-manager', () => {
     const { plan } = await s.install([part, whole('two')]);
     expect(plan.of(`${s.name}-whole`).diff).not.toMatch(/^-.*pods/m);
     expect((await get(whole())).rules).toEqual(rules);
+
+    const plain = role('whole', { rules: [{ ...rules[0], verbs: ['list'] }] });
+    await s.install([part, plain]);
+    expect((await get(plain)).rules).toEqual(plain.rules);
+  });
+
+  test('an owner deleted with --cascade=orphan is not given its objects back', async () => {
+    const s = await cluster.scenario();
+    await cluster.api.create(s.deployment('owner'));
+    s.ship([s.configMap('a')]);
+    await (await s.run(['--owner', `deployment/${s.name}/owner`])).ready();
+    const { uid, ownerReferences } = (await get(s.configMap('a'))).metadata;
+    expect(ownerReferences).toHaveLength(1);
+    // The collector can orphan only the dependents that it has seen.
+    await sleep(2000);
+    await cluster.kubectl('-n', s.name, 'delete', 'deployment/owner', '--cascade=orphan');
+    await expectRepaired(cluster, s.configMap('a'));
+    const { metadata } = await get(s.configMap('a'));
+    expect([metadata.uid, metadata.ownerReferences]).toEqual([uid, undefined]);
   });
 
   test('--owner takes along just what could be pruned', async () => {

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { mandatory, namespace, objectsIn, range, SWITCH, widgetCrd } from '../support/objects.js';
+import { mandatory, namespace, object, objectsIn, range, SWITCH, widgetCrd } from '../support/objects.js';
 import { eventually, sleep } from '../support/processes.js';
 import { mountConfigMap, settings, writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
@@ -195,5 +195,25 @@ test('a deleted CRD, Namespace or inventory comes back, with all that was in it'
     expect((await s.inventory()).entries.map(({ uid }) => uid).sort()).toEqual((await uids()).sort()),
   );
   expect(await run.isReady()).toBe(true);
+  await expectQuiet(cluster);
+});
+
+test('a fight over the label alone is damped too', async () => {
+  const s = await cluster.scenario();
+  s.ship([s.configMap('a')]);
+  const run = await (await s.run(NO_PASS)).ready();
+  await eventually(async () => {
+    await cluster.api.patch(s.configMap('a'), { metadata: { labels: { [s.label]: null } } });
+    expect(run.logged(/keeps changing it back/)).toHaveLength(1);
+  });
+});
+
+test('a cluster-scoped kind that is installed after the start is watched like any other', async () => {
+  const s = await cluster.scenario();
+  const widget = object(`${s.name}.kube.test/v1`, 'Widget', 'late', { spec: { colour: 'red' } });
+  s.ship([widget]);
+  await (await s.run(['--interval', '1s'])).ready();
+  await cluster.api.create(widgetCrd(`${s.name}.kube.test`, undefined, undefined, { scope: 'Cluster' }));
+  await eventually(async () => expect(await cluster.api.get(widget)).toBeDefined());
   await expectQuiet(cluster);
 });
