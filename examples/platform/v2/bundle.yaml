@@ -1,0 +1,5 @@
+apiVersion: kube-ensure.io/v1
+kind: Bundle
+name: platform
+version: 2.0.0
+namespace: team-a
