@@ -1,4 +1,5 @@
 # What kube-ensure needs to keep the bundle baseline, as kube-ensure/kube-ensure.
+# The Namespaces are here only because Roles need them. Leave out any that exists.
 #
 # What no RBAC rule can narrow:
 # - list and watch cannot be limited by label, so they show every object of the kind in the namespace.

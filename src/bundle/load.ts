@@ -57,7 +57,12 @@ export async function loadListing(listing: Listing, options: LoadOptions, namele
   if (problems.length === 0 && manifests.length === 0) {
     problems.push('the bundle has no objects: check the path, or use `kube-ensure remove` to take a bundle away');
   }
-  if (settings.name === '' && nameless === undefined && !problems.some((line) => line.includes('Bundle:'))) {
+  if (
+    settings.name === '' &&
+    nameless === undefined &&
+    manifests.length > 0 &&
+    !problems.some((line) => line.includes('Bundle:'))
+  ) {
     problems.push(
       'the bundle has no name: pass --name, or add a document with apiVersion: kube-ensure.io/v1, kind: Bundle and name',
     );

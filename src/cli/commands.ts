@@ -13,6 +13,7 @@ import { countOf, printable } from '../model/text.ts';
 import type { Meter } from '../observe/meter.ts';
 import type { Invocation } from './invocation.ts';
 import { renderReport, renderStatus } from './render.ts';
+import { checkPathNotForgotten, warnOfMisspeltTiers } from './slips.ts';
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, differs: 3 } as const;
 
@@ -30,7 +31,14 @@ function progressMeter({ console, logger }: Invocation): Meter {
 
 export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocation): Promise<number> {
   const bundle = await loadBundle(invocation.paths, invocation.flags);
-  const report = await ensureOnce(command, bundle, invocation.access(), invocation.options(progressMeter(invocation)));
+  warnOfMisspeltTiers(invocation, bundle);
+  await checkPathNotForgotten(invocation, bundle);
+  const report = await ensureOnce(
+    command,
+    bundle,
+    invocation.access(),
+    invocation.options(progressMeter(invocation)),
+  ).catch(failAs(invocation, { bundle: bundle.name, revision: bundle.revision, standby: false, objects: [] }));
   invocation.print(report, (paint) => renderReport(paint, report, command === 'plan'));
   const differs =
     command === 'plan' && invocation.flags.exitCode && report.objects.some(({ outcome }) => isChange(outcome));
@@ -41,18 +49,20 @@ export async function run(invocation: Invocation): Promise<number> {
   const { flags, logger } = invocation;
   const reloader = new Reloader(invocation.paths, flags, logger);
   const bundle = await reloader.load();
+  warnOfMisspeltTiers(invocation, bundle);
+  await checkPathNotForgotten(invocation, bundle);
   const metrics = flags.listen && (await import('../observe/metrics.ts')).createMetrics(bundle.name);
   const keeper = new Keeper(bundle, invocation.access(), invocation.options(metrics?.meter), reloader);
-  const probes =
-    metrics &&
-    (await (await import('../observe/probes.ts')).serveProbes(flags.listen!, metrics, () => keeper.vitals()));
+  const probes = metrics && (await (await import('../observe/probes.ts')).serveProbes(flags.listen!, metrics, keeper));
   if (probes) logger.info({ port: probes.port }, `serving /livez, /readyz and /metrics on port ${probes.port}`);
   await keeper.run().finally(() => probes?.close());
   return EXIT.done;
 }
 
 export async function validate(invocation: Invocation): Promise<number> {
-  const { name, revision, manifests } = await loadListing(listFiles(invocation.paths), invocation.flags, '');
+  const bundle = await loadListing(listFiles(invocation.paths), invocation.flags, '');
+  warnOfMisspeltTiers(invocation, bundle);
+  const { name, revision, manifests } = bundle;
   const objects = manifests.map(({ apiVersion, kind, namespace, name, tier, mode, source }) => ({
     apiVersion,
     kind,
@@ -66,6 +76,7 @@ export async function validate(invocation: Invocation): Promise<number> {
   invocation.print({ bundle: name, revision, ok: true, objects }, () => [
     `${name || 'The bundle'} is valid: ${countOf(objects.length, 'object')} ` +
       `(${mandatory} mandatory, ${objects.length - mandatory} suggested), revision ${revision}`,
+    'Only a server can check kinds and their fields: `kube-ensure plan` does.',
   ]);
   return EXIT.done;
 }

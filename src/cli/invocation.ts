@@ -37,6 +37,10 @@ export class Invocation {
     this.logger = createLogger(flags.logLevel ?? 'info', style, this.console.write);
   }
 
+  get usesShippedBundle(): boolean {
+    return this.operands.length === 0 && !process.env.KUBE_ENSURE_BUNDLE;
+  }
+
   get paths(): string[] {
     return this.operands.length > 0
       ? this.operands

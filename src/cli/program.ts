@@ -114,7 +114,7 @@ export async function runProgram(commandLine: readonly string[], surroundings: S
     .addHelpText('after', NOTES);
 
   for (const { usage, summary, flags, examples, action } of DEFINITIONS) {
-    const command = program.command(usage).description(summary);
+    const command = program.command(usage).description(summary).showHelpAfterError(`Try: ${examples[0]}`);
     for (const name of new Set([...flags, ...(Object.keys(FLAGS) as FlagName[])])) {
       command.addOption(optionOf(name).hideHelp(!flags.includes(name)));
     }

@@ -23,6 +23,8 @@ export async function rbac(invocation: Invocation): Promise<number> {
   const has = (test: (kind: string) => boolean): boolean => bundle.manifests.some(({ kind }) => test(kind));
   const notes = [
     `What kube-ensure needs to keep the bundle ${bundle.name}, as ${serviceAccount.namespace}/${serviceAccount.name}.`,
+    objects.some(({ kind }) => kind === 'Namespace') &&
+      'The Namespaces are here only because Roles need them. Leave out any that exists.',
     '',
     'What no RBAC rule can narrow:',
     '- list and watch cannot be limited by label, so they show every object of the kind in the namespace.',

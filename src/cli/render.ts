@@ -1,6 +1,6 @@
 import type { Status } from '../ensure/status.ts';
 import { describe } from '../model/object.ts';
-import { totals, type ObjectReport, type Outcome, type Report } from '../model/outcome.ts';
+import { MATCHES, totals, type ObjectReport, type Outcome, type Report } from '../model/outcome.ts';
 import { countOf, printable } from '../model/text.ts';
 import { describeSelection } from '../policy/selection.ts';
 import { table, type Paint, type Style } from './terminal.ts';
@@ -23,16 +23,16 @@ const STYLES: Record<Outcome, Style | undefined> = {
 const DIFF_STYLES: Record<string, Style> = { '+': 'green', '-': 'red', '@': 'cyan' };
 
 export function renderReport(paint: Paint, report: Report, isPlan: boolean): string[] {
-  const unchanged = report.objects.filter(({ outcome }) => outcome === 'unchanged').length;
+  const unchanged = report.objects.filter(({ reason }) => reason === MATCHES).length;
   // What holds for the whole bundle has been logged once, and need not stand on every row.
   const shown = report.objects.filter(
-    ({ outcome, reason }) => reason !== report.reason && (outcome !== 'unchanged' || unchanged <= MOST_UNCHANGED_ROWS),
+    ({ reason }) => reason !== report.reason && (reason !== MATCHES || unchanged <= MOST_UNCHANGED_ROWS),
   );
   const rows = shown.map((object) => ({
-    cells: [object.outcome, describe(object), object.tier, object.outcome === 'unchanged' ? '' : object.reason],
+    cells: [object.outcome, describe(object), object.tier, object.reason === MATCHES ? '' : object.reason],
     style: STYLES[object.outcome],
   }));
-  const summary = `${report.bundle}: ${totals(report.objects)}${report.standby ? ` (${report.reason})` : ''}`;
+  const summary = `${report.bundle}: ${report.objects.length > 0 ? totals(report.objects) : 'nothing was changed'}${report.standby ? ` (${report.reason})` : ''}`;
   return [
     ...report.objects.flatMap((object) => renderDiff(paint, object)),
     ...(rows.length > 0 ? [...table(paint, ['OUTCOME', 'OBJECT', 'TIER', 'REASON'], rows), ''] : []),
@@ -63,9 +63,13 @@ export function renderStatus(paint: Paint, status: Status): string[] {
     status.objects.filter((object) => object.owner === owner && object.command).map(({ command }) => command);
 
   return [
-    paint('bold', printable(`${status.bundle}: ${describeSelection(status)}, ${countOf(objects.length, 'object')}`)),
+    paint(
+      'bold',
+      printable(`${status.bundle}: ${describeSelection(status)} is selected, ${countOf(objects.length, 'object')}`),
+    ),
     '',
     ...table(paint, ['OBJECT', 'TIER', 'OWNER', 'DRIFT'], objects),
+    'Drift is what has changed since an object was last ensured. `kube-ensure plan` compares with the files.',
     '',
     ...(instances.length > 0
       ? table(paint, ['INSTANCE', 'REVISION', 'VERSION', 'ROLE', 'RENEWED'], instances)

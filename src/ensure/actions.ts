@@ -1,7 +1,10 @@
 import { ApiError, ConnectionError, hasCode, isStale } from '../kube/api-error.ts';
 import { ClusterError } from '../model/errors.ts';
 import { differences, isEqual } from '../model/json.ts';
+import { IGNORE, PLACEHOLDER, PREFIX, PRUNE, SWITCH } from '../model/names.ts';
 import { isCrd, type KubeObject } from '../model/object.ts';
+import { MATCHES } from '../model/outcome.ts';
+import { quote } from '../model/text.ts';
 import { contentOf } from '../policy/content.ts';
 import type { Decision, Target } from '../policy/decide.ts';
 import { marksPatch, withMarks, type Marks } from '../policy/marks.ts';
@@ -57,7 +60,9 @@ async function bringInLine(attempt: Attempt, decision: Following): Promise<Resul
   const { live, drift, isEdited, ownership } = decision;
   const unchanged = (): Result => {
     const wasCreated = rollout.session.createdEarly.delete(manifest.key);
-    return resultOf(manifest, wasCreated ? 'created' : 'unchanged', wasCreated ? 'new' : 'matches the bundle');
+    if (wasCreated) return resultOf(manifest, 'created', 'new');
+    const { tier = manifest.tier } = attempt.entry ?? {};
+    return resultOf(manifest, 'unchanged', tier === manifest.tier ? MATCHES : `${MATCHES}, and is no longer ${tier}`);
   };
 
   if (drift === 'none' || (drift === 'unlikely' && !client.manner.dryRun && (await matchesBundle(attempt, decision)))) {
@@ -88,7 +93,7 @@ async function bringInLine(attempt: Attempt, decision: Following): Promise<Resul
   const overwrote = managersOf(live, paths, ownership.manager);
   const undone = overwrote.length > 0 ? `an edit by ${overwrote.join(', ')}` : 'an edit';
   const reason = isEdited
-    ? `reverts ${undone}`
+    ? `reverts ${undone}${hintAtMisspeltMark(live)}`
     : overwrote.length > 0
       ? `overwrites values of ${overwrote.join(', ')}`
       : 'the bundle changed';
@@ -130,6 +135,13 @@ export async function matchesBundle({ client, address }: Attempt, target: Target
 async function mark({ client, address, manifest }: Attempt, { live, marks, ownership }: Target): Promise<KubeObject> {
   const metadata = marksPatch(live, marks, ownership.manager, manifest.body);
   return metadata ? client.patchAsRead(address, live, { metadata }) : live;
+}
+
+/** The operator may have meant to keep the edit. */
+function hintAtMisspeltMark({ metadata }: KubeObject): string {
+  const marks = [SWITCH, IGNORE, PRUNE, PLACEHOLDER];
+  const stray = Object.keys(metadata.annotations ?? {}).find((key) => key.startsWith(PREFIX) && !marks.includes(key));
+  return stray ? ` (${quote(stray)} has no effect: an opt-out is ${SWITCH}=false)` : '';
 }
 
 function whenRefused<T>(fallback: () => T): (error: unknown) => T {

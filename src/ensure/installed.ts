@@ -27,7 +27,7 @@ export async function withInstalled<T>(
   const { signal } = deadline;
   const state = new State(
     connection.client,
-    { ...home, revision: '' },
+    { name: home.name, stateNamespace: home.stateNamespace, revision: '' },
     { ...options, keepsLease: false, createNamespace: async () => {} },
   );
   const persist: Installed['persist'] = (attempt) => connection.insist(attempt, signal, isTransient);

@@ -24,6 +24,7 @@ export class Journal {
   private readonly options: Options;
   private readonly events: EventRecorder | undefined;
   private readonly complaints = new Set<string>();
+  private lastHold = '';
 
   constructor(command: string, options: Options, events?: EventRecorder) {
     this.command = command;
@@ -35,16 +36,19 @@ export class Journal {
   record(result: Result, previous?: Result): void {
     const { outcome, reason, change } = result;
     const { logger, meter } = this.options;
-    if (outcome === 'unchanged' || this.command === 'plan') return;
+    if (outcome === 'unchanged' || (this.command === 'plan' && outcome !== 'failed')) return;
     if (isChange(outcome) || outcome === 'failed') meter.onWrite?.(outcome);
     if (!isChange(outcome) && outcome === previous?.outcome && reason === previous.reason) return;
 
     const fields = { ...fieldsOf(result), ...(outcome === 'updated' && change && { diff: listDifferences(change) }) };
     // A command that prints a table need not log it as well, unless something was overwritten.
     const isRoutine = this.command === 'run' ? outcome === 'created' : outcome !== 'updated';
-    if (isFailure(outcome)) logger.error(fields, `${placeOf(result)}: ${reason}`);
+    // One cause can hold ten thousand objects.
+    const isKnownHold = outcome === 'held' && reason === this.lastHold;
+    if (outcome === 'held') this.lastHold = reason;
+    if (isFailure(outcome)) logger[isKnownHold ? 'debug' : 'error'](fields, `${placeOf(result)}: ${reason}`);
     else
-      logger[result.isRepair ? 'warn' : isRoutine ? 'debug' : 'info'](
+      logger[result.isRepair || result.overwrote?.length ? 'warn' : isRoutine ? 'debug' : 'info'](
         fields,
         `${describe(result)} ${outcome}: ${reason}`,
       );

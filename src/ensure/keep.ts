@@ -21,6 +21,7 @@ const FAREWELL_MS = 1000;
 
 /** `run`: votes, and enforces the bundle whenever its revision is the selected one. */
 export class Keeper {
+  isReady = false;
   private readonly session: Session;
   private readonly reloader: Reloader | undefined;
   private readonly bell = new Bell();
@@ -32,7 +33,6 @@ export class Keeper {
   private lastComplaint = '';
   /** Set while startup lasts. */
   private startup: { deadline: AbortSignal; succeed(): void; fail(error: unknown): void } | undefined;
-  private isReady = false;
 
   constructor(bundle: Bundle, access: Access, options: Options, reloader?: Reloader) {
     this.session = new Session('run', bundle, access, options);
@@ -91,7 +91,6 @@ export class Keeper {
     if (term && !term.rollout.caretakerOf) objects.obsolete = obsoleteEntries(term.rollout).size;
     return {
       objects,
-      isReady: this.isReady,
       isStandby: verdict !== undefined && verdict.role !== 'enforce',
       waitingFor: verdict?.role === 'standby' ? verdict.waitingFor.id : undefined,
       isBundleValid: this.reloader?.isValid ?? true,

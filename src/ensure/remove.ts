@@ -59,6 +59,7 @@ async function remove(
       connection,
       persist,
       keepObjects,
+      reason: 'the bundle is removed',
       bundleName: home.name,
       holdAll: () => undefined,
       clientFor: (seenAt) =>

@@ -18,6 +18,8 @@ import { failureOf, resultOf, type Result } from './result.ts';
 export interface Retirement {
   connection: Connection;
   bundleName: string;
+  /** Why the objects go. */
+  reason: string;
   keepObjects?: boolean;
   clientFor: (seenAt: number) => Client;
   /** Runs one request, or tries it until it works. */
@@ -90,7 +92,8 @@ export async function retire(
 }
 
 function fateOf({ bundleName, keepObjects }: Retirement, entry: Entry, { live, shelters }: Found): Fate {
-  return decideFate(entry, live, bundleName, keepObjects ? 'let go with --keep-objects' : shelters);
+  const fate = decideFate(entry, live, bundleName, keepObjects ? 'let go with --keep-objects' : undefined);
+  return fate.action === 'delete' && shelters ? decideFate(entry, live, bundleName, shelters) : fate;
 }
 
 function reasonToShelter(
@@ -138,7 +141,7 @@ async function retireOne(how: Retirement, entry: Entry, found: Found, hold: stri
   const before = contentOf(live, ours);
   if (fate.action === 'delete') {
     await client.delete(address, live);
-    return resultOf(entry, 'pruned', 'it has left the bundle', {
+    return resultOf(entry, 'pruned', how.reason, {
       uid,
       change: masked(live, { before, after: undefined }),
     });
@@ -155,7 +158,7 @@ async function retireOne(how: Retirement, entry: Entry, found: Found, hold: stri
     const unpatched = await client.apply(address, nothing);
     await letGo(unpatched, unlabelled);
     const change = masked(live, { before, after: contentOf(unpatched, ours) });
-    return resultOf(entry, 'pruned', "its patch has left the bundle, and the patch's fields are removed", {
+    return resultOf(entry, 'pruned', `${how.reason}, so the patch's fields go`, {
       uid,
       change,
     });

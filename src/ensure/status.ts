@@ -1,13 +1,14 @@
 import type { Access } from '../kube/credentials.ts';
 import type { Entry, Tier } from '../model/bundle.ts';
 import { ClusterError } from '../model/errors.ts';
-import { APF_SWITCH, labelOf, parseBool, SWITCH } from '../model/names.ts';
+import { APF_SWITCH, IGNORE, labelOf, parseBool, SWITCH } from '../model/names.ts';
 import { groupKindOf, keyOf, type KubeObject, type Reference } from '../model/object.ts';
 import { compareText } from '../model/text.ts';
-import { isApf, isBuiltIn } from '../policy/apf.ts';
+import { apfRowInForce } from '../policy/apf.ts';
 import { contentFingerprint } from '../policy/content.ts';
-import { surveyOwnership } from '../policy/ownership.ts';
-import { hasOptedOut } from '../policy/prune.ts';
+import { decideSwitches } from '../policy/decide.ts';
+import { garbledPointer } from '../policy/ignore.ts';
+import { rivalOwners, surveyOwnership } from '../policy/ownership.ts';
 import { byAge, type Selection } from '../policy/selection.ts';
 import type { Home } from '../state/store.ts';
 import { notInstalled, withInstalled } from './installed.ts';
@@ -16,7 +17,8 @@ import type { Options } from './options.ts';
 
 export interface ObjectStatus extends Reference {
   tier: Tier;
-  owner: 'bundle' | 'operator';
+  /** `other` is another bundle. */
+  owner: 'bundle' | 'operator' | 'other';
   /** Against the content that the server last confirmed. `unknown`: there is none, or the object cannot be read. */
   drift: 'none' | 'changed' | 'missing' | 'unknown';
   /** The kubectl line that takes a suggested object over, or hands it back. */
@@ -73,8 +75,12 @@ function statusOf(entry: Entry, live: KubeObject | undefined, bundleName: string
   const { apiVersion, kind, namespace, name, tier } = entry;
   const subject = { apiVersion, kind, namespace, name, tier };
   if (!live) return { ...subject, owner: 'bundle', drift: 'missing' };
-  const isOperators = tier === 'suggested' && hasOptedOut(live);
+  if (entry.mode !== 'patch' && rivalOwners(live, bundleName).length > 0)
+    return { ...subject, owner: 'other', drift: 'unknown' };
+
   const isAsRecorded = entry.content === contentFingerprint(live, entry, surveyOwnership(live, bundleName, entry.mode));
+  const { follows } = decideSwitches(entry, live, apfRowInForce(live), { adopting: false, untouched: isAsRecorded });
+  const isOperators = !follows || garbledPointer(entry, live) !== undefined;
   return {
     ...subject,
     owner: isOperators ? 'operator' : 'bundle',
@@ -85,10 +91,11 @@ function statusOf(entry: Entry, live: KubeObject | undefined, bundleName: string
 
 function switchCommand(entry: Entry, live: KubeObject, value: boolean): string {
   const annotations = live.metadata.annotations ?? {};
-  const isStock = isBuiltIn(live) && annotations[SWITCH] === undefined;
-  const isOffByServers = isApf(live) && !isBuiltIn(live) && parseBool(annotations[APF_SWITCH]) === false;
+  const isStock = apfRowInForce(live) === 'stock';
+  const isOffByServers = apfRowInForce(live) === 'other' && parseBool(annotations[APF_SWITCH]) === false;
   // The server deletes an object that is not built in once its own switch is true, so that one is only removed.
   const changes = [`${isStock ? APF_SWITCH : SWITCH}=${value}`, ...(isOffByServers ? [`${APF_SWITCH}-`] : [])];
+  if (garbledPointer(entry, live) !== undefined) changes.push(`${IGNORE}-`);
   const where = entry.namespace ? ['-n', entry.namespace] : [];
   const words = [
     'kubectl',

@@ -15,7 +15,7 @@ import { Rollout } from './rollout.ts';
 import type { Session } from './session.ts';
 
 /** What a term needs of the instance, which outlives it. */
-export interface Surroundings {
+export interface Instance {
   /** When each obsolete object was first seen to be so. */
   goneSince: Map<string, number>;
   /** False while the bundle files are changing or broken. */
@@ -34,7 +34,7 @@ export class Term {
   readonly repairs: Repairs;
   lastSuccessAt: Date | undefined;
   private readonly session: Session;
-  private readonly surroundings: Surroundings;
+  private readonly instance: Instance;
   private readonly scope: Scope;
   private readonly chores = new Bell();
   private readonly pace: RetryPace;
@@ -44,9 +44,9 @@ export class Term {
   private pruneAt = 0;
   private isConverged = false;
 
-  constructor(session: Session, caretakerOf: Selection | undefined, surroundings: Surroundings) {
+  constructor(session: Session, caretakerOf: Selection | undefined, instance: Instance) {
     this.session = session;
-    this.surroundings = surroundings;
+    this.instance = instance;
     this.scope = scopeOf(session.options.signal);
     this.pace = new RetryPace(session.options.intervalMs);
     this.rollout = new Rollout(session, caretakerOf);
@@ -117,7 +117,7 @@ export class Term {
   }
 
   private onResult(manifest: Manifest, result: Result): void {
-    if (result.error instanceof Deposed) this.surroundings.onDeposed();
+    if (result.error instanceof Deposed) this.instance.onDeposed();
     if (this.session.state.inventory.hasUnsaved) this.chores.ring();
     this.queueMigration(manifest);
   }
@@ -131,7 +131,7 @@ export class Term {
       this.pace.forget('');
       return this.pruneAt - performance.now();
     } catch (error) {
-      if (error instanceof Deposed) this.surroundings.onDeposed();
+      if (error instanceof Deposed) this.instance.onDeposed();
       else if (!this.scope.signal.aborted) session.options.logger.error({}, messageOf(error));
       const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
       // Sleeping here keeps every repair from setting off another try.
@@ -141,8 +141,8 @@ export class Term {
   }
 
   private async pruneWhatIsDue(): Promise<void> {
-    const { rollout, surroundings } = this;
-    const { goneSince } = surroundings;
+    const { rollout, instance } = this;
+    const { goneSince } = instance;
     const { signal } = this.scope;
     const now = performance.now();
     const obsolete = obsoleteEntries(rollout);
@@ -151,7 +151,7 @@ export class Term {
 
     this.pruneAt = Infinity;
     const reasonToWait = (key: string): string | undefined => {
-      const dueAt = surroundings.areFilesSettled() ? (goneSince.get(key) ?? now) + GRACE_MS : now + 1000;
+      const dueAt = instance.areFilesSettled() ? (goneSince.get(key) ?? now) + GRACE_MS : now + 1000;
       if (dueAt <= now) return undefined;
       this.pruneAt = Math.min(this.pruneAt, dueAt);
       return 'it is pruned once it has been gone from the bundle for 10s';

@@ -92,6 +92,8 @@ function persistenceOf(code: number, message: string): Persistence {
 
 function reword(code: number, message: string): string {
   if (code === 401) return 'the server does not accept the credentials (401): sign in again, or check the kubeconfig';
+  if (code === 403 && / cannot \w+ resource /.test(message))
+    return `${message} (\`kube-ensure rbac\` prints what a bundle needs)`;
   if (code === 422) return message.replace(/^\S+ ".*?" is invalid: /, '');
   if (!UNFIT_FOR_SCHEMA.test(message)) return message;
   return message

@@ -7,6 +7,8 @@ export const IGNORE = `${PREFIX}ignore`;
 export const PRUNE = `${PREFIX}prune`;
 export const RECREATE = `${PREFIX}recreate`;
 export const SWITCH = `${PREFIX}autoupdate-spec`;
+/** On a Namespace that `rbac` made only so that its Roles have a place. The value is the bundle's name. */
+export const PLACEHOLDER = `${PREFIX}placeholder`;
 export const APF_SWITCH = 'apf.kubernetes.io/autoupdate-spec';
 
 export const LABEL_PREFIX = 'bundle.kube-ensure.io/';

@@ -15,6 +15,9 @@ export const OUTCOMES = [
 ] as const;
 export type Outcome = (typeof OUTCOMES)[number];
 
+/** The usual reason for `unchanged`. */
+export const MATCHES = 'matches the bundle';
+
 export interface ObjectReport extends Reference {
   tier: Tier;
   outcome: Outcome;

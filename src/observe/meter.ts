@@ -18,7 +18,6 @@ export interface Meter {
 
 /** How a running instance stands. */
 export interface Vitals {
-  isReady: boolean;
   isStandby: boolean;
   /** The instance that a standby waits for. */
   waitingFor: string | undefined;

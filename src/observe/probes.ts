@@ -15,7 +15,7 @@ export interface Endpoint {
 export async function serveProbes(
   { host, port }: Endpoint,
   metrics: Metrics,
-  vitals: () => Vitals,
+  instance: { isReady: boolean; vitals(): Vitals },
 ): Promise<{ port: number; close(): void }> {
   const server = http.createServer((request, response) => {
     const answer = (code: number, text: string, type = 'text/plain; charset=utf-8'): void =>
@@ -25,9 +25,9 @@ export async function serveProbes(
       case '/livez':
         return answer(200, 'ok\n');
       case '/readyz':
-        return vitals().isReady ? answer(200, 'ok\n') : answer(503, 'starting\n');
+        return instance.isReady ? answer(200, 'ok\n') : answer(503, 'starting\n');
       case '/metrics':
-        return void metrics.render(vitals()).then(
+        return void metrics.render(instance.vitals()).then(
           (text) => answer(200, text, metrics.contentType),
           (error) => answer(500, `${messageOf(error)}\n`),
         );

@@ -44,6 +44,12 @@ export function apfRowOf(body: KubeObject, live: KubeObject | undefined): ApfRow
   return stockSpec && isEqual(comparable(body.spec), comparable(stockSpec)) ? 'stock' : 'custom';
 }
 
+/** The row as the live object shows it, where there is no manifest to go by. */
+export function apfRowInForce(live: KubeObject): ApfRow | undefined {
+  if (!isBuiltIn(live)) return isApf(live) ? 'other' : undefined;
+  return live.metadata.annotations?.[SWITCH] === undefined ? 'stock' : 'custom';
+}
+
 /** `spec.exempt` is the operator's, unless the manifest has values of its own for it. */
 export function operatorsApfFields(body: KubeObject): string[] {
   const isStock =

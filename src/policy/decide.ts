@@ -1,9 +1,9 @@
-import type { Entry, Manifest } from '../model/bundle.ts';
+import type { Directions, Entry, Manifest } from '../model/bundle.ts';
 import { valueAt } from '../model/json.ts';
 import { traitsOf } from '../model/kinds.ts';
-import { IGNORE, labelOf, SWITCH } from '../model/names.ts';
+import { IGNORE, labelOf, PLACEHOLDER, SWITCH } from '../model/names.ts';
 import { groupKindOf, type KubeObject, type OwnerReference } from '../model/object.ts';
-import { formatPointer, parsePointer } from '../model/pointer.ts';
+import { formatPointer } from '../model/pointer.ts';
 import { quote } from '../model/text.ts';
 import {
   apfRowOf,
@@ -11,12 +11,13 @@ import {
   decideApf,
   differsOnlyByServer,
   isRevertedByServer,
+  type ApfRow,
   type Switches,
 } from './apf.ts';
 import { contentFingerprint } from './content.ts';
 import { desiredOf, type Desired } from './desired.ts';
 import { driftOf, type Drift } from './drift.ts';
-import { operatorsPointers } from './ignore.ts';
+import { garbledPointer } from './ignore.ts';
 import type { Marks } from './marks.ts';
 import { contestedField, rivalOwners, surveyOwnership, type Ownership } from './ownership.ts';
 import { hasOptedOut, manifestsProtection, operatorsProtection } from './prune.ts';
@@ -67,11 +68,9 @@ export function decide(situation: Situation): Decision {
   const ownership = surveyOwnership(live, bundleName, manifest.mode);
   const desired = desiredOf(manifest, live, ownership);
   const isAsRecorded = entry?.content === contentFingerprint(live, entry ?? manifest, ownership);
-  const { follows, switches } = decideSwitches(manifest, live, {
-    tier: manifest.tier,
-    text: live.metadata.annotations?.[SWITCH],
-    generation: traitsOf(live).frozenGeneration ? undefined : live.metadata.generation || undefined,
-    adopting,
+  const row = apfRowOf(manifest.body, live);
+  const { follows, switches } = decideSwitches(manifest, live, row, {
+    adopting: adopting || (wasKept === undefined && live.metadata.annotations?.[PLACEHOLDER] === bundleName),
     untouched: isAsRecorded || situation.matchesBundle,
   });
   const marks = marksOf(situation, switches, follows ?? false, rivals);
@@ -80,8 +79,7 @@ export function decide(situation: Situation): Decision {
   if (follows === undefined) return { action: 'compare', ...target };
   if (!follows) return { action: 'leave', outcome: 'operator-owned', reason: optOutReason(live), ...target };
 
-  // The operator meant to keep something, and we cannot tell what.
-  const garbled = operatorsPointers(manifest, live).find((pointer) => !parsePointer(pointer));
+  const garbled = garbledPointer(manifest, live);
   if (garbled) {
     const reason = `left alone, as ${quote(garbled)} in its ${IGNORE} is not a JSON Pointer like /spec/replicas`;
     return { action: 'leave', outcome: 'operator-owned', reason, ...target, marks: { ...marks, owner: undefined } };
@@ -100,7 +98,7 @@ export function decide(situation: Situation): Decision {
     };
   }
 
-  const isStock = manifest.mode !== 'patch' && apfRowOf(manifest.body, live) === 'stock';
+  const isStock = manifest.mode !== 'patch' && row === 'stock';
   if (isStock && differsOnlyByServer(desired.content, live)) {
     const reason = "kube-apiserver's own, newer defaults are in force";
     return { action: 'leave', outcome: 'deferred', reason, ...target };
@@ -136,18 +134,20 @@ function decideMissing(situation: Situation): Decision {
   return { action: 'create', marks: marksOf(situation, switches, follows, []) };
 }
 
-function decideSwitches(
-  manifest: Manifest,
+/** Whether an existing object follows the bundle, and what its switches become. */
+export function decideSwitches(
+  { tier, mode }: Directions,
   live: KubeObject,
-  facts: SwitchFacts,
+  row: ApfRow | undefined,
+  known: Pick<SwitchFacts, 'adopting' | 'untouched'>,
 ): { follows: boolean | undefined; switches: Switches } {
-  const row = apfRowOf(manifest.body, live);
-  if (manifest.mode === 'patch') {
-    return { follows: manifest.tier === 'mandatory' || !hasOptedOut(live), switches: {} };
-  }
+  if (mode === 'patch') return { follows: tier === 'mandatory' || !hasOptedOut(live), switches: {} };
+  const text = live.metadata.annotations?.[SWITCH];
+  const generation = traitsOf(live).frozenGeneration ? undefined : live.metadata.generation || undefined;
+  const facts = { ...known, tier, text, generation };
   if (row) return decideApf(row, live, facts);
   const follows = followsBundle(facts);
-  return { follows, switches: { [SWITCH]: spell(follows ?? true, facts.text) } };
+  return { follows, switches: { [SWITCH]: spell(follows ?? true, text) } };
 }
 
 function marksOf(
@@ -171,5 +171,7 @@ function marksOf(
 }
 
 function optOutReason(live: KubeObject): string {
-  return hasOptedOut(live) ? 'the operator has opted out' : 'it has no valid switch, and somebody has edited it';
+  return hasOptedOut(live)
+    ? 'its autoupdate-spec is false; `status` shows how to hand it back'
+    : "it has no valid autoupdate-spec, and seems to be somebody's work";
 }

@@ -6,8 +6,13 @@ import { parsePointer, splitPointers } from '../model/pointer.ts';
 import { namesItem, pairItems } from './shapes.ts';
 
 /** What the operator has taken over, as they wrote it. A mandatory object cannot be taken over. */
-export function operatorsPointers({ tier }: Directions, live: KubeObject): string[] {
+function operatorsPointers({ tier }: Directions, live: KubeObject): string[] {
   return tier === 'mandatory' ? [] : splitPointers(live.metadata.annotations?.[IGNORE]);
+}
+
+/** With one of these, the operator meant to keep something, and we cannot tell what. */
+export function garbledPointer(directions: Directions, live: KubeObject): string | undefined {
+  return operatorsPointers(directions, live).find((pointer) => !parsePointer(pointer));
 }
 
 /** The tokens of every pointer in force. */

@@ -3,7 +3,7 @@ import { groupBy, unique } from '../model/collections.ts';
 import { definitionOf } from '../model/crd.ts';
 import { textAt, type JsonObject } from '../model/json.ts';
 import { traitsOf } from '../model/kinds.ts';
-import { inventoryNameOf, SWITCH, SYSTEM_NAMESPACES } from '../model/names.ts';
+import { inventoryNameOf, PLACEHOLDER, SYSTEM_NAMESPACES } from '../model/names.ts';
 import { groupKindOf, groupOf, isCrd, keyOf, namespaceNamed, type Kind, type KubeObject } from '../model/object.ts';
 import { compareText } from '../model/text.ts';
 import { manifestsProtection } from './prune.ts';
@@ -130,12 +130,15 @@ function stateGrants({ name, stateNamespace: namespace }: Bundle, maySpill: bool
   ];
 }
 
-/** A Role needs its namespace first. One that the bundle owns gets the switch, or it would pass for the operator's. */
-function namespaceFor(name: string, { manifests, stateNamespace }: Bundle): KubeObject[] {
+/**
+ * A Role needs its namespace first. One that the bundle has too is marked, or it would pass for the operator's. The
+ * switch would not do for that: applying the output again would undo an opt-out.
+ */
+function namespaceFor(name: string, { name: bundleName, manifests, stateNamespace }: Bundle): KubeObject[] {
   const manifest = manifests.find(({ key, mode }) => key === keyOf(namespaceNamed(name)) && mode !== 'patch');
   const isSystem = SYSTEM_NAMESPACES.includes(name);
   if (isSystem || (!manifest && name !== stateNamespace)) return [];
-  const annotations = manifest && { [SWITCH]: String(!manifest.createdAsOperators) };
+  const annotations = manifest && !manifest.createdAsOperators ? { [PLACEHOLDER]: bundleName } : undefined;
   return [{ apiVersion: 'v1', kind: 'Namespace', metadata: { name, annotations } }];
 }
 

@@ -189,8 +189,8 @@ describe('the three rows', () => {
 
   test("a patch of a built-in's spec is refused, as the server would fight it", async () => {
     const s = await cluster.scenario();
-    s.ship([directed({ ...low, ...shares(1) }, { mode: 'patch' })]);
-    expect((await s.once()).of('workload-low').reason).toContain('ship the whole object');
+    s.ship([directed({ ...priorityLevel('leader-election'), ...shares(1) }, { mode: 'patch' })]);
+    expect((await s.once()).of('leader-election').reason).toContain('ship the whole object');
   });
 
   test("a newer server's defaults are deferred to", async () => {

@@ -6,7 +6,7 @@ import { gzipSync } from 'node:zlib';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { directed, mandatory, namespace, objectsIn, range, SWITCH, switchOf, widgetCrd } from '../support/objects.js';
 import { eventually } from '../support/processes.js';
-import { EXECUTABLE, kubeEnsure, ROOT } from '../support/product.js';
+import { EXECUTABLE, kubeEnsure, ROOT, writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
 import { expectRepaired } from '../support/sidecar.js';
 
@@ -207,4 +207,45 @@ describe('the library', () => {
     });
     await expect(ensuring).rejects.toThrow('enough');
   });
+});
+
+test('a forgotten path does not replace a bundle with the stock one', async () => {
+  const s = await cluster.scenario();
+  await s.install([s.configMap('a')]);
+  for (const command of ['once', 'run']) {
+    expect(await asText(command, '--name', s.name)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('no path was given'),
+    });
+  }
+  await s.expectAtRest();
+});
+
+test('status names the owner that the next pass will find', async () => {
+  const [s, other] = [await cluster.scenario(), await cluster.scenario()];
+  await s.install([s.configMap('typo'), s.configMap('garbled')]);
+  await cluster.api.patch(s.configMap('typo'), {
+    metadata: { annotations: { [SWITCH]: 'flase' } },
+    data: { key: 'mine' },
+  });
+  await cluster.api.annotate(s.configMap('garbled'), { 'kube-ensure.io/ignore': 'data.key' });
+  expect((await s.status()).report.objects.map(({ owner }) => owner)).toEqual(['operator', 'operator']);
+
+  other.ship([s.configMap('typo')]);
+  await other.once();
+  expect((await other.status()).of('typo')).toMatchObject({ owner: 'other' });
+});
+
+test('a changed tier, a misspelt tier folder and a misspelt opt-out are pointed out', async () => {
+  const s = await cluster.scenario();
+  await s.install([mandatory(s.configMap('a')), s.configMap('b')]);
+  await cluster.api.patch(s.configMap('b'), {
+    metadata: { annotations: { 'kube-ensure.io/autoupdate': 'false' } },
+    data: { key: 'mine' },
+  });
+  s.ship([s.configMap('b')]);
+  writeFiles({ 'Mandatory/a.yaml': [s.configMap('a')] }, s.folder);
+  const { stdout, stderr } = await asText('plan', s.folder);
+  expect(stdout).toMatch(/"kube-ensure.io\/autoupdate" has no effect[^]*is no longer mandatory/);
+  expect(stderr).toContain('did you mean mandatory?');
 });

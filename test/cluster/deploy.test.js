@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { parse, parseAllDocuments } from 'yaml';
 import { NEWEST, OLDEST } from '../support/binaries.js';
-import { directed, mandatory, namespace, object, objectsIn, widgetCrd } from '../support/objects.js';
+import { directed, mandatory, namespace, object, objectsIn, widgetCrd, withMetadata } from '../support/objects.js';
 import { eventually, freePort, scratchFolder } from '../support/processes.js';
 import { kubeEnsure, launch, mountConfigMap, ROOT, writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
@@ -121,7 +121,7 @@ describe.each([NEWEST, OLDEST])('on %s', (version) => {
     });
     const release = (tag, ...more) => [
       ...[
-        namespace(`${s.name}-inner`),
+        withMetadata(namespace(`${s.name}-inner`), { labels: { tag } }),
         mandatory(s.role('reader')),
         binding,
         inner.secret('creds', { tag }),
@@ -149,6 +149,7 @@ describe.each([NEWEST, OLDEST])('on %s', (version) => {
     expect(stdout).not.toContain('*');
     const { outcomes } = await grantAndInstall(release('v2'), '--previous', s.ship(first, {}, scratchFolder()));
     expect(outcomes).toMatchObject({
+      [`Namespace/${s.name}-inner`]: 'updated',
       'ConfigMap/old': 'pruned',
       'Job/job': 'updated',
       [`CustomResourceDefinition/widgets.${group}`]: 'updated',

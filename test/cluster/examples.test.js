@@ -17,13 +17,13 @@ test("platform: the README's commands do what it says", async () => {
   const env = { PATH: [bin, cluster.bin, process.env.PATH].join(':'), KUBECONFIG: cluster.kubeconfig, HOME: bin };
   const { stdout } = await promisify(execFile)('sh', ['-ec', script], { cwd, env });
 
-  const upgrade = '1 created, 4 updated, 1 pruned, 1 operator-owned, 4 unchanged';
+  const upgrade = '1 created, 4 updated, 1 pruned, 1 operator-owned, 5 unchanged';
   expect(stdout.match(/^.*platform: .*$/gm)).toEqual([
-    'platform: 10 created',
+    'platform: 11 created',
     `Plan for platform: ${upgrade}. Nothing was written.`,
     `platform: ${upgrade}`,
     expect.stringMatching(/^platform: version 2.0.0/),
-    'platform: 8 pruned, 2 orphaned',
+    'platform: 9 pruned, 2 orphaned',
   ]);
   expect(stdout).toMatch(/compute: operator-owned, and missing this[^]*?-\s+pods: "200"\n\+\s+pods: "80"/);
   expect((await cluster.api.get(objectsIn('team-a').make('v1', 'ResourceQuota', 'compute'))).spec.hard.pods).toBe(

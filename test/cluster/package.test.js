@@ -56,9 +56,8 @@ test('installed from a git URL, the executable works and the library imports wit
 }, 400_000);
 
 test("installed globally from the tarball, by the README's line, it has only what it needs and works", async () => {
-  const [line] = /^npm install -g .*$/m.exec(fs.readFileSync(path.join(ROOT, 'README.md'), 'utf8'));
+  const [line] = /^.*npm install -g .*$/m.exec(fs.readFileSync(path.join(ROOT, 'README.md'), 'utf8'));
   const prefix = scratchFolder();
-  fs.symlinkSync(path.join(ROOT, 'node_modules'), path.join(source, 'node_modules'));
   await shell(source, `export npm_config_prefix=${prefix}; ${line}`);
   const installed = fs.readdirSync(path.join(prefix, 'lib/node_modules/kube-ensure'));
   expect(installed).toEqual(['README.md', 'bootstrap', 'dist', 'node_modules', 'package.json']);

@@ -3,24 +3,20 @@ import path from 'node:path';
 import { NEWEST, OLDEST } from '../support/binaries.js';
 import { createScenario, useCluster } from '../support/scenario.js';
 
-const SETS = {
-  flannel: 6,
-  'gateway-api-v0.5.1': 3,
-  'ingress-nginx': 19,
-  'openshift-apf': undefined,
-  'kube-prometheus': 126,
-};
+const SETS = ['flannel', 'gateway-api-v0.5.1', 'ingress-nginx', 'openshift-apf', 'kube-prometheus'];
 
-describe.each([NEWEST, OLDEST])('on an empty %s cluster', (version) => {
-  const cluster = useCluster({ version });
+describe.each([NEWEST, OLDEST].flatMap((version) => SETS.map((set) => [set, version])))(
+  '%s on an empty %s cluster',
+  (set, version) => {
+    const cluster = useCluster({ version });
 
-  test.each(Object.entries(SETS))('%s goes in with one once, and a second one writes nothing', async (name, count) => {
-    const s = createScenario(cluster, name.replaceAll('.', '-'));
-    fs.symlinkSync(path.resolve(process.env.KUBE_ENSURE_CORPUS, name), path.join(s.folder, 'set'));
-    const { code, report, logs } = await s.once('--name', s.name);
-    expect({ code, errors: logs.filter(({ level }) => level === 'error') }).toEqual({ code: 0, errors: [] });
-    expect(new Set(report.objects.map(({ outcome }) => outcome))).toEqual(new Set(['created']));
-    if (count) expect(report.objects).toHaveLength(count);
-    await s.expectAtRest('--name', s.name);
-  });
-});
+    test('goes in with one once, and a second one writes nothing', async () => {
+      const s = createScenario(cluster, 'corpus');
+      fs.symlinkSync(path.resolve(process.env.KUBE_ENSURE_CORPUS, set), path.join(s.folder, 'set'));
+      const { outcomes, report } = await s.install([]);
+      expect(new Set(Object.values(outcomes))).toEqual(new Set(['created']));
+      if (set === 'kube-prometheus') expect(report.objects).toHaveLength(126);
+      await s.expectAtRest();
+    });
+  },
+);

@@ -204,6 +204,7 @@ test.each([
     [directed(configMap('a'), { tier: 'mandatory', 'autoupdate-spec': 'false' })],
     /cannot be created as the operator's/,
   ],
+  ['a file with lone carriage returns', `# top\n---\n${map('a')}`.replaceAll('\n', '\r'), /lone CR/],
   ['two Bundle documents', [settings('a'), settings('b'), configMap('a')], /a second Bundle document/],
 ])('%s is refused', async (_what, content, message) =>
   expect(await problemsOf({ 'a.yaml': content })).toEqual([expect.stringMatching(message)]),
