@@ -25,8 +25,10 @@ export function splitDocuments(text: string): Iterable<Document> {
 
 /** As kubectl does it: at lines that start with `---`, before any parsing. */
 function* splitYaml(text: string): Generator<Document> {
-  if (text.includes('\r') && !text.includes('\n'))
-    return yield broken('its lines end in a lone CR: save it with LF or CRLF', 1);
+  if (text.includes('\r') && !text.includes('\n')) {
+    yield broken('its lines end in a lone CR: save it with LF or CRLF', 1);
+    return;
+  }
   let start = 0;
   let line = 1;
   for (const { index, 0: separator } of text.matchAll(SEPARATOR)) {
