@@ -36,10 +36,8 @@ export function readDirections(
     const name = key.slice(key.indexOf('/') + 1);
     const names = KNOWN.map((known) => known.slice(PREFIX.length));
     const nearest = nearestTo(name, names) ?? names.find((known) => known.startsWith(name));
-    complain(
-      key,
-      `${quote(key)} is not an annotation of kube-ensure: ${nearest ? `did you mean ${PREFIX}${nearest}?` : `use one of ${KNOWN.join(', ')}`}`,
-    );
+    const wayOut = nearest ? `did you mean ${PREFIX}${nearest}?` : `use one of ${KNOWN.join(', ')}`;
+    complain(key, `${quote(key)} is not an annotation of kube-ensure: ${wayOut}`);
   }
 
   const { exact, holdsData } = traitsOf(kind);

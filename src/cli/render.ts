@@ -32,7 +32,8 @@ export function renderReport(paint: Paint, report: Report, isPlan: boolean): str
     cells: [object.outcome, describe(object), object.tier, object.reason === MATCHES ? '' : object.reason],
     style: STYLES[object.outcome],
   }));
-  const summary = `${report.bundle}: ${report.objects.length > 0 ? totals(report.objects) : 'nothing was changed'}${report.standby ? ` (${report.reason})` : ''}`;
+  const counts = report.objects.length > 0 ? totals(report.objects) : 'nothing was changed';
+  const summary = `${report.bundle}: ${counts}${report.standby ? ` (${report.reason})` : ''}`;
   return [
     ...report.objects.flatMap((object) => renderDiff(paint, object)),
     ...(rows.length > 0 ? [...table(paint, ['OUTCOME', 'OBJECT', 'TIER', 'REASON'], rows), ''] : []),

@@ -26,7 +26,7 @@ export interface Options extends Tuning {
   signal?: AbortSignal;
 }
 
-export const DEFAULTS: Options = {
+const DEFAULTS: Options = {
   deadlineMs: 300_000,
   intervalMs: 60_000,
   requestTimeoutMs: 30_000,

@@ -41,26 +41,8 @@ export function failureOf(subject: Subject, error: unknown): Result {
   return resultOf(subject, 'failed', messageOf(error), { error });
 }
 
-export function reportOf({
-  apiVersion,
-  kind,
-  namespace,
-  name,
-  tier,
-  outcome,
-  reason,
-  source,
-  diff,
-}: Result): ObjectReport {
-  return {
-    apiVersion,
-    kind,
-    namespace,
-    name,
-    tier,
-    outcome,
-    reason,
-    ...(source && { source }),
-    ...(diff !== undefined && { diff }),
-  };
+export function reportOf(result: Result): ObjectReport {
+  const { apiVersion, kind, namespace, name, tier, outcome, reason, source, diff } = result;
+  const optional = { ...(source && { source }), ...(diff !== undefined && { diff }) };
+  return { apiVersion, kind, namespace, name, tier, outcome, reason, ...optional };
 }
