@@ -7,7 +7,7 @@ import { ClusterError } from '../model/errors.ts';
 import { textAt } from '../model/json.ts';
 import type { KubeObject } from '../model/object.ts';
 import { driftOf } from '../policy/drift.ts';
-import { bridgeOf, droppedVersions } from '../policy/storage.ts';
+import { bridgeOf, droppedVersions, narrowsStoredVersion } from '../policy/storage.ts';
 import type { Following } from './actions.ts';
 import { changeOf, type Attempt } from './attempt.ts';
 import { predict } from './restore.ts';
@@ -28,11 +28,14 @@ export async function followCrd(
   const needsBridge = dropped.length > 0 && rollout.clearedCrds.get(manifest.key) !== generationIdOf(live);
   const content = needsBridge ? bridgeOf(desired.content, live) : desired.content;
   const current = definitionOf(live);
-  const storage = definitionOf(content).storage?.name;
+  const next = definitionOf(content);
+  const storage = next.storage?.name;
   const isMixed = storage !== undefined && current.storedVersions.some((version) => version !== storage);
 
   if (!needsBridge) {
-    if (storage !== undefined && storage !== current.storage?.name) await checkNoLoss(client, live, content);
+    // Once a schema has lost a field, no read shows which objects have it, so this is the last chance to look.
+    const isRisky = isMixed && (storage !== current.storage?.name || narrowsStoredVersion(current, next));
+    if (isRisky) await checkNoLoss(client, live, content);
     return { ...(await bringInLine(attempt, decision)), awaitsMigration: isMixed && rollout.session.command === 'run' };
   }
 

@@ -3,7 +3,7 @@ import { definitionOf, servedApiVersion, type Definition } from '../model/crd.ts
 import { ClusterError } from '../model/errors.ts';
 import type { Path } from '../model/json.ts';
 import { describe, referenceTo, type KubeObject } from '../model/object.ts';
-import { fullestValue, prunedField, schemaOf } from '../policy/storage.ts';
+import { fieldAtRisk, lostField } from '../policy/storage.ts';
 
 export function resourceOf({ kind, plural, namespaced }: Definition, apiVersion: string): Resource {
   return { apiVersion, kind, plural, namespaced };
@@ -16,12 +16,13 @@ const dotted = (path: Path): string =>
     .slice(1);
 
 /**
- * Throws if storing the objects of `live` under the storage version of `next` would drop a field. With a conversion
- * webhook there is no telling: it may carry the value elsewhere.
+ * Throws if migrating the objects of `live` under the schemas of `next` would drop a field. With a conversion webhook
+ * there is no telling: it may carry the value elsewhere.
  */
 export async function checkNoLoss(client: Client, live: KubeObject, next: KubeObject): Promise<void> {
   const current = definitionOf(live);
-  const { storage, convertsByWebhook } = definitionOf(next);
+  const coming = definitionOf(next);
+  const { storage, convertsByWebhook } = coming;
   if (convertsByWebhook || !storage) return;
   const refuse = (subject: string, field: Path, wayOut: string): never => {
     throw new ClusterError(
@@ -31,8 +32,7 @@ export async function checkNoLoss(client: Client, live: KubeObject, next: KubeOb
   };
 
   for (const version of current.versions) {
-    if (version.name === storage.name || !current.storedVersions.includes(version.name)) continue;
-    const atRisk = prunedField(fullestValue(schemaOf(version)), schemaOf(storage));
+    const atRisk = current.storedVersions.includes(version.name) && fieldAtRisk(version, coming);
     if (!atRisk) continue;
     // Only the version that an object is stored in shows all of its fields.
     const apiVersion = version.served ? `${current.group}/${version.name}` : servedApiVersion(current);
@@ -42,12 +42,12 @@ export async function checkNoLoss(client: Client, live: KubeObject, next: KubeOb
     for await (const { items } of client.pages({ resource }, { anyAge: true })) {
       if (!version.served && items.length > 0) refuseUnseen();
       for (const object of items) {
-        const lost = prunedField(object, schemaOf(storage));
+        const lost = lostField(object, version.name, coming);
         if (lost)
           refuse(
             describe(referenceTo(object)),
             lost,
-            'add the field to the schema, remove it from the object, or convert with a webhook',
+            'keep the field in the schemas, remove it from the object, or convert with a webhook',
           );
       }
     }

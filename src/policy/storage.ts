@@ -1,5 +1,5 @@
 import { groupBy } from '../model/collections.ts';
-import { definitionOf, type DefinedVersion } from '../model/crd.ts';
+import { definitionOf, type DefinedVersion, type Definition } from '../model/crd.ts';
 import { childOf, isObject, valueAt, type Json, type JsonObject, type Path } from '../model/json.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../model/object.ts';
 import { fieldSetOf, membersOf } from './field-set.ts';
@@ -18,7 +18,7 @@ export function bridgeOf(desired: KubeObject, live: KubeObject): KubeObject {
   return { ...desired, spec };
 }
 
-export const schemaOf = (version: DefinedVersion | undefined): Json | undefined =>
+const schemaOf = (version: DefinedVersion | undefined): Json | undefined =>
   valueAt(version, ['schema', 'openAPIV3Schema']);
 
 const PRESERVES = 'x-kubernetes-preserve-unknown-fields';
@@ -54,8 +54,30 @@ export function prunedField(
   return undefined;
 }
 
-/** A value with every field that the schema allows, to stand in for objects that cannot be read in their version. */
-export function fullestValue(schema: Json | undefined): Json {
+/** The first field that a migration under `next` would drop: an object is pruned as it is read, and as it is stored. */
+export function lostField(value: Json, storedAs: string, next: Definition): Path | undefined {
+  return next.versions
+    .filter(({ name }) => name === storedAs || name === next.storage?.name)
+    .map((version) => prunedField(value, schemaOf(version)))
+    .find(Boolean);
+}
+
+/** A field that some object stored in this version could have, and would lose. */
+export function fieldAtRisk(version: DefinedVersion, next: Definition): Path | undefined {
+  return lostField(fullestValue(schemaOf(version)), version.name, next);
+}
+
+/** Whether `next` takes a field out of the schema of a version that objects are stored in. */
+export function narrowsStoredVersion(live: Definition, next: Definition): boolean {
+  return live.versions.some((version) => {
+    const successor =
+      live.storedVersions.includes(version.name) && next.versions.find(({ name }) => name === version.name);
+    return successor && prunedField(fullestValue(schemaOf(version)), schemaOf(successor));
+  });
+}
+
+/** A value with every field that the schema allows. */
+function fullestValue(schema: Json | undefined): Json {
   if (childOf(schema, 'items')) return [fullestValue(childOf(schema, 'items'))];
   const properties = Object.entries((childOf(schema, 'properties') ?? {}) as JsonObject);
   const additional = childOf(schema, 'additionalProperties');

@@ -70,6 +70,12 @@ test('a version that was served but never stored is cleared from managedFields, 
   expect((await cluster.api.apply(s.widget('v2', 0, { colour: 'new' }), 'their-tool')).spec).toEqual({ colour: 'new' });
 });
 
+test('with no migration due, a schema may lose a field, which stays in etcd', async () => {
+  const s = await installed(1);
+  expect((await s.install([s.crd({ v1: ['colour'] })])).of(s.crdName).outcome).toBe('updated');
+  expect(await cluster.readEtcd(`/registry/${s.group}/`)).toEqual([expect.stringContaining('"size":"L"')]);
+});
+
 test('with a client writing through another server all along, no write is lost or left behind', async () => {
   const s = await installed(20);
   const written = new Map();
@@ -185,7 +191,7 @@ describe('nothing is trimmed, and a rerun finishes,', () => {
     await expectRerunFinishes(s, ['v1', 'v2']);
   });
 
-  test.each([[{ v2: ['colour'] }], [{ v1: FIELDS, v2: ['colour'] }]])(
+  test.each([[{ v2: ['colour'] }], [{ v1: FIELDS, v2: ['colour'] }], [{ v1: ['colour'], v2: FIELDS }]])(
     'after %j would have lost a field',
     async (versions) => {
       const s = await installed();
@@ -199,6 +205,25 @@ describe('nothing is trimmed, and a rerun finishes,', () => {
       await Promise.all(range(5).map((index) => cluster.api.patch(s.widget('v1', index), { spec: { size: null } })));
       s.ship([s.crd({ v2: ['colour'] })]);
       await expectRerunFinishes(s, ['v1']);
+    },
+  );
+
+  test.each([[{ v2: FIELDS }], [{ v1: FIELDS, v2: FIELDS }]])(
+    'after %j would have lost a field that only the storage version itself had',
+    async (versions) => {
+      const s = await installed();
+      await s.install([s.crd({ v1: FIELDS, v2: [...FIELDS, 'shape'] })]);
+      await eventually(() => cluster.api.patch(s.widget('v2', 3), { spec: { shape: 'round' } }));
+      s.ship([s.crd(versions)]);
+      expect((await s.once(...QUICK)).of(s.crdName)).toMatchObject({
+        outcome: 'failed',
+        reason: expect.stringContaining(`would lose spec.shape of Widget ${s.name}/w3`),
+      });
+      expect((await cluster.api.get(s.widget('v2', 3))).spec.shape).toBe('round');
+
+      await cluster.api.patch(s.widget('v2', 3), { spec: { shape: null } });
+      s.ship([s.crd({ v2: FIELDS })]);
+      await expectRerunFinishes(s, ['v1', 'v2']);
     },
   );
 });
