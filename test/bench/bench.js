@@ -6,9 +6,9 @@ import { benchLimits, benchMemory, benchMigration, benchRepair } from './others.
 const PAIR = ['kube-ensure', 'kubectl'];
 const PARTS = {
   19: (cluster) => benchApply(cluster, { count: 19, rounds: 5, repeats: 3, tools: [...PAIR, 'helm'] }),
-  1000: (cluster) => benchApply(cluster, { count: 1000, rounds: 3, tools: [...PAIR, 'helm', 'floor'] }),
+  1000: (cluster) => benchApply(cluster, { count: 1000, rounds: 5, tools: [...PAIR, 'helm', 'floor'] }),
   remote: (cluster) => benchApply(cluster, { count: 1000, rounds: 3, delayMs: 20, tools: PAIR }),
-  10000: (cluster) => benchApply(cluster, { count: 10_000, rounds: 1, tools: [...PAIR, 'floor'] }),
+  10000: (cluster) => benchApply(cluster, { count: 10_000, rounds: 3, tools: [...PAIR, 'floor'] }),
   50000: (cluster) => benchApply(cluster, { count: 50_000, rounds: 1, tools: ['kube-ensure'] }),
   repair: benchRepair,
   memory: benchMemory,

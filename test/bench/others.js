@@ -109,23 +109,31 @@ export async function benchMigration(cluster) {
     return { resource: `widgets.${group}`, widgets: widgets('v2') };
   }
   async function migrate(count) {
-    const { seconds, mib } = await product(cluster, [
-      'migrate',
-      (await prepare(count)).resource,
-      '--migration-settle',
-      '0',
-    ]);
-    return ['kube-ensure migrate', count, seconds.toFixed(1), mib.toFixed(0)];
+    const { resource } = await prepare(count);
+    return product(cluster, ['migrate', resource, '--migration-settle', '0']);
   }
   async function patchInTurn(count) {
     const { widgets } = await prepare(count);
     const startedAt = performance.now();
     for (const widget of widgets) await cluster.api.patch(widget, {});
-    return ['one patch after another', count, ((performance.now() - startedAt) / 1000).toFixed(1), '-'];
+    return { seconds: (performance.now() - startedAt) / 1000 };
   }
+
+  const [ours, inTurn] = [[], []];
+  while (ours.length < 3) {
+    ours.push(await migrate(10_000));
+    inTurn.push(await patchInTurn(10_000));
+  }
+  const larger = await migrate(30_000);
+  const middle = (samples, field, digits) => median(samples.map((sample) => sample[field])).toFixed(digits);
+  const speedUp = median(ours.map(({ seconds }, round) => inTurn[round].seconds / seconds));
   printTable(
-    ['Way', 'Objects', 'Seconds', 'Peak MiB'],
-    [await migrate(10_000), await patchInTurn(10_000), await migrate(30_000)],
+    ['Way', 'Objects', 'Seconds', 'Times as fast', 'Peak MiB'],
+    [
+      ['one patch after another', 10_000, middle(inTurn, 'seconds', 1), '1.00', '-'],
+      ['kube-ensure migrate', 10_000, middle(ours, 'seconds', 1), speedUp.toFixed(2), middle(ours, 'mib', 0)],
+      ['kube-ensure migrate', 30_000, larger.seconds.toFixed(1), '-', larger.mib.toFixed(0)],
+    ],
   );
 }
 
