@@ -1,9 +1,13 @@
 import path from 'node:path';
+import v8 from 'node:v8';
 import { runProgram } from './cli/program.ts';
 import { ClusterError } from './model/errors.ts';
 
 // A stop must be over within 2 s, whatever is still waiting, such as standard input.
 const LAST_CHANCE_MS = 1700;
+
+// Node.js 20 optimises code so early that a fifth of a run's CPU time goes to it in vain. Later ones lack this flag.
+if (process.versions.node.startsWith('20.')) v8.setFlagsFromString('--interrupt-budget=1000000');
 
 const stopping = new AbortController();
 for (const name of ['SIGTERM', 'SIGINT'] as const) {

@@ -86,7 +86,7 @@ export class Credentials {
       this.current = {
         material,
         rereadAt: performance.now() + REREAD_MS,
-        agent: reusable?.agent ?? Object.assign(options.agent as Agent, { keepAlive: true }),
+        agent: reusable?.agent ?? keptAlive(options.agent as Agent),
         tls: reusable?.tls ?? {
           secureContext: createSecureContext({ ca, cert, key }),
           ...(servername && { servername }),
@@ -127,6 +127,11 @@ export class Credentials {
     const { token, clientCertificateData: cert, clientKeyData: key } = this.fromPlugin;
     return { ...user, token, ...(cert && key && { certData: btoa(cert), keyData: btoa(key) }) };
   }
+}
+
+/** An agent serves one server and one certificate, so its pool needs no key: Node.js would build one for each request. */
+function keptAlive(agent: Agent): Agent {
+  return Object.assign(agent, { keepAlive: true, getName: () => 'server' });
 }
 
 function impersonationHeaders({ impersonateUid, impersonateGroups, impersonateExtra }: Identity): OutgoingHttpHeaders {
