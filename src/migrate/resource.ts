@@ -33,14 +33,18 @@ export async function migrateResource(context: MigrationContext, name: string, d
 
   const crd = fullName.includes('.') ? await waitFor(() => client.get({ resource: CRDS, name: fullName })) : undefined;
   if (crd) {
+    const definition = definitionOf(crd);
+    const { storage, storedVersions } = definition;
+    // Some other tool will drop the old versions, and will not mend the managedFields that name them.
+    const dropping = storage?.served ? storedVersions.filter((version) => version !== storage.name) : [];
     const awaitAgreement = (): Promise<void> =>
       waitFor(async () => {
-        if (await showsStorageVersion(discovery, definitionOf(crd))) return;
+        if (await showsStorageVersion(discovery, definition)) return;
         throw new ClusterError('waiting', 'the server does not show the new storage version yet');
       });
     return {
       resource: fullName,
-      migrated: await migrateCrd(context, crd, { dropping: [], always: true, awaitAgreement }),
+      migrated: await migrateCrd(context, crd, { dropping, always: true, awaitAgreement }),
     };
   }
 

@@ -294,6 +294,19 @@ describe('migrate', () => {
     expect([await s.storedVersions(), await s.inEtcd()]).toEqual([['v2'], ['v2']]);
   });
 
+  test('lets another tool drop the old version, and the managers still apply', async () => {
+    const s = await installed();
+    await s.install([s.crd({ v1: FIELDS, v2: FIELDS })]);
+    expect((await migrate(s.crdName)).code).toBe(0);
+    const reapply = async (version, index) =>
+      (await cluster.api.apply(s.widget(version, index, { colour: 'new' }), 'their-tool')).spec;
+    expect(await reapply('v1', 0)).toEqual({ colour: 'new' });
+
+    await cluster.api.apply(s.crd({ v2: FIELDS }), 'kubectl');
+    await eventually(async () => expect(await cluster.api.get(s.widget('v1', 1))).toBeUndefined());
+    expect(await reapply('v2', 1)).toEqual({ colour: 'new' });
+  });
+
   test('of a built-in resource waits while the servers disagree, and fails if they come to', async () => {
     const s = await cluster.scenario();
     await cluster.api.create(s.deployment('web'));
