@@ -28,14 +28,18 @@ const ESTABLISH_MS = 10_000;
 // Shorter waits are routine, and not worth a log line.
 const QUIET_MS = 1000;
 
-/** Takes every object of the bundle through the one path, in stages, until each has a last word. */
-export async function converge(rollout: Rollout, how: Convergence): Promise<void> {
+/**
+ * Takes every object of the bundle through the one path, in stages, until each has a last word, and gives those. The
+ * rollout's own results may be newer by then, as repairs of the first objects do not wait for the last.
+ */
+export async function converge(rollout: Rollout, how: Convergence): Promise<Result[]> {
   const { options, journal, command } = rollout.session;
   const { signal, shouldRetry } = how;
   const limit = pLimit(options.concurrency);
   const firstTries = new Map<string, Promise<Result>>();
   const journeys: Promise<void>[] = [];
-  let [tried, settled] = [0, 0];
+  const settled: Result[] = [];
+  let tried = 0;
 
   async function tryOnce(manifest: Manifest): Promise<Result> {
     const result = await limit(() => rollout.attempt(manifest, signal));
@@ -82,8 +86,9 @@ export async function converge(rollout: Rollout, how: Convergence): Promise<void
     // Stopping is no failure; a deadline is.
     if (signal.aborted && !(signal.reason instanceof DeadlineError) && result.outcome === 'failed') return;
     await rollout.settle(manifest.key, result);
+    settled.push(result);
     how.onSettled?.(manifest, result);
-    options.meter.onProgress?.({ activity: 'ensuring', done: ++settled, total: rollout.manifests.length });
+    options.meter.onProgress?.({ activity: 'ensuring', done: settled.length, total: rollout.manifests.length });
   }
 
   for (const stage of groupBy(rollout.manifests, stageOf).values()) {
@@ -101,6 +106,7 @@ export async function converge(rollout: Rollout, how: Convergence): Promise<void
     }
   }
   await Promise.all(journeys);
+  return settled;
 }
 
 /** Spares the custom resources a first try that is bound to fail. Whether it worked is checked later. */

@@ -11,6 +11,7 @@ import { placeOf } from './journal.ts';
 import type { Options } from './options.ts';
 import { obsoleteEntries } from './prune.ts';
 import type { Reloader } from './reload.ts';
+import type { Result } from './result.ts';
 import { Session } from './session.ts';
 import { Term } from './term.ts';
 
@@ -164,8 +165,8 @@ export class Keeper {
     });
     this.term = term;
     try {
-      await term.begin(this.startup?.deadline);
-      if (this.startup) checkMandatory(term);
+      const results = await term.begin(this.startup?.deadline);
+      if (this.startup) checkMandatory(results);
     } catch (error) {
       if (this.term !== term || this.session.options.signal?.aborted) return;
       if (this.startup && !(error instanceof Deposed)) return this.startup.fail(error);
@@ -208,8 +209,8 @@ export class Keeper {
 }
 
 /** Startup fails for a mandatory object. A suggested one is left to the loop. */
-function checkMandatory({ rollout }: Term): void {
-  const failed = [...rollout.results.values()].filter(({ outcome }) => isFailure(outcome));
+function checkMandatory(results: readonly Result[]): void {
+  const failed = results.filter(({ outcome }) => isFailure(outcome));
   const deposed = failed.find(({ error }) => error instanceof Deposed);
   if (deposed) throw deposed.error;
   const [first, ...others] = failed.filter(({ tier }) => tier === 'mandatory');

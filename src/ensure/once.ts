@@ -94,7 +94,7 @@ async function pass(run: Run): Promise<void> {
   }
   run.results = new Map(rollout.manifests.map(({ key }) => [key, rollout.results.get(key)!]));
   if (rollout.caretakerOf) return;
-  rollout.announce();
+  rollout.announce([...run.results.values()]);
 
   for (const [key, result] of await prune(rollout, { signal, retries: true })) {
     run.results.set(key, result);

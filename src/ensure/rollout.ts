@@ -109,7 +109,7 @@ export class Rollout {
     await this.session.state.checkWritable();
   }
 
-  announce(): void {
+  announce(results: readonly Result[]): void {
     const { state, journal } = this.session;
     const inventory = state.inventory.snapshot?.object.metadata;
     const about = {
@@ -118,7 +118,7 @@ export class Rollout {
       namespace: this.bundle.stateNamespace,
       name: state.inventory.store.headName,
     };
-    journal.rolledOut({ ...about, uid: inventory?.uid }, describeSelection(this.bundle), [...this.results.values()]);
+    journal.rolledOut({ ...about, uid: inventory?.uid }, describeSelection(this.bundle), results);
   }
 
   readonly isWanted = (key: string): boolean => this.dependencies.byKey.has(key);

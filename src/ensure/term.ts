@@ -54,16 +54,17 @@ export class Term {
   }
 
   /** The first pass. At startup it insists until the deadline; later, what fails is left to the loop. */
-  async begin(deadline: AbortSignal | undefined): Promise<void> {
+  async begin(deadline: AbortSignal | undefined): Promise<Result[]> {
     const { session, rollout } = this;
     const scope = scopeOf(this.scope.signal);
     const endEarly = (): void => scope.end(deadline?.reason);
     if (deadline?.aborted) endEarly();
     deadline?.addEventListener('abort', endEarly);
     const { signal } = scope;
+    let results: Result[];
     try {
       await session.insist(() => rollout.prepare(signal), signal);
-      await converge(rollout, {
+      results = await converge(rollout, {
         signal,
         shouldRetry: deadline ? isRetryable : () => false,
         waitsForReadiness: deadline !== undefined && session.options.wait && !rollout.caretakerOf,
@@ -75,8 +76,9 @@ export class Term {
     }
     this.scope.signal.throwIfAborted();
     rollout.unready.clear();
-    if (!rollout.caretakerOf) rollout.announce();
+    if (!rollout.caretakerOf) rollout.announce(results);
     this.noteSuccess();
+    return results;
   }
 
   /** The periodic pass, the inventory, pruning and migrations, until the term ends. */

@@ -105,3 +105,26 @@ test('RBAC revoked and granted again, with one watch for each namespace', async 
   await cluster.kubectl('apply', '-f', rbac);
   await expectRecovered(run, objects);
 });
+
+test('a repair that fails while startup still waits for another object does not fail the startup', async () => {
+  const s = await cluster.scenario();
+  const [early, late] = ['early', 'late'].map((name) => mandatory(s.configMap(name)));
+  s.ship([early, late]);
+  const proxy = await cluster.proxy();
+  const refused = new Set(['late']);
+  proxy.intercept = ({ isWrite, url }) =>
+    isWrite && [...refused].some((name) => url.includes(`/configmaps/${name}?`)) && { status: 500 };
+  const run = await s.run([], { kubeconfig: proxy.kubeconfig });
+  await eventually(async () => expect(await cluster.api.get(early)).toBeDefined());
+
+  await eventually(() => expect(run.logged(/late: injected 500; trying again/)).toHaveLength(1));
+  refused.add('early');
+  await cluster.api.delete(early);
+  await eventually(() => expect(run.logged(/early: injected 500/)).not.toHaveLength(0));
+  refused.delete('late');
+  await run.ready();
+  expect(run.logged(/: 2 created$/)).toHaveLength(1);
+
+  refused.clear();
+  await eventually(async () => expect(await cluster.api.get(early)).toBeDefined());
+});
