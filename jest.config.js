@@ -6,6 +6,7 @@ export default {
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': './test/support/transform.js' },
   globalSetup: './test/support/global-setup.js',
+  testSequencer: './test/support/sequencer.js',
   testTimeout: 180_000,
   // The cluster suites mostly wait for servers and timers, so this may exceed the number of cores.
   maxWorkers: 3,
