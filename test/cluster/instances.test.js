@@ -3,7 +3,7 @@ import { directed, mandatory, range } from '../support/objects.js';
 import { eventually, scratchFolder, sleep } from '../support/processes.js';
 import { ROOT } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
-import { expectRepaired } from '../support/sidecar.js';
+import { expectRepaired, outlastGrace } from '../support/sidecar.js';
 
 // Most of the time here goes into waiting for Leases, so the tests run side by side, each with its own bundle.
 const cluster = useCluster({ concurrent: true });
@@ -109,11 +109,12 @@ test.concurrent(
     const f = await fleet('versions', { old: '1.9.0', new: '1.10.0' });
     const flags = ['--allow-downgrade'];
     let runs = await startThree(f, 'old', flags);
-    const outlastGrace = async () => {
-      await sleep(11_000);
+    const expectBothKept = async () => {
+      await f.reach('new only-new only-old');
+      await outlastGrace(cluster);
       expect(await f.state()).toBe('new only-new only-old');
     };
-    runs = await roll(f, runs, 'new', { flags, whileMixed: outlastGrace });
+    runs = await roll(f, runs, 'new', { flags, whileMixed: expectBothKept });
     await f.reach('new only-new');
     runs = await roll(f, runs, 'old', { flags, whileMixed: async () => expect(await f.state()).toBe('new only-new') });
     await f.reach('old only-old');
@@ -137,7 +138,7 @@ test.concurrent(
     old[2].kill('SIGCONT');
     await eventually(async () => expect(await old[2].metric('kube_ensure_standby')).toBe(1));
     await sleep(2000);
-    expect([await f.writes(), (await f.leases()).length]).toEqual([THERE, 4]);
+    expect({ writes: await f.writes(), leases: (await f.leases()).length }).toEqual({ writes: THERE, leases: 4 });
     await stopAll(runs);
     await f.reach('old only-old');
     expect(await f.writes()).toEqual(THERE_AND_BACK);

@@ -4,15 +4,11 @@ import { mandatory, namespace, object, objectsIn, range, SWITCH, widgetCrd } fro
 import { eventually, sleep } from '../support/processes.js';
 import { mountConfigMap, settings, writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
-import { expectQuiet, expectRepaired } from '../support/sidecar.js';
+import { expectQuiet, expectRepaired, outlastGrace } from '../support/sidecar.js';
 
 const cluster = useCluster();
 // With no periodic pass to fall back on, only a watch can cause a repair.
 const NO_PASS = ['--interval', '1h'];
-const eventsIn = async (where) =>
-  (await cluster.api.list({ apiVersion: 'v1', kind: 'Event', metadata: { namespace: where } })).map(
-    ({ reason, involvedObject }) => `${reason} ${involvedObject.name}`,
-  );
 
 test('edits, deletions and a removed label are repaired from the watch, and show in Events and metrics', async () => {
   const s = await cluster.scenario();
@@ -28,9 +24,9 @@ test('edits, deletions and a removed label are repaired from the watch, and show
   await cluster.api.patch(b, { metadata: { annotations: { [SWITCH]: 'false' } }, data: { key: 'mine' } });
 
   await eventually(async () =>
-    expect((await eventsIn(s.name)).sort()).toEqual(['Repaired a', 'Repaired a', 'TakenOver b']),
+    expect(await s.events()).toEqual(['Repaired a', 'Repaired a', 'TakenOver b']),
   );
-  expect((await eventsIn('kube-ensure')).filter((event) => event.endsWith(s.name))).toEqual([
+  expect((await s.events('kube-ensure')).filter((event) => event.endsWith(s.name))).toEqual([
     `Applied kube-ensure-${s.name}`,
   ]);
   expect((await cluster.api.get(b)).data.key).toBe('mine');
@@ -82,6 +78,7 @@ test('at rest, and for status updates and its own writes, it sends only renewals
 
   requests = await cluster.recordRequests();
   await expectRepaired(cluster, s.configMap('a'));
+  await eventually(async () => expect(await s.events()).toEqual(['Repaired a']));
   await sleep(2000);
   expect(
     (await others()).map(({ verb, resource, name }) => `${verb} ${resource === 'events' ? resource : name}`),
@@ -142,7 +139,7 @@ test("a mounted ConfigMap's link swap is picked up; pruning waits, and watches f
     .map(({ url }) => /(\w+)\?/.exec(url)[1]);
   expect(watched.sort()).toEqual(['configmaps', 'services']);
   await eventually(async () => expect((await s.inventory()).entries).toHaveLength(2));
-  expect(await eventsIn(s.name)).toEqual(['Pruned old']);
+  await eventually(async () => expect(await s.events()).toEqual(['Pruned old']));
 });
 
 test('a half-written file deletes nothing, and a broken one leaves the last good bundle in force', async () => {
@@ -157,9 +154,9 @@ test('a half-written file deletes nothing, and a broken one leaves the last good
   await eventually(async () => expect(await run.metric('kube_ensure_objects', '"obsolete"')).toBe(1));
   writeFiles({ 'rest.yaml': 'kind: [' }, s.folder);
   await eventually(() => expect(run.logged(/last good one stays in force: .*rest.yaml:1/)).toHaveLength(1));
-  expect([await run.metric('kube_ensure_bundle_valid'), await run.isReady()]).toEqual([0, true]);
+  expect({ valid: await run.metric('kube_ensure_bundle_valid'), ready: await run.isReady() }).toEqual({ valid: 0, ready: true });
   await expectRepaired(cluster, s.configMap('a'));
-  await sleep(11_000);
+  await outlastGrace(cluster);
 
   writeFiles(rest, s.folder);
   await eventually(async () => expect(await run.metric('kube_ensure_objects', '"current"')).toBe(2));

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { outcomesOf } from './outcomes.js';
 import { eventually, freePort, scratchFolder, start } from './processes.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
@@ -37,7 +38,7 @@ export async function kubeEnsure(args, options) {
     ...child.output,
     report,
     logs: child.logs(),
-    outcomes: Object.fromEntries(objects.map(({ kind, name, outcome }) => [`${kind}/${name}`, outcome])),
+    outcomes: outcomesOf(objects),
     of: (name) => objects.find((object) => object.name === name),
   };
 }

@@ -1,6 +1,7 @@
 import { gunzipSync } from 'node:zlib';
 import { startControlPlane } from './control-plane.js';
 import { namespace, object, objectsIn } from './objects.js';
+import { mispredicted } from './outcomes.js';
 import { kubeEnsure, launchRun, settings, writeFiles } from './product.js';
 import { startProxy } from './proxy.js';
 
@@ -52,14 +53,7 @@ export function createScenario(cluster, name) {
       const plan = await scenario.plan(...flags);
       expect((await requests()).filter(({ isRead, dryRun }) => !isRead && !dryRun)).toEqual([]);
       const result = await scenario.onceAlone(...flags);
-      const reasons = (run) =>
-        run.report?.objects.filter(
-          ({ kind, name }) => plan.outcomes[`${kind}/${name}`] !== result.outcomes[`${kind}/${name}`],
-        );
-      expect({ outcomes: plan.outcomes, differing: reasons(plan) }).toEqual({
-        outcomes: result.outcomes,
-        differing: reasons(result),
-      });
+      expect(mispredicted(plan.report?.objects, result.report?.objects)).toEqual([]);
       return Object.assign(result, { plan });
     },
 
@@ -104,6 +98,13 @@ export function createScenario(cluster, name) {
         { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { namespace: 'kube-ensure' } },
         `labelSelector=kube-ensure.io/bundle=${name}`,
       ),
+
+    /** `Reason name` of each Event from kube-ensure. The API server records some of its own, as about a Service's IP. */
+    async events(where = name) {
+      const kind = { apiVersion: 'v1', kind: 'Event', metadata: { namespace: where } };
+      const events = await cluster.api.list(kind, 'fieldSelector=source=kube-ensure');
+      return events.map(({ reason, involvedObject }) => `${reason} ${involvedObject.name}`).sort();
+    },
 
     configMapNames: async () => (await cluster.api.list(scenario.configMap(''))).map(({ metadata }) => metadata.name),
   };

@@ -70,7 +70,7 @@ test.each([1, 2, 3])('whatever the shortcut reads, the yaml package reads the sa
     } catch (error) {
       full = error.message;
     }
-    expect([text, plain.value]).toEqual([text, full]);
+    expect({ text, value: plain.value }).toEqual({ text, value: full });
   }
   expect(taken).toBeGreaterThan(2000);
 });
@@ -96,17 +96,28 @@ test.each([
   ['9999h', 'too long'],
 ])('%j is refused with %s', (text, hint) => expect(() => parseDuration(text)).toThrow(hint));
 
-test('a mutated duration is a usable number or a clean refusal', () => {
+test('a mutated duration is read as Go reads it, or cleanly refused', () => {
+  const UNITS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+  function expected(text) {
+    if (text === '0') return 0;
+    if (!/^((\d+\.?\d*|\.\d+)(ms|s|m|h))+$/.test(text)) return 'refused';
+    const total = text.match(/[\d.]+[a-z]+/g).reduce((sum, term) => sum + parseFloat(term) * UNITS[/[a-z]+/.exec(term)], 0);
+    return total < 2 ** 31 ? total : 'refused';
+  }
   const random = seededRandom(1);
+  const values = new Set();
   for (const text of range(5000).map(() => mutate(random, random.pick(['1m30s', '500ms', '1.5h'])))) {
     let value;
     try {
       value = parseDuration(text);
     } catch (error) {
-      value = error instanceof InputError ? 0 : NaN;
+      value = error instanceof InputError ? 'refused' : error;
     }
-    expect([text, value >= 0 && value < 2 ** 31]).toEqual([text, true]);
+    expect({ text, value }).toEqual({ text, value: expected(text) });
+    values.add(value);
   }
+  expect(values).toContain('refused');
+  expect(values.size).toBeGreaterThan(20);
 });
 
 test('a mutated pointer is refused, or is written back as it was', () => {
