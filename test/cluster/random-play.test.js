@@ -1,5 +1,9 @@
-import { directed, range, SWITCH, switchOf, withMetadata } from '../support/objects.js';
+import { collectionPath } from '../support/api.js';
+import { all, CONTAINERS, fileForEach, idOf, reads, statesOf, writes } from '../support/deletion.js';
+import { directed, objectsIn, range, SWITCH, switchOf, validatingWebhook, withMetadata } from '../support/objects.js';
+import { eventually, sleep } from '../support/processes.js';
 import { launch } from '../support/product.js';
+import { startWebhook } from '../support/proxy.js';
 import { seededRandom } from '../support/random.js';
 import { useCluster } from '../support/scenario.js';
 
@@ -82,6 +86,136 @@ test.each([1, 2, 3])('random operator actions and releases keep the invariants (
   }
 });
 
+const STAMP = 'kube.test/stamp';
+const stamped = (target) => withMetadata(target, { annotations: { ...target.metadata.annotations, [STAMP]: 'none' } });
+
+/** A mutating webhook that gives the annotation a new value at every write of the bundle's ConfigMaps. */
+async function startStamping(s) {
+  let count = 0;
+  const webhook = await startWebhook(cluster, ({ object }) => {
+    if (!object.metadata.annotations?.[STAMP]) return { allowed: true };
+    const patch = [{ op: 'replace', path: '/metadata/annotations/kube.test~1stamp', value: String(++count) }];
+    return { allowed: true, patchType: 'JSONPatch', patch: btoa(JSON.stringify(patch)) };
+  });
+  cluster.track(webhook);
+  const objectSelector = { matchExpressions: [{ key: s.label, operator: 'Exists' }] };
+  await cluster.api.create({
+    ...validatingWebhook(s.name, webhook.clientConfig, {}, { objectSelector }),
+    kind: 'MutatingWebhookConfiguration',
+  });
+  const probe = withMetadata(stamped(s.configMap('probe')), { labels: { [s.label]: 'suggested' } });
+  await eventually(async () => {
+    const { metadata } = await cluster.api.send('POST', `${collectionPath(probe)}?dryRun=All`, probe);
+    expect(metadata.annotations[STAMP]).not.toBe('none');
+  });
+}
+
+/** Namespaces and CRDs leave the bundle of a `run` with their contents, a file at a time. */
+async function playPrune(seed) {
+  const random = seededRandom(seed);
+  const s = await cluster.scenario(`prune-${seed}`);
+  const { api } = cluster;
+  const optOut = (target) => api.annotate(target, { [SWITCH]: 'false' });
+  const KEEP = { 'helm.sh/resource-policy': 'keep' };
+  const PROTECTIONS = [
+    { act: optOut },
+    { act: (target) => api.annotate(target, KEEP) },
+    { act: (target) => api.annotate(target, { 'kube-ensure.io/prune': 'false' }) },
+    { mark: (target) => directed(target, { prune: 'false' }) },
+    { mark: (target) => withMetadata(target, { annotations: KEEP }) },
+    { mark: ({ metadata }) => objectsIn(metadata.namespace).claim(metadata.name), only: 'Namespace' },
+  ];
+
+  const groups = Object.keys(CONTAINERS).flatMap((kind) =>
+    ['unprotected', 'protected', 'protected', 'opted out late'].map((role, index) => {
+      const suffix = `${kind.toLowerCase()}${index}`;
+      const { container, inside } = CONTAINERS[kind](s, suffix);
+      const [first, second] = range(2).map((item) => inside(`${suffix}-${item}`));
+      const { act, mark = (target) => target } =
+        role === 'protected' ? random.pick(PROTECTIONS.filter(({ only = kind }) => only === kind)) : {};
+      const contents = [mark(first), second].map(stamped);
+      return { role, container, contents, act, precious: role === 'protected' ? contents[0] : undefined };
+    }),
+  );
+  const leaving = groups.flatMap(({ container, contents }) => [container, ...contents]);
+  const resident = (index, key) =>
+    directed(stamped(s.configMap(`resident${index}`, { key })), { tier: index === 0 ? 'mandatory' : 'suggested' });
+  const residents = range(2).map((index) => resident(index, 'first'));
+  // Everything is drawn beforehand, so that the order of requests does not change a seed's play.
+  const steps = leaving
+    .map((target) => ({
+      target,
+      place: random.below(1000),
+      pauseMs: random.below(900),
+      edit: random.chance(0.3) && random.below(residents.length),
+      faults: range(random.below(3)).map(() => random.pick([{ status: 500 }, { status: 403 }, 'reset'])),
+    }))
+    .sort((left, right) => left.place - right.place);
+  const late = groups
+    .filter(({ role }) => role === 'opted out late')
+    .map((group) => ({ group, victim: random.pick(group.contents) }));
+
+  await startStamping(s);
+  const files = fileForEach(s, [...residents, ...leaving]);
+  const proxy = await cluster.proxy();
+  const run = await s.run(['--interval', '1s', '--allow-mass-prune'], { kubeconfig: proxy.kubeconfig });
+  await run.ready();
+  for (const { act, precious } of groups) await act?.(precious);
+
+  const taken = [];
+  proxy.intercept = async (request) => {
+    // The API has no precondition across objects, so no opt-out comes between the last read and a container's DELETE.
+    const index = late.findIndex(
+      ({ group }) => request.method === 'DELETE' && group.contents.some((target) => writes(request, target)),
+    );
+    if (index >= 0) {
+      const [{ group, victim }] = late.splice(index, 1);
+      const live = await optOut(victim).catch((error) => expect(error.status).toBe(404));
+      if (live) group.precious = victim;
+    }
+    return taken.find(({ target, faults }) => faults.length > 0 && reads(request, target))?.faults.pop();
+  };
+  for (const step of steps) {
+    files.delete(step.target);
+    taken.push(step);
+    if (step.edit !== false) files.write((residents[step.edit] = resident(step.edit, idOf(step.target))));
+    await sleep(step.pauseMs);
+  }
+
+  await eventually(async () => {
+    const states = Object.entries(await statesOf(cluster, s, leaving));
+    expect({ seed, waiting: states.filter(([, state]) => state === 'kept') }).toEqual({ seed, waiting: [] });
+  }, 90_000);
+  const sheltered = groups.flatMap(({ container, precious }) => (precious ? [container, precious] : []));
+  const unprotected = groups.flatMap(({ container, contents, precious }) => (precious ? [] : [container, ...contents]));
+  const expectRightStates = async () =>
+    expect({ seed, ...(await statesOf(cluster, s, [...sheltered, ...unprotected, ...residents])) }).toEqual({
+      seed,
+      ...all(sheltered, 'let go'),
+      ...all(unprotected, 'deleted'),
+      ...all(residents, 'kept'),
+    });
+  await expectRightStates();
+  expect({ seed, optOutsNeverPlayed: late.length }).toEqual({ seed, optOutsNeverPlayed: 0 });
+
+  await eventually(async () => {
+    const from = proxy.requests.length;
+    await sleep(3000);
+    const written = proxy.requests.slice(from).filter(({ isWrite, url }) => isWrite && !url.includes('/leases'));
+    expect({ seed, written: written.map(({ method, url }) => `${method} ${url}`) }).toEqual({ seed, written: [] });
+  }, 30_000);
+  await expectRightStates();
+  for (const target of residents) expect({ seed, ...(await api.get(target)).data }).toEqual({ seed, ...target.data });
+  expect({ seed, exitCode: run.exitCode }).toEqual({ seed, exitCode: null });
+}
+
+// One test, because the others in this file count the server's requests and must not overlap with it.
+test('random prunes under failed reads, late opt-outs and a webhook lose nothing protected, and come to rest', async () => {
+  const plays = await Promise.allSettled([1, 2, 3].map(playPrune));
+  const failures = plays.filter(({ status }) => status === 'rejected').map(({ reason }) => reason);
+  if (failures.length > 0) throw new AggregateError(failures);
+});
+
 describe.each(['an install', 'a repair', 'a prune'])('kill -9 during %s', (phase) => {
   test.each([1, 2, 3, 4])('leaves exactly the right objects after a rerun (seed %i)', async (seed) => {
     const random = seededRandom(seed * 7919 + phase.length);
@@ -100,9 +234,9 @@ describe.each(['an install', 'a repair', 'a prune'])('kill -9 during %s', (phase
     // The write at which it dies still reaches the server.
     const proxy = await cluster.proxy();
     const fatalWrite = 1 + random.below(phase === 'an install' ? 27 : 12);
-    let writes = 0;
+    let written = 0;
     const child = launch(['once', s.folder, '--kubeconfig', proxy.kubeconfig, '--concurrency', '4']);
-    proxy.intercept = ({ isWrite }) => void (isWrite && ++writes === fatalWrite && child.kill('SIGKILL'));
+    proxy.intercept = ({ isWrite }) => void (isWrite && ++written === fatalWrite && child.kill('SIGKILL'));
     expect(await child.exited).toBe('SIGKILL');
     await proxy.drained();
 
