@@ -160,9 +160,10 @@ export async function startControlPlane({ version = NEWEST, audit = true, ...fir
   const etcd = async (call, body) =>
     (await fetch(`${etcdUrl}/v3/kv/${call}`, { method: 'POST', body: JSON.stringify(body) })).json();
   const peerUrl = `http://127.0.0.1:${await freePort()}`;
-  try {
+  const etcdFolder = path.join(folder, 'etcd');
+  const startEtcd = () =>
     launch('etcd', [
-      `--data-dir=${folder}/etcd`,
+      `--data-dir=${etcdFolder}`,
       `--listen-client-urls=${etcdUrl}`,
       `--advertise-client-urls=${etcdUrl}`,
       `--listen-peer-urls=${peerUrl}`,
@@ -170,6 +171,8 @@ export async function startControlPlane({ version = NEWEST, audit = true, ...fir
       `--initial-cluster=default=${peerUrl}`,
       '--unsafe-no-fsync',
     ]);
+  try {
+    let etcdProcess = startEtcd();
     const server = await addServer(firstServer);
     const component = (name, ...flags) =>
       launch(name, [`--kubeconfig=${server.adminKubeconfig}`, '--leader-elect=false', '--secure-port=0', ...flags]);
@@ -184,6 +187,20 @@ export async function startControlPlane({ version = NEWEST, audit = true, ...fir
       },
       async compact() {
         await etcd('compaction', { revision: (await etcd('range', { key: btoa('/') })).header.revision });
+      },
+      /** Gives a function that restores the backup, and restarts etcd and the first kube-apiserver on it. */
+      async backUpEtcd() {
+        const backup = path.join(folder, `backup-${randomUUID()}`);
+        // Paused, so that its files are all of one moment.
+        etcdProcess.kill('SIGSTOP');
+        await fs.promises.cp(etcdFolder, backup, { recursive: true }).finally(() => etcdProcess.kill('SIGCONT'));
+        return async () => {
+          await Promise.all([server.kill(), etcdProcess.stop()]);
+          fs.rmSync(etcdFolder, { recursive: true });
+          fs.renameSync(backup, etcdFolder);
+          etcdProcess = startEtcd();
+          await server.start();
+        };
       },
       startScheduler: () => component('kube-scheduler'),
     };
