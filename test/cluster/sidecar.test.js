@@ -23,9 +23,7 @@ test('edits, deletions and a removed label are repaired from the watch, and show
   await eventually(async () => expect((await cluster.api.get(a)).metadata.labels).toEqual({ [s.label]: 'mandatory' }));
   await cluster.api.patch(b, { metadata: { annotations: { [SWITCH]: 'false' } }, data: { key: 'mine' } });
 
-  await eventually(async () =>
-    expect(await s.events()).toEqual(['Repaired a', 'Repaired a', 'TakenOver b']),
-  );
+  await eventually(async () => expect(await s.events()).toEqual(['Repaired a', 'Repaired a', 'TakenOver b']));
   expect((await s.events('kube-ensure')).filter((event) => event.endsWith(s.name))).toEqual([
     `Applied kube-ensure-${s.name}`,
   ]);
@@ -154,7 +152,10 @@ test('a half-written file deletes nothing, and a broken one leaves the last good
   await eventually(async () => expect(await run.metric('kube_ensure_objects', '"obsolete"')).toBe(1));
   writeFiles({ 'rest.yaml': 'kind: [' }, s.folder);
   await eventually(() => expect(run.logged(/last good one stays in force: .*rest.yaml:1/)).toHaveLength(1));
-  expect({ valid: await run.metric('kube_ensure_bundle_valid'), ready: await run.isReady() }).toEqual({ valid: 0, ready: true });
+  expect({ valid: await run.metric('kube_ensure_bundle_valid'), ready: await run.isReady() }).toEqual({
+    valid: 0,
+    ready: true,
+  });
   await expectRepaired(cluster, s.configMap('a'));
   await outlastGrace(cluster);
 

@@ -101,7 +101,9 @@ test('a mutated duration is read as Go reads it, or cleanly refused', () => {
   function expected(text) {
     if (text === '0') return 0;
     if (!/^((\d+\.?\d*|\.\d+)(ms|s|m|h))+$/.test(text)) return 'refused';
-    const total = text.match(/[\d.]+[a-z]+/g).reduce((sum, term) => sum + parseFloat(term) * UNITS[/[a-z]+/.exec(term)], 0);
+    const total = text
+      .match(/[\d.]+[a-z]+/g)
+      .reduce((sum, term) => sum + parseFloat(term) * UNITS[/[a-z]+/.exec(term)], 0);
     return total < 2 ** 31 ? total : 'refused';
   }
   const random = seededRandom(1);
