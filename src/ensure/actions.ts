@@ -1,18 +1,19 @@
 import { ApiError, ConnectionError, hasCode, isStale } from '../kube/api-error.ts';
 import { ClusterError } from '../model/errors.ts';
-import { differences, isEqual } from '../model/json.ts';
+import { differences, isEqual, type Path } from '../model/json.ts';
 import { IGNORE, PLACEHOLDER, PREFIX, PRUNE, SWITCH } from '../model/names.ts';
 import { isCrd, type KubeObject } from '../model/object.ts';
 import { MATCHES } from '../model/outcome.ts';
 import { quote } from '../model/text.ts';
-import { contentOf } from '../policy/content.ts';
+import { differsOnlyByAdmission, mutatedFields } from '../policy/admission.ts';
+import { contentFingerprint, contentOf } from '../policy/content.ts';
 import type { Decision, Target } from '../policy/decide.ts';
 import { marksPatch, withMarks, type Marks } from '../policy/marks.ts';
-import { managersOf } from '../policy/ownership.ts';
-import { changeOf, confirm, masked, newEntry, type Attempt } from './attempt.ts';
+import { managersOf, surveyOwnership } from '../policy/ownership.ts';
+import { changeOf, confirm, masked, newEntry, withAdmission, type Attempt } from './attempt.ts';
 import { followCrd } from './crd.ts';
 import { checkBackends, isOnlyPlanned } from './gates.ts';
-import { recreate } from './recreate.ts';
+import { recreate, shareCreation } from './recreate.ts';
 import { predict, restore } from './restore.ts';
 import { resultOf, type Result } from './result.ts';
 
@@ -31,15 +32,13 @@ export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
     if (hasCode(error, 404) && error.missingNamespace) await checkElsewhere(attempt, body);
     return body;
   });
-  confirm(attempt, created, { operatorOwned: manifest.createdAsOperators });
+  const mutated = confirm(attempt, created, { operatorOwned: manifest.createdAsOperators });
+  await shareCreation(attempt, mutated);
   const change = client.manner.dryRun
     ? masked(body, { before: undefined, after: contentOf(manifest.body, undefined, manifest.body) })
     : undefined;
-  return resultOf(manifest, 'created', isRepair ? 'it had been deleted' : 'new', {
-    isRepair,
-    change,
-    uid: created.metadata.uid,
-  });
+  const details = { isRepair, change, uid: created.metadata.uid };
+  return withAdmission(resultOf(manifest, 'created', isRepair ? 'it had been deleted' : 'new', details), mutated);
 }
 
 async function checkElsewhere({ client, address }: Attempt, body: KubeObject): Promise<void> {
@@ -65,11 +64,19 @@ async function bringInLine(attempt: Attempt, decision: Following): Promise<Resul
     return resultOf(manifest, 'unchanged', tier === manifest.tier ? MATCHES : `${MATCHES}, and is no longer ${tier}`);
   };
 
-  if (drift === 'none' || (drift === 'unlikely' && !client.manner.dryRun && (await matchesBundle(attempt, decision)))) {
+  const wasMutated = drift === 'none' ? mutatedFields(decision.desired.content, live) : [];
+  const isInLine =
+    drift === 'none'
+      ? !(await admissionHasStopped(attempt, decision, wasMutated))
+      : drift === 'unlikely' && !client.manner.dryRun && (await matchesBundle(attempt, decision));
+  if (isInLine) {
     const marked = await mark(attempt, decision);
     // Computing the fingerprint again would be most of the work for an unchanged object.
-    if (marked !== live || !decision.isConfirmed || attempt.entry?.operatorOwned) confirm(attempt, marked);
-    return { ...unchanged(), setsMarks: marked !== live };
+    const isNews = marked !== live || !decision.isConfirmed || attempt.entry?.operatorOwned;
+    return withAdmission(
+      { ...unchanged(), setsMarks: marked !== live },
+      isNews ? confirm(attempt, marked) : wasMutated,
+    );
   }
 
   checkBackends(rollout, manifest, 'update');
@@ -85,19 +92,44 @@ async function bringInLine(attempt: Attempt, decision: Following): Promise<Resul
     else if (hasCode(error, 422) && !isStale(error)) return recreate(attempt, decision, error);
     else throw error;
   }
-  confirm(attempt, restored);
+  const mutated = confirm(attempt, restored);
+  if (!client.manner.dryRun) noteRefusedMarks(attempt, decision, restored);
 
   const change = changeOf(decision, restored);
   const paths = differences(change.before, change.after).map(({ path }) => path);
-  if (paths.length === 0) return { ...unchanged(), setsMarks: true };
+  if (paths.length === 0 || (drift === 'unlikely' && isRewrittenOnly(attempt, decision, restored)))
+    return withAdmission({ ...unchanged(), setsMarks: true }, mutated);
   const overwrote = managersOf(live, paths, ownership.manager);
   const undone = overwrote.length > 0 ? `an edit by ${overwrote.join(', ')}` : 'an edit';
   const reason = isEdited
     ? `reverts ${undone}${hintAtMisspeltMark(live)}`
     : overwrote.length > 0
       ? `overwrites values of ${overwrote.join(', ')}`
-      : 'the bundle changed';
-  return resultOf(manifest, 'updated', reason, { isRepair: isEdited, overwrote, change, uid: live.metadata.uid });
+      : wasMutated.length > 0
+        ? 'admission no longer changes a declared value'
+        : 'the bundle changed';
+  const details = { isRepair: isEdited, overwrote, change, uid: live.metadata.uid };
+  return withAdmission(resultOf(manifest, 'updated', reason, details), mutated);
+}
+
+/** Asks in a dry run, once for each start, whether a declared value that admission changed would now be stored. */
+async function admissionHasStopped(attempt: Attempt, target: Target, mutated: Path[]): Promise<boolean> {
+  const { rollout, manifest, client, address } = attempt;
+  if (mutated.length === 0 || rollout.admissionChecked.has(manifest.key)) return false;
+  const restored = await restore(client.with({ dryRun: true }), address, target).catch((error: unknown) => {
+    if (!(error instanceof ApiError) || isStale(error)) throw error;
+  });
+  const hasStopped = restored !== undefined && mutatedFields(target.desired.content, restored).length < mutated.length;
+  if (!hasStopped) rollout.admissionChecked.add(manifest.key);
+  return hasStopped;
+}
+
+/** Whether another instance has written this same manifest, and admission makes something new of it each time. */
+function isRewrittenOnly({ rollout, manifest, entry }: Attempt, target: Target, restored: KubeObject): boolean {
+  if (!('isSameManifest' in target && target.isSameManifest) || !differsOnlyByAdmission(target, restored)) return false;
+  // If the restore gives what was recorded, admission is steady, and it is the live object that is off.
+  const ownership = surveyOwnership(restored, rollout.bundle.name, manifest.mode);
+  return contentFingerprint(restored, manifest, ownership) !== entry?.content;
 }
 
 export async function leave(attempt: Attempt, decision: Extract<Decision, { action: 'leave' }>): Promise<Result> {
@@ -113,7 +145,7 @@ export async function leave(attempt: Attempt, decision: Extract<Decision, { acti
   const operatorOwned = outcome === 'operator-owned';
   mirror.note(address.resource, manifest, { live, seenAt: performance.now() });
   // The fingerprints stay those of the last time that it matched, under the directions of that time.
-  const kept = entry?.uid === uid && entry?.content ? entry : newEntry(manifest);
+  const kept = entry?.uid === uid && entry?.content ? entry : newEntry(manifest, entry);
   state.inventory.note(manifest.key, { ...kept, tier: manifest.tier, uid, operatorOwned });
   return resultOf(manifest, outcome, reason, {
     uid,
@@ -123,18 +155,31 @@ export async function leave(attempt: Attempt, decision: Extract<Decision, { acti
 }
 
 /** Asks the server, in dry runs, whether a restore would change anything. One that it would refuse is no match. */
-export async function matchesBundle({ client, address }: Attempt, target: Target): Promise<boolean> {
+export async function matchesBundle(attempt: Attempt, target: Target): Promise<boolean> {
+  const { client, address } = attempt;
   const restored = await restore(client.with({ dryRun: true }), address, target).catch((error: unknown) => {
     if (!hasCode(error, 422) || isStale(error)) throw error;
   });
-  const change = restored && changeOf(target, restored);
-  return change !== undefined && isEqual(change.before, change.after);
+  if (!restored) return false;
+  const change = changeOf(target, restored);
+  return isEqual(change.before, change.after) || isRewrittenOnly(attempt, target, restored);
 }
 
 /** Sets our label and switch alone. An apply of only those would remove every other field of ours. */
-async function mark({ client, address, manifest }: Attempt, { live, marks, ownership }: Target): Promise<KubeObject> {
+async function mark(attempt: Attempt, target: Target): Promise<KubeObject> {
+  const { client, address, manifest, rollout } = attempt;
+  const { live, marks, ownership } = target;
   const metadata = marksPatch(live, marks, ownership.manager, manifest.body);
-  return metadata ? client.patchAsRead(address, live, { metadata }) : live;
+  if (!metadata || isEqual(metadata, rollout.refusedMarks.get(live.metadata.uid))) return live;
+  const marked = await client.patchAsRead(address, live, { metadata });
+  noteRefusedMarks(attempt, target, marked);
+  return marked;
+}
+
+/** Admission may strip our label or switch. Setting them again would never end. */
+function noteRefusedMarks({ rollout, manifest }: Attempt, { marks, ownership }: Target, written: KubeObject): void {
+  const refused = marksPatch(written, marks, ownership.manager, manifest.body);
+  if (refused) rollout.refusedMarks.set(written.metadata.uid, refused);
 }
 
 /** The operator may have meant to keep the edit. */

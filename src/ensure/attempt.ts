@@ -1,12 +1,18 @@
 import type { Address, Client } from '../kube/client.ts';
 import type { Entry, Manifest } from '../model/bundle.ts';
+import type { Path } from '../model/json.ts';
 import type { KubeObject } from '../model/object.ts';
 import { isSecret } from '../model/object.ts';
+import { MATCHES } from '../model/outcome.ts';
+import { formatPointer } from '../model/pointer.ts';
 import { maskValues } from '../observe/redact.ts';
+import { digestOfValues, mutatedFields } from '../policy/admission.ts';
 import { contentFingerprint, contentOf } from '../policy/content.ts';
 import type { Target } from '../policy/decide.ts';
+import { desiredOf } from '../policy/desired.ts';
 import { surveyOwnership } from '../policy/ownership.ts';
-import type { Change } from './result.ts';
+import { keepMarkerOf } from '../policy/protection.ts';
+import type { Change, Result } from './result.ts';
 import type { Rollout } from './rollout.ts';
 
 /** One try at one object, on one sighting of it. */
@@ -19,22 +25,45 @@ export interface Attempt {
   client: Client;
 }
 
-export function newEntry({ apiVersion, kind, namespace, name, tier, mode, ignore, prune }: Manifest): Entry {
-  return { apiVersion, kind, namespace, name, tier, mode, ignore, prune };
+/** `previous` is the entry that it replaces. */
+export function newEntry(manifest: Manifest, previous?: Entry): Entry {
+  const { apiVersion, kind, namespace, name, tier, mode, ignore } = manifest;
+  const prune = keepMarkerOf(manifest.body) ? false : manifest.prune;
+  return { apiVersion, kind, namespace, name, tier, mode, ignore, prune, orphans: previous?.orphans };
 }
 
-/** Remembers that the server found this object to match the manifest, so that the next look needs no request. */
-export function confirm(
-  { rollout, manifest, address, client }: Attempt,
-  live: KubeObject,
-  details?: Partial<Entry>,
-): void {
-  if (client.manner.dryRun) return;
+/**
+ * Remembers what the server made of the manifest, so that the next look needs no request. Gives the declared fields
+ * that admission changed.
+ */
+export function confirm(attempt: Attempt, live: KubeObject, details?: Partial<Entry>): Path[] {
+  const { rollout, manifest, address, client } = attempt;
   const { session, bundle } = rollout;
-  const content = contentFingerprint(live, manifest, surveyOwnership(live, bundle.name, manifest.mode));
-  const entry = { ...newEntry(manifest), uid: live.metadata.uid, manifest: manifest.fingerprint, content, ...details };
+  const { uid } = live.metadata;
+  const ownership = surveyOwnership(live, bundle.name, manifest.mode);
+  const mutated = mutatedFields(desiredOf(manifest, live, ownership).content, live);
+  if (client.manner.dryRun) return mutated;
+  const content = contentFingerprint(live, manifest, ownership);
+  const values = isSecret(live) && mutated.length > 0 ? digestOfValues(manifest.body, uid) : undefined;
+  const entry = {
+    ...newEntry(manifest, attempt.entry),
+    uid,
+    manifest: manifest.fingerprint,
+    content,
+    values,
+    ...details,
+  };
   session.mirror.note(address.resource, manifest, { live, seenAt: performance.now() });
   if (!rollout.caretakerOf) session.state.inventory.note(manifest.key, entry);
+  if (mutated.length > 0) rollout.admissionChecked.add(manifest.key);
+  return mutated;
+}
+
+export function withAdmission(result: Result, mutated: readonly Path[]): Result {
+  if (mutated.length === 0) return result;
+  const fields = [...mutated.slice(0, 3).map(formatPointer), ...(mutated.length > 3 ? ['…'] : [])].join(', ');
+  const note = `admission changed the declared ${fields}`;
+  return { ...result, isMutated: true, reason: result.reason === MATCHES ? note : `${result.reason}; ${note}` };
 }
 
 /** From an object to its restored form. Both sides cover the same labels and annotations. */

@@ -42,7 +42,7 @@ export async function followCrd(
   const fingerprint = `${manifest.fingerprint}+${dropped.join('+')}`;
   const isConfirmed = !decision.isEdited && entry?.uid === live.metadata.uid && entry?.manifest === fingerprint;
   const target = { ...decision, desired: { ...desired, content }, isConfirmed };
-  const drift = driftOf(target, { isConfirmed, isStock: false });
+  const drift = driftOf(target, { isConfirmed, isSameManifest: isConfirmed, isStock: false });
   if (drift !== 'none' || client.manner.dryRun) await checkNoLoss(client, live, content);
   const result = await bringInLine({ ...attempt, manifest: { ...manifest, fingerprint } }, { ...target, drift });
 

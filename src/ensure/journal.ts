@@ -36,6 +36,8 @@ export class Journal {
   record(result: Result, previous?: Result): void {
     const { outcome, reason, change } = result;
     const { logger, meter } = this.options;
+    if (result.isMutated && !previous?.isMutated && !isChange(outcome))
+      logger.warn(fieldsOf(result), `${describe(result)}: ${reason}`);
     if (outcome === 'unchanged' || (this.command === 'plan' && outcome !== 'failed')) return;
     if (isChange(outcome) || outcome === 'failed') meter.onWrite?.(outcome);
     if (!isChange(outcome) && outcome === previous?.outcome && reason === previous.reason) return;
@@ -48,7 +50,7 @@ export class Journal {
     if (outcome === 'held') this.lastHold = reason;
     if (isFailure(outcome)) logger[isKnownHold ? 'debug' : 'error'](fields, `${placeOf(result)}: ${reason}`);
     else
-      logger[result.isRepair || result.overwrote?.length ? 'warn' : isRoutine ? 'debug' : 'info'](
+      logger[result.isRepair || result.isMutated || result.overwrote?.length ? 'warn' : isRoutine ? 'debug' : 'info'](
         fields,
         `${describe(result)} ${outcome}: ${reason}`,
       );

@@ -1,7 +1,10 @@
 import type { Access } from '../kube/credentials.ts';
 import { backoffMs, Bell, pause, scopeOf, unlessAborted, waitAtMost } from '../model/async.ts';
 import type { Bundle } from '../model/bundle.ts';
+import { groupBy } from '../model/collections.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
+import { isCustom } from '../model/kinds.ts';
+import { groupKindOf } from '../model/object.ts';
 import { isFailure } from '../model/outcome.ts';
 import { countOf } from '../model/text.ts';
 import type { Vitals } from '../observe/meter.ts';
@@ -12,6 +15,7 @@ import type { Options } from './options.ts';
 import { obsoleteEntries } from './prune.ts';
 import type { Reloader } from './reload.ts';
 import type { Result } from './result.ts';
+import { DuplicateError, withoutNamespaces } from './rollout.ts';
 import { Session } from './session.ts';
 import { Term } from './term.ts';
 
@@ -19,6 +23,7 @@ import { Term } from './term.ts';
 const TICK_MS = 1000;
 // Leaves the rest of the 2 s in which a SIGTERM is promised an exit.
 const FAREWELL_MS = 1000;
+const DISCOVERY_MS = 5000;
 
 /** `run`: votes, and enforces the bundle whenever its revision is the selected one. */
 export class Keeper {
@@ -32,12 +37,17 @@ export class Keeper {
   private lastSuccessAt: Date | undefined;
   private circumstances = '';
   private lastComplaint = '';
+  /** The newest bundle from the files, and the last one that was enforced. */
+  private offered: Bundle;
+  private lastGood: Bundle;
+  private isRejected = false;
   /** Set while startup lasts. */
   private startup: { deadline: AbortSignal; succeed(): void; fail(error: unknown): void } | undefined;
 
   constructor(bundle: Bundle, access: Access, options: Options, reloader?: Reloader) {
     this.session = new Session('run', bundle, access, options);
     this.reloader = reloader;
+    this.offered = this.lastGood = bundle;
   }
 
   /** Resolves when the signal ends it. Rejects only if startup fails. */
@@ -48,12 +58,12 @@ export class Keeper {
     const deadline = session.startDeadline();
     // No change goes unnoticed for much longer than an interval, even on a dead connection. Bookmarks come each minute.
     const idleMs = Math.min(Math.max(1.5 * options.intervalMs, 5000), 90_000);
-    session.mirror.watching = { idleMs, onChange: (key) => this.term?.repairs.notice(key) };
+    session.mirror.watching = { idleMs, restores: state.restores, onChange: (key) => this.term?.repairs.notice(key) };
     try {
       if (owner) await session.insist(() => owner.require(), deadline.signal);
       const verdict = await session.insist(() => state.convene(deadline.signal), deadline.signal);
       void state.watch(idleMs, this.bell.ring);
-      void this.reloader?.watch(life.signal, (bundle) => this.changeBundle(bundle));
+      void this.reloader?.watch(life.signal, (bundle) => void this.offer(bundle, life.signal));
       const started = new Promise<void>(
         (succeed, fail) => (this.startup = { deadline: deadline.signal, succeed, fail }),
       );
@@ -94,7 +104,7 @@ export class Keeper {
       objects,
       isStandby: verdict !== undefined && verdict.role !== 'enforce',
       waitingFor: verdict?.role === 'standby' ? verdict.waitingFor.id : undefined,
-      isBundleValid: this.reloader?.isValid ?? true,
+      isBundleValid: (this.reloader?.isValid ?? true) && !this.isRejected,
       queueDepth: term?.repairs.queue.depth ?? 0,
       lastSuccessAt: term?.lastSuccessAt ?? this.lastSuccessAt,
     };
@@ -151,13 +161,15 @@ export class Keeper {
     }
 
     const members = state.election.roster.live().map(({ id, revision }) => `${id} ${revision}`);
-    const circumstances = [state.inventory.snapshot?.object.metadata.uid, ...members].join();
+    const circumstances = [state.inventory.snapshot?.object.metadata.uid, state.inventory.losses, ...members].join();
     if (circumstances !== this.circumstances) this.term?.reconsider();
     this.circumstances = circumstances;
   }
 
   private async serve(caretakerOf: Term['rollout']['caretakerOf']): Promise<void> {
-    const areFilesSettled = (): boolean => this.reloader?.isSettled ?? true;
+    const { bundle } = this.session;
+    const areFilesSettled = (): boolean =>
+      (this.reloader?.isSettled ?? true) && this.offered.revision === bundle.revision;
     const term = new Term(this.session, caretakerOf, {
       goneSince: this.goneSince,
       areFilesSettled,
@@ -170,17 +182,52 @@ export class Keeper {
     } catch (error) {
       if (this.term !== term || this.session.options.signal?.aborted) return;
       if (this.startup && !(error instanceof Deposed)) return this.startup.fail(error);
-      if (!(error instanceof Deposed)) this.session.options.logger.error({}, messageOf(error));
+      if (error instanceof DuplicateError && bundle !== this.lastGood) {
+        this.reject(error);
+        this.changeBundle(this.lastGood);
+      } else if (!(error instanceof Deposed)) this.session.options.logger.error({}, messageOf(error));
       // The next step of the vote begins a new term, if one is still called for.
       return this.endTerm();
     }
+    this.lastGood = bundle;
     this.startup?.succeed();
     await term.carryOn();
   }
 
+  /** Votes for a reloaded bundle, unless the server's kinds show that it names an object twice. */
+  private async offer(bundle: Bundle, signal: AbortSignal): Promise<void> {
+    this.offered = bundle;
+    const clusterScoped = new Set<string>();
+    const namesakes = groupBy(
+      bundle.manifests.filter(isCustom),
+      (manifest) => `${groupKindOf(manifest)}/${manifest.name}`,
+    );
+    const lookups = [...namesakes.values()].map(async ([first, second]) => {
+      const resource = second && (await this.session.discovery.findInAnyVersion(first!));
+      if (resource?.namespaced === false) clusterScoped.add(groupKindOf(resource));
+    });
+    await waitAtMost(DISCOVERY_MS, Promise.allSettled(lookups), signal);
+    if (signal.aborted || this.offered !== bundle) return;
+    try {
+      if (clusterScoped.size > 0) withoutNamespaces(bundle.manifests, clusterScoped);
+    } catch (error) {
+      return this.reject(error);
+    }
+    this.isRejected = false;
+    if (bundle.revision !== this.session.bundle.revision) this.changeBundle(bundle);
+  }
+
+  private reject(error: unknown): void {
+    this.isRejected = true;
+    this.session.options.logger.error(
+      {},
+      `the bundle does not load, so the last good one stays in force: ${messageOf(error)}`,
+    );
+  }
+
+  /** The present term goes on until the vote has a verdict, which it may not get while the state is broken. */
   private changeBundle(bundle: Bundle): void {
     this.session.options.logger.info({}, `the bundle has changed to ${describeSelection(bundle)}`);
-    this.endTerm();
     this.session.bundle = bundle;
     this.session.state.changeVote(bundle);
     this.bell.ring();

@@ -1,6 +1,7 @@
 import { hasCode } from '../kube/api-error.ts';
 import type { Client, Collection, Resource } from '../kube/client.ts';
 import { follow, type Follower } from '../kube/informer.ts';
+import type { RestoreDetector } from '../kube/restore-detector.ts';
 import { remember, scopeOf, type Scope } from '../model/async.ts';
 import { groupBy } from '../model/collections.ts';
 import { keyOf, referenceTo, type Kind, type KubeObject, type Reference } from '../model/object.ts';
@@ -24,6 +25,7 @@ interface Shelf {
 
 export interface Watching {
   idleMs: number;
+  restores: RestoreDetector;
   onChange: (key: string) => void;
 }
 
@@ -67,6 +69,13 @@ export class Mirror {
   async lookUp(resource: Resource, reference: Reference): Promise<Sighting | undefined> {
     const shelf = await this.shelfFor(resource, reference.namespace);
     return shelf.isCurrent ? shelf.objects.get(keyIn(resource, reference)) : undefined;
+  }
+
+  /** What the mirror holds already, without a request. */
+  peek(reference: Reference): KubeObject | undefined {
+    const kindId = kindIdOf(reference);
+    const shelf = this.shelves.get(`${kindId} `) ?? this.shelves.get(`${kindId} ${reference.namespace}`);
+    return shelf?.isCurrent ? shelf.objects.get(keyOf(reference))?.live : undefined;
   }
 
   /** Takes in the answer to a request of ours, so that its echo on the watch brings no news. */
@@ -125,7 +134,7 @@ export class Mirror {
     return shelf;
   }
 
-  private watch(client: Client, collection: Collection, shelf: Shelf, { idleMs, onChange }: Watching): void {
+  private watch(client: Client, collection: Collection, shelf: Shelf, { onChange, ...options }: Watching): void {
     const follower: Follower = {
       onLost: () => (shelf.isCurrent = false),
       onList: (objects, resourceVersion) => {
@@ -142,7 +151,11 @@ export class Mirror {
         onChange(key);
       },
     };
-    void follow(client, collection, follower, { idleMs, logger: this.logger, resourceVersion: shelf.resourceVersion });
+    void follow(client, collection, follower, {
+      ...options,
+      logger: this.logger,
+      resourceVersion: shelf.resourceVersion,
+    });
   }
 
   private fill(shelf: Shelf, objects: KubeObject[], resourceVersion: string): void {

@@ -36,7 +36,7 @@ export async function ensureObject(rollout: Rollout, manifest: Manifest, signal:
     const entry = state.inventory.entry(manifest.key);
     try {
       return await act(
-        { rollout, manifest, entry, address, client: rollout.clientFor(sighting.seenAt, signal) },
+        { rollout, manifest, entry, address, client: rollout.clientFor(sighting.seenAt, signal, manifest.key) },
         sighting,
       );
     } catch (error) {

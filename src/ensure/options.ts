@@ -1,6 +1,6 @@
 import { LONGEST_MS } from '../model/duration.ts';
 import { InputError } from '../model/errors.ts';
-import { silentLogger, type Logger } from '../observe/log.ts';
+import { failSafe, silentLogger, type Logger } from '../observe/log.ts';
 import type { Meter } from '../observe/meter.ts';
 
 /** Each is the flag of the same name. */
@@ -56,5 +56,5 @@ export function withDefaults(given: Partial<Options>): Options {
       value <= LONGEST_MS;
     if (!fits) throw new InputError(`the option ${name} must be a number from ${least} to ${LONGEST_MS}, not ${value}`);
   }
-  return options;
+  return { ...options, logger: failSafe(options.logger) };
 }

@@ -1,9 +1,13 @@
 import { retry } from '../kube/retry.ts';
-import type { Entry } from '../model/bundle.ts';
+import { remember } from '../model/async.ts';
+import type { Entry, Manifest } from '../model/bundle.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import { describe, type KubeObject } from '../model/object.ts';
 import { isFailure } from '../model/outcome.ts';
-import { isMassPrune } from '../policy/prune.ts';
+import { hasOptedOut } from '../policy/protection.ts';
+import { isContainer, isMassPrune, mayRunController, needsController } from '../policy/prune.ts';
+import { canBeUsed, canUse, referencesOf } from '../policy/references.ts';
+import { findOrphanNeeding, readObject } from './dependents.ts';
 import { resultOf, type Result } from './result.ts';
 import { retire } from './retire.ts';
 import type { Rollout } from './rollout.ts';
@@ -15,6 +19,9 @@ export interface Pruning {
   /** Why one object must wait, beyond what holds for all. */
   reasonToWait?: (key: string) => string | undefined;
 }
+
+// `run` comes back later, and must not keep the inventory from being saved meanwhile.
+const FINALIZERS_MS = 5000;
 
 export const isTransient = (error: unknown): boolean =>
   error instanceof ClusterError && error.persistence === 'transient';
@@ -43,6 +50,21 @@ export async function prune(rollout: Rollout, how: Pruning): Promise<Map<string,
 
   setAside('deferred', reasonToDefer(rollout, how));
   if (due.size === 0) return results;
+  const resource = [...results.values()].find(needsController);
+  if (resource)
+    setAside('deferred', (key) =>
+      mayRunController(due.get(key)!) ? `it stays until ${describe(resource)} is gone` : undefined,
+    );
+  const waiting = results.size;
+  const reader = { client: session.client.with({ signal }), discovery: session.discovery };
+  // What is in use can stay for months, so this first look must cost as little as it can.
+  const cached = await usersIn(rollout, (manifest) => Promise.resolve(session.mirror.peek(manifest)));
+  for (const [key, entry] of due) {
+    const orphan = isContainer(entry) ? undefined : await findOrphanNeeding(reader, key, entry).catch(() => undefined);
+    if (orphan) cached.set(key, describe(orphan));
+  }
+  setAside('deferred', (key) => cached.get(key) && `${cached.get(key)} still uses it`);
+  if (due.size === 0) return results;
   try {
     const [rival] = await persist(() => state.findRivals(signal));
     setAside('deferred', () => rival && waitsFor(rival));
@@ -52,24 +74,51 @@ export async function prune(rollout: Rollout, how: Pruning): Promise<Map<string,
   }
 
   const wantedUids = new Set(rollout.manifests.map(({ key }) => state.inventory.entry(key)?.uid));
+  const fresh = new Map<string, Promise<Map<string, string>>>();
+  const usersWithin = (scope: string): Promise<Map<string, string>> =>
+    remember(fresh, scope, () =>
+      usersIn(rollout, async (manifest) =>
+        !scope || manifest.namespace === scope ? readObject(reader, manifest) : undefined,
+      ),
+    );
   const retired = await retire(
     {
       connection: session,
+      inventory: state.inventory,
       bundleName: rollout.bundle.name,
       clientFor: (seenAt) => rollout.clientFor(seenAt, signal),
       persist,
       reason: 'it has left the bundle',
-      holdAll: (count) => reasonToHoldAll(rollout, count + results.size),
+      whileInUse: 'deferred',
+      finalizersMs: how.retries ? Infinity : FINALIZERS_MS,
+      holdAll: (count) => reasonToHoldAll(rollout, count + waiting),
       holdOne: (live) => reasonToHoldOne(rollout, live),
+      findUser: async (key) =>
+        canBeUsed(due.get(key)!) ? (await usersWithin(due.get(key)!.namespace)).get(key) : undefined,
       isStillWanted: ({ metadata }) => wantedUids.has(metadata.uid),
     },
     due,
   );
-  for (const [key, result] of retired) {
-    if (result) results.set(key, result);
-    if (!result || !isFailure(result.outcome)) state.inventory.note(key, null);
-  }
+  for (const [key, result] of retired) if (result) results.set(key, result);
   return results;
+}
+
+/** For each key, a workload of the bundle that refers to it because of something that the operator has kept. */
+async function usersIn(
+  { manifests }: Rollout,
+  read: (manifest: Manifest) => Promise<KubeObject | undefined>,
+): Promise<Map<string, string>> {
+  const users = new Map<string, string>();
+  await Promise.all(
+    manifests.filter(canUse).map(async (manifest) => {
+      const live = await read(manifest);
+      if (!live) return;
+      const isOperators = manifest.tier === 'suggested' && hasOptedOut(live);
+      const declared = isOperators ? new Set() : referencesOf(manifest.body);
+      for (const key of referencesOf(live)) if (!declared.has(key)) users.set(key, describe(manifest));
+    }),
+  );
+  return users;
 }
 
 const waitsFor = (rival: string): string => `it stays until the instance ${rival} has this revision too`;

@@ -12,10 +12,9 @@ export class WorkQueue {
   private readonly timers = new Map<string, NodeJS.Timeout>();
   private isStopped = false;
 
-  /** `work` must not reject. */
-  constructor(workers: number, work: (key: string) => Promise<void>) {
+  constructor(workers: number, work: (key: string) => Promise<void>, onError: (error: unknown) => void) {
     this.workers = workers;
-    this.work = work;
+    this.work = (key) => work(key).catch(onError);
   }
 
   get depth(): number {

@@ -1,15 +1,19 @@
 import { hasCode, isAdmissionFailure, type ApiError } from '../kube/api-error.ts';
+import { sleep } from '../model/async.ts';
 import { unique } from '../model/collections.ts';
 import { ClusterError } from '../model/errors.ts';
-import { traitsOf } from '../model/kinds.ts';
+import type { Path } from '../model/json.ts';
 import { PRUNE, RECREATE } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import { isBuiltIn } from '../policy/apf.ts';
 import type { Target } from '../policy/decide.ts';
 import { withMarks } from '../policy/marks.ts';
-import { operatorsProtection } from '../policy/prune.ts';
-import { changeOf, confirm, type Attempt } from './attempt.ts';
+import { holdsData, operatorsProtection } from '../policy/protection.ts';
+import { changeOf, confirm, withAdmission, type Attempt } from './attempt.ts';
 import { resultOf, type Result } from './result.ts';
+
+// Time for another instance to record an object that it has just created.
+const PEER_RECORDS_MS = 1000;
 
 /** After a 422, which may mean an invalid manifest or an immutable field: explains it, or deletes and creates. */
 export async function recreate(attempt: Attempt, target: Target, refusal: ApiError): Promise<Result> {
@@ -27,8 +31,7 @@ export async function recreate(attempt: Attempt, target: Target, refusal: ApiErr
   const fail = (wayOut: string): never => {
     throw new ClusterError('terminal', `${fields} cannot be changed: ${wayOut}`, { cause: refusal });
   };
-  if (traitsOf(manifest).holdsData)
-    fail(`a ${manifest.kind} holds data, so ${RECREATE} does not apply; replace it by hand`);
+  if (holdsData(live)) fail(`this ${manifest.kind} holds data, so ${RECREATE} does not apply; replace it by hand`);
   if (!manifest.recreate) fail(`set ${RECREATE}: "true" to delete the object and create it again`);
   if (await isAcceptedInPlace(attempt, live, replacement))
     fail('it conflicts with a field that somebody added; remove that field');
@@ -43,17 +46,34 @@ export async function recreate(attempt: Attempt, target: Target, refusal: ApiErr
     });
 
   let created = replacement;
+  let mutated: Path[] = [];
   if (!client.manner.dryRun) {
+    await checkNotJustCreated(attempt, live);
     await rollout.enter(manifest);
     await client.delete(address, live);
     created = await client.applyIfAbsent(address, replacement).catch((error: unknown) => {
       rollout.session.journal.mayHaveOverwritten(manifest, changeOf(target, replacement));
       throw error;
     });
-    confirm(attempt, created);
+    mutated = confirm(attempt, created);
+    await shareCreation(attempt, mutated);
   }
   const details = { change: changeOf(target, created), uid: created.metadata.uid };
-  return resultOf(manifest, 'updated', `recreated, as ${fields} cannot be changed`, details);
+  return withAdmission(resultOf(manifest, 'updated', `recreated, as ${fields} cannot be changed`, details), mutated);
+}
+
+/** Without the entry, other instances would take what admission made of a new object for a reason to recreate it. */
+export async function shareCreation({ rollout, manifest }: Attempt, mutated: readonly Path[]): Promise<void> {
+  if (manifest.recreate && mutated.length > 0 && !rollout.caretakerOf) await rollout.commit().catch(() => undefined);
+}
+
+async function checkNotJustCreated({ rollout, manifest, entry, client }: Attempt, live: KubeObject): Promise<void> {
+  const { inventory } = rollout.session.state;
+  if (entry?.uid === live.metadata.uid) return;
+  await sleep(PEER_RECORDS_MS, client.manner.signal);
+  await inventory.refresh();
+  if (inventory.entry(manifest.key)?.uid === live.metadata.uid)
+    throw new ClusterError('transient', 'another instance has just created it');
 }
 
 /** The server validates before it finds that the name is taken, so 409 means valid. Undefined if we may not ask. */

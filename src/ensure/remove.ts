@@ -1,7 +1,10 @@
+import { isStale } from '../kube/api-error.ts';
 import type { Access } from '../kube/credentials.ts';
 import { ClusterError } from '../model/errors.ts';
+import { labelOf } from '../model/names.ts';
 import { isFailure, OUTCOMES, type Report } from '../model/outcome.ts';
-import { Deposed, type Home } from '../state/store.ts';
+import type { Home, Stored } from '../state/store.ts';
+import { readObject } from './dependents.ts';
 import { notInstalled, withInstalled, type Installed } from './installed.ts';
 import { Journal } from './journal.ts';
 import type { Options } from './options.ts';
@@ -53,31 +56,61 @@ async function remove(
     return true;
   }
 
+  const found = inventory.snapshot;
   const revision = inventory.selection?.revision;
   const results = await retire(
     {
       connection,
+      inventory,
       persist,
       keepObjects,
       reason: 'the bundle is removed',
       bundleName: home.name,
+      whileInUse: 'orphaned',
+      finalizersMs: Infinity,
       holdAll: () => undefined,
       clientFor: (seenAt) =>
         connection.client.with({ signal, beforeWrite: () => election.fence(revision ?? '', seenAt) }),
     },
     inventory.entries(),
   );
-  for (const [key, result] of results) {
-    if (result) onResult(result);
-    if (!result || !isFailure(result.outcome)) inventory.note(key, null);
+  const reported = [...results.values()].filter((result) => result !== undefined);
+  reported.forEach(onResult);
+  // After the deadline the entries stay, and the next `remove` finds that their objects are gone.
+  if (signal.aborted && reported.some(({ outcome }) => isFailure(outcome))) return false;
+
+  const left = inventory.entries();
+  const orphans = reported.filter(({ outcome }) => outcome === 'orphaned');
+  const reader = { client: connection.client.with({ signal }), discovery: connection.discovery };
+  let expected = found;
+  // Every change is a compare-and-swap on what was read at the start, so that a `once` meanwhile keeps its entries.
+  async function store(entries: Stored['entries']): Promise<void> {
+    await persist(async () => {
+      await inventory.refresh();
+      if (!(await inventory.replace(expected, entries))) throw appliedMeanwhile();
+      expected = inventory.snapshot!;
+    });
   }
 
-  const isComplete = [...results.values()].every((result) => !result || !isFailure(result.outcome));
-  await persist(async () => {
-    await inventory.refresh();
-    if (!inventory.snapshot) return;
-    if (inventory.selection?.revision !== revision) throw new Deposed();
-    await (isComplete ? inventory.store.delete(inventory.snapshot) : inventory.save(revision, () => false));
-  });
-  return isComplete;
+  if (left.size > 0 || orphans.length > 0) await store(left);
+  // A `once` that only took orphans back had no need to write the inventory. From here on it has.
+  const lives = await persist(() => Promise.all(orphans.map((orphan) => readObject(reader, orphan))));
+  if (lives.some((live) => live?.metadata.labels?.[labelOf(home.name)] !== undefined)) {
+    await store(found.entries);
+    throw appliedMeanwhile();
+  }
+  if (left.size > 0) return false;
+  await persist(() =>
+    inventory.store
+      .delete(expected)
+      .catch((error: unknown) => Promise.reject(isStale(error) ? appliedMeanwhile() : (error as Error))),
+  );
+  return true;
+}
+
+function appliedMeanwhile(): ClusterError {
+  return new ClusterError(
+    'terminal',
+    'the bundle was applied again meanwhile, so its inventory stays: remove it again',
+  );
 }

@@ -1,11 +1,10 @@
 import type { Manifest } from '../model/bundle.ts';
-import { isRetryable } from '../model/errors.ts';
+import { isRetryable, messageOf } from '../model/errors.ts';
 import { describe, isCrd } from '../model/object.ts';
-import { isFailure } from '../model/outcome.ts';
 import { checkServed } from './crd.ts';
 import { Damper, RetryPace } from './pacing.ts';
 import { WorkQueue } from './queue.ts';
-import { failureOf, type Result } from './result.ts';
+import type { Result } from './result.ts';
 import type { Rollout } from './rollout.ts';
 
 /** Damage goes before the periodic pass, and in each, mandatory objects go first. */
@@ -26,13 +25,17 @@ export class Repairs {
   private readonly noticedAt = new Map<string, number>();
 
   constructor(rollout: Rollout, signal: AbortSignal, onResult: Repairs['onResult']) {
-    const { concurrency, intervalMs } = rollout.session.options;
+    const { concurrency, intervalMs, logger } = rollout.session.options;
     this.rollout = rollout;
     this.signal = signal;
     this.onResult = onResult;
     this.pace = new RetryPace(intervalMs);
     this.damper = new Damper(intervalMs);
-    this.queue = new WorkQueue(concurrency, (key) => this.repair(key));
+    this.queue = new WorkQueue(
+      concurrency,
+      (key) => this.repair(key),
+      (error) => logger.error({}, messageOf(error)),
+    );
   }
 
   admit(manifest: Manifest, result: Result): void {
@@ -69,20 +72,16 @@ export class Repairs {
     const noticedAt = this.noticedAt.get(key) ?? performance.now();
     const hadFailed = rollout.results.get(key)?.outcome === 'failed';
     this.noticedAt.delete(key);
-    let result = await rollout.attempt(manifest, signal);
+    rollout.written.delete(key);
+    const verify = isCrd(manifest) ? (): Promise<void> => checkServed(rollout, manifest, signal) : undefined;
+    const result = await rollout.attempt(manifest, signal, verify);
     if (signal.aborted && result.outcome === 'failed') return;
     await rollout.settle(key, result);
 
     if (result.isRepair) meter.onRepair?.((performance.now() - noticedAt) / 1000);
-    if ((result.isRepair || result.setsMarks) && this.damper.noteRepair(key, performance.now())) {
+    if (rollout.written.delete(key) && this.damper.noteRepair(key, performance.now())) {
       const rival = result.overwrote?.join(', ') || 'somebody';
       logger.warn({}, `${describe(manifest)}: ${rival} keeps changing it back, so its repairs are slowed down`);
-    }
-    if (isCrd(manifest) && !isFailure(result.outcome)) {
-      result = await checkServed(rollout, manifest, signal).then(
-        () => result,
-        (error) => failureOf(manifest, error),
-      );
     }
     if (result.outcome === 'created' || (hadFailed && result.outcome !== 'failed')) {
       for (const content of rollout.dependencies.contentsOf(manifest.body)) this.notice(content.key);

@@ -18,6 +18,8 @@ export interface Result extends ObjectReport {
   isRepair?: boolean;
   /** It wrote, though no content changed. */
   setsMarks?: boolean;
+  /** Admission stored other values than the declared ones. */
+  isMutated?: boolean;
   /** The managers of the fields that it overwrote. */
   overwrote?: string[];
   /** The operator's ownership is news. */

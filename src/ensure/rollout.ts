@@ -3,8 +3,9 @@ import { unlessAborted, waitAtMost } from '../model/async.ts';
 import type { Bundle, Manifest } from '../model/bundle.ts';
 import { groupBy } from '../model/collections.ts';
 import { ClusterError } from '../model/errors.ts';
-import { without } from '../model/json.ts';
+import { without, type JsonObject } from '../model/json.ts';
 import { describe, groupKindOf, keyOf } from '../model/object.ts';
+import { isFailure } from '../model/outcome.ts';
 import { deletesItself, hasRunItsCourse } from '../policy/decide.ts';
 import { Dependencies } from '../policy/dependencies.ts';
 import { describeSelection, type Selection } from '../policy/selection.ts';
@@ -29,6 +30,12 @@ export class Rollout {
   readonly unready = new Set<string>();
   /** For each CRD, the generation whose dropped versions are no longer in use. */
   readonly clearedCrds = new Map<string, string>();
+  /** The objects that admission changes, as this start has seen for itself. */
+  readonly admissionChecked = new Set<string>();
+  /** The objects written to since the damper last asked. */
+  readonly written = new Set<string>();
+  /** By UID, the label or switch that admission would not let us set. */
+  readonly refusedMarks = new Map<string | undefined, JsonObject>();
   manifests: readonly Manifest[];
   dependencies: Dependencies;
   private readonly journalled = new Map<string, Result>();
@@ -52,19 +59,25 @@ export class Rollout {
     for (const manifest of this.manifests) {
       const entry = state.inventory.entry(manifest.key) ?? newEntry(manifest);
       const uid = missing.has(manifest.key) ? undefined : entry.uid;
-      const isSame =
-        entry === state.inventory.entry(manifest.key) && uid === entry.uid && entry.prune === manifest.prune;
-      if (!isSame) state.inventory.note(manifest.key, { ...entry, uid, prune: manifest.prune });
+      const { prune } = newEntry(manifest);
+      const isSame = entry === state.inventory.entry(manifest.key) && uid === entry.uid && entry.prune === prune;
+      if (!isSame) state.inventory.note(manifest.key, { ...entry, uid, prune });
     }
     const obstacle = await state.commitUnlessBlocked(this.bundle.revision, this.isWanted);
     if (obstacle) options.logger.warn({}, `${obstacle.message}; objects are still ensured, but nothing is deleted`);
   }
 
-  /** Never throws: a failure is a result too. */
-  async attempt(manifest: Manifest, signal: AbortSignal): Promise<Result> {
-    const result = await unlessAborted(ensureObject(this, manifest, signal), signal).catch((error) =>
+  /** Never throws: a failure is a result too. `verify` can still fail it, before pruning sees the result. */
+  async attempt(manifest: Manifest, signal: AbortSignal, verify?: () => Promise<void>): Promise<Result> {
+    let result = await unlessAborted(ensureObject(this, manifest, signal), signal).catch((error) =>
       failureOf(manifest, error),
     );
+    if (verify && !isFailure(result.outcome)) {
+      await verify().catch((error: unknown) => {
+        this.session.journal.record(result, this.journalled.get(manifest.key));
+        result = failureOf(manifest, error);
+      });
+    }
     if (!signal.aborted) this.results.set(manifest.key, result);
     return result;
   }
@@ -75,16 +88,17 @@ export class Rollout {
     this.results.set(key, result);
     if (result === this.journalled.get(key)) return;
     journal.record(result, this.journalled.get(key));
-    if (result.outcome === 'unchanged') this.journalled.delete(key);
+    if (result.outcome === 'unchanged' && !result.isMutated) this.journalled.delete(key);
     else this.journalled.set(key, result);
     if (command === 'plan') result.diff = result.change ? (await import('./diff.ts')).unifiedDiff(result.change) : '';
     result.change = undefined;
   }
 
-  clientFor(seenAt: number, signal: AbortSignal): Client {
+  clientFor(seenAt: number, signal: AbortSignal, key?: string): Client {
     const { client, state } = this.session;
     return client.with({
       signal,
+      afterWrite: () => key !== undefined && this.written.add(key),
       beforeWrite: () => state.election.fence((this.caretakerOf ?? this.bundle).revision, seenAt),
     });
   }
@@ -161,19 +175,25 @@ export class Rollout {
 
   /** Only the server knows the scope of a kind whose CRD is not in the bundle. */
   private dropNamespaces(groupKinds: ReadonlySet<string>): void {
-    const byKey = new Map<string, Manifest>();
-    for (const written of this.manifests) {
-      const moved = { ...written, namespace: '', body: without(written.body, [['metadata', 'namespace']]) };
-      const manifest = groupKinds.has(groupKindOf(written)) ? { ...moved, key: keyOf(moved) } : written;
-      const first = byKey.get(manifest.key);
-      if (first)
-        throw new ClusterError(
-          'terminal',
-          `${manifest.source}: ${describe(manifest)}: it is defined twice; the first is at ${first.source}`,
-        );
-      byKey.set(manifest.key, manifest);
-    }
-    this.manifests = [...byKey.values()];
+    this.manifests = withoutNamespaces(this.manifests, groupKinds);
     this.dependencies = new Dependencies(this.manifests);
   }
+}
+
+/** The bundle names one cluster-scoped object under two namespaces. */
+export class DuplicateError extends ClusterError {}
+
+export function withoutNamespaces(manifests: readonly Manifest[], groupKinds: ReadonlySet<string>): Manifest[] {
+  const byKey = new Map<string, Manifest>();
+  for (const written of manifests) {
+    const moved = { ...written, namespace: '', body: without(written.body, [['metadata', 'namespace']]) };
+    const manifest = groupKinds.has(groupKindOf(written)) ? { ...moved, key: keyOf(moved) } : written;
+    const first = byKey.get(manifest.key);
+    if (first) {
+      const message = `${manifest.source}: ${describe(manifest)}: it is defined twice; the first is at ${first.source}`;
+      throw new DuplicateError('terminal', message);
+    }
+    byKey.set(manifest.key, manifest);
+  }
+  return [...byKey.values()];
 }

@@ -38,7 +38,11 @@ export class Term {
   private readonly scope: Scope;
   private readonly chores = new Bell();
   private readonly pace: RetryPace;
-  private readonly migrations = new WorkQueue(1, (key) => this.migrate(key));
+  private readonly migrations = new WorkQueue(
+    1,
+    (key) => this.migrate(key),
+    (error) => this.session.options.logger.error({}, messageOf(error)),
+  );
   /** The CRDs whose migration is queued, running or waiting for a retry. */
   private readonly migrating = new Set<string>();
   private pruneAt = 0;
@@ -120,6 +124,8 @@ export class Term {
 
   private onResult(manifest: Manifest, result: Result): void {
     if (result.error instanceof Deposed) this.instance.onDeposed();
+    // An object that was handed back may have been the last user of something obsolete.
+    if (result.outcome === 'updated' && this.instance.goneSince.size > 0) this.pruneAt = 0;
     if (this.session.state.inventory.hasUnsaved) this.chores.ring();
     this.queueMigration(manifest);
   }
@@ -158,7 +164,11 @@ export class Term {
       this.pruneAt = Math.min(this.pruneAt, dueAt);
       return 'it is pruned once it has been gone from the bundle for 10s';
     };
-    for (const [key, result] of await prune(rollout, { signal, retries: false, reasonToWait })) {
+    const results = await prune(rollout, { signal, retries: false, reasonToWait }).catch((error: unknown) => {
+      this.pruneAt = 0;
+      throw error;
+    });
+    for (const [key, result] of results) {
       if (signal.aborted && isFailure(result.outcome)) continue;
       await rollout.settle(key, result);
       if (isRetryable(result.error)) this.pruneAt = Math.min(this.pruneAt, now + GRACE_MS);

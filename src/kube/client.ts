@@ -1,5 +1,6 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import { isObject, parseJson, stringifyJson, type Json, type JsonObject } from '../model/json.ts';
+import { ClusterError } from '../model/errors.ts';
+import { isObject, parseJson, stringifyJson, TOO_DEEP, type Json, type JsonObject } from '../model/json.ts';
 import type { Kind, KubeObject } from '../model/object.ts';
 import { unicodeEscape } from '../model/text.ts';
 import { ApiError, ConnectionError, hasCode, tolerate } from './api-error.ts';
@@ -46,6 +47,8 @@ export interface Manner {
   timeoutMs?: number;
   /** Runs just before each write leaves, and may throw to stop it. */
   beforeWrite?: () => Promise<void>;
+  /** Runs when the server has accepted a write. */
+  afterWrite?: () => void;
 }
 
 type Query = Record<string, string | number | boolean | undefined>;
@@ -191,14 +194,19 @@ export class Client {
     await this.write(address, { verb: 'delete', method: 'DELETE', body }).catch(tolerate(404));
   }
 
-  private write(
+  private async write(
     target: Address | Collection,
     request: Omit<Request, 'path' | 'signal'>,
     query: Query = {},
   ): Promise<KubeObject> {
-    const { fieldManager, dryRun, beforeWrite } = this.manner;
+    const { fieldManager, dryRun, beforeWrite, afterWrite } = this.manner;
+    if (request.body?.includes(TOO_DEEP)) {
+      throw new ClusterError('terminal', 'a field that must stay is nested more than 500 deep, so it is left alone');
+    }
     const path = pathOf(target, { fieldManager, dryRun: dryRun ? 'All' : undefined, ...query });
-    return this.send<KubeObject>({ ...request, path }, dryRun ? undefined : beforeWrite);
+    const written = await this.send<KubeObject>({ ...request, path }, dryRun ? undefined : beforeWrite);
+    if (!dryRun) afterWrite?.();
+    return written;
   }
 
   private async send<T = JsonObject>(request: Omit<Request, 'signal'>, before?: () => Promise<void>): Promise<T> {

@@ -1,13 +1,15 @@
 import { remember } from '../model/async.ts';
+import { groupBy } from '../model/collections.ts';
 import { ClusterError } from '../model/errors.ts';
 import { objectsAt, textAt } from '../model/json.ts';
-import { groupOf, type Kind } from '../model/object.ts';
+import { groupKindOf, groupOf, type Kind } from '../model/object.ts';
 import { nearestTo } from '../model/text.ts';
 import { tolerate } from './api-error.ts';
 import { rootPathOf, type Client, type Resource } from './client.ts';
 
 export interface ServedResource extends Resource {
   storageVersionHash: string | undefined;
+  verbs: readonly string[];
 }
 
 /** Asks for each group version by itself and only when needed, so a dead aggregated API blocks nothing else. */
@@ -61,6 +63,19 @@ export class Discovery {
     return undefined;
   }
 
+  /** Every resource whose objects are stored, once, and fresh. A group that does not answer is an error. */
+  async listable(): Promise<ServedResource[]> {
+    const groups = objectsAt(await this.client.read('/apis'), ['groups']);
+    const versions = groups.flatMap((group) => objectsAt(group, ['versions']));
+    const apiVersions = ['v1', ...versions.map(({ groupVersion }) => groupVersion as string)];
+    // The metrics APIs store nothing, and are often down.
+    const storing = apiVersions.filter((apiVersion) => !/(^|\.)metrics\.k8s\.io\//.test(apiVersion));
+    for (const apiVersion of storing) this.forget(apiVersion);
+    const all = (await Promise.all(storing.map((apiVersion) => this.resourcesIn(apiVersion)))).flat();
+    const stored = all.filter(({ verbs }) => verbs.includes('list') && verbs.includes('delete'));
+    return [...groupBy(stored, groupKindOf).values()].map(([preferred]) => preferred!);
+  }
+
   forget(apiVersion: string): void {
     this.served.delete(apiVersion);
   }
@@ -75,6 +90,7 @@ export class Discovery {
           plural: resource.name as string,
           namespaced: resource.namespaced === true,
           storageVersionHash: textAt(resource, ['storageVersionHash']),
+          verbs: (resource.verbs ?? []) as string[],
         }))
         .filter(({ plural }) => !plural.includes('/'));
     });

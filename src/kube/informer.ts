@@ -1,9 +1,10 @@
-import { backoffMs, pause } from '../model/async.ts';
+import { backoffMs, pause, scopeOf } from '../model/async.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import { hasCode } from './api-error.ts';
 import type { Client, Collection } from './client.ts';
+import type { RestoreDetector, Watcher } from './restore-detector.ts';
 
 export interface Follower {
   /** Everything there is. What is not among it is gone. */
@@ -17,6 +18,7 @@ export interface FollowOptions {
   /** A watch that has been silent this long may be dead, so it is replaced. */
   idleMs: number;
   logger: Logger;
+  restores: RestoreDetector;
   /** Where to watch from, if the caller has just listed. */
   resourceVersion?: string;
 }
@@ -35,32 +37,39 @@ export async function follow(
   options: FollowOptions,
 ): Promise<void> {
   const { signal } = client.manner;
-  const { idleMs, logger } = options;
-  let { resourceVersion } = options;
+  const { idleMs, logger, restores } = options;
+  const restored = new Error('etcd may have been restored');
+  const watcher: Watcher = { resourceVersion: options.resourceVersion, relist: () => scope.end(restored) };
+  let scope = scopeOf(signal);
   let failures = 0;
+  restores.watchers.add(watcher);
 
   while (!signal.aborted) {
     let startedAt = performance.now();
     const heldUp = (): boolean => performance.now() - startedAt >= SHORTEST_WATCH_MS;
+    const scoped = client.with({ signal: scope.signal });
     try {
-      if (resourceVersion === undefined) {
-        const list = await client.list(collection);
+      if (watcher.resourceVersion === undefined) {
+        const list = await scoped.list(collection);
         follower.onList(list.items, list.resourceVersion);
-        resourceVersion = list.resourceVersion;
+        watcher.resourceVersion = list.resourceVersion;
         startedAt = performance.now();
       }
-      await client.watch(collection, resourceVersion, idleMs, ({ type, object }) => {
-        resourceVersion = object.metadata.resourceVersion;
+      await scoped.watch(collection, watcher.resourceVersion, idleMs, ({ type, object }) => {
+        watcher.resourceVersion = object.metadata.resourceVersion;
         if (type !== 'BOOKMARK') follower.onChange(object, type === 'DELETED');
         if (heldUp()) failures = 0;
       });
       if (!heldUp()) throw new ClusterError('transient', 'the server closed the watch at once');
       failures = 0;
     } catch (error) {
-      if (signal.aborted) return;
+      if (signal.aborted) break;
       // Always list again: after an outage the server may hold an etcd backup, in which our version means nothing.
-      resourceVersion = undefined;
+      watcher.resourceVersion = undefined;
       follower.onLost?.(error);
+      scope.end();
+      scope = scopeOf(signal);
+      if (error === restored) continue;
       failures += 1;
       const isRoutine = hasCode(error, 410) && failures === 1;
       logger[isRoutine ? 'debug' : 'warn']({}, `cannot watch ${collection.resource.plural}: ${messageOf(error)}`);
@@ -68,4 +77,5 @@ export async function follow(
       await pause(isRoutine ? 0 : Math.max(askedMs, backoffMs(failures, FIRST_BACKOFF_MS, MOST_BACKOFF_MS)), signal);
     }
   }
+  restores.watchers.delete(watcher);
 }

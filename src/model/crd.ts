@@ -14,6 +14,7 @@ export interface Definition {
   storage: DefinedVersion | undefined;
   storedVersions: string[];
   convertsByWebhook: boolean;
+  isEstablished: boolean;
 }
 
 export interface DefinedVersion extends JsonObject {
@@ -35,6 +36,7 @@ export function definitionOf(crd: KubeObject): Definition {
     storage: versions.find((version) => version.storage),
     storedVersions: (valueAt(crd.status, ['storedVersions']) ?? []) as string[],
     convertsByWebhook: text('conversion', 'strategy') === 'Webhook',
+    isEstablished: conditionOf(crd, 'Established')?.status === 'True',
   };
 }
 

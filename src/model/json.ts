@@ -96,16 +96,30 @@ const BIGINT_MARK = `bigint-${randomUUID()}:`;
 const MAY_HOLD_BIGINT = /[:,[]\s*-?\d{16}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
+// The server accepts 10,000 levels, which would overflow the stack. A manifest has at most 500.
+const MAX_DEPTH = 520;
+/** Stands for a value that was nested too deep to be read. It must never be written back. */
+export const TOO_DEEP = '(kube-ensure: nested too deep to read)';
+
 export function parseJson(text: string): Json {
-  if (!MAY_HOLD_BIGINT.test(text)) return JSON.parse(text) as Json;
-  const marked = text.replace(STRING_OR_NUMBER, (token) =>
-    /^-?[1-9]\d{15,18}$/.test(token) ? `"${BIGINT_MARK}${token}"` : token,
-  );
-  return JSON.parse(marked, (_key, value: Json) =>
-    typeof value === 'string' && value.startsWith(BIGINT_MARK)
-      ? toInteger(BigInt(value.slice(BIGINT_MARK.length)))
-      : value,
-  ) as Json;
+  const hasBigints = MAY_HOLD_BIGINT.test(text);
+  const mark = (token: string): string => (/^-?[1-9]\d{15,18}$/.test(token) ? `"${BIGINT_MARK}${token}"` : token);
+  const root = [JSON.parse(hasBigints ? text.replace(STRING_OR_NUMBER, mark) : text) as Json];
+
+  function revive(parent: JsonObject, depth: number): void {
+    for (const key in parent) {
+      const value = parent[key];
+      if (typeof value === 'object' && value !== null) {
+        if (depth < MAX_DEPTH) revive(value as JsonObject, depth + 1);
+        // In managedFields, an empty set means the field as a whole.
+        else setKey(parent, key, /^([fkvi]:|\.$)/.test(key) ? {} : TOO_DEEP);
+      } else if (hasBigints && typeof value === 'string' && value.startsWith(BIGINT_MARK)) {
+        setKey(parent, key, toInteger(BigInt(value.slice(BIGINT_MARK.length))));
+      }
+    }
+  }
+  revive(root as unknown as JsonObject, 0);
+  return root[0]!;
 }
 
 export function stringifyJson(value: unknown): string {

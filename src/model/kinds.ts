@@ -1,4 +1,4 @@
-import { groupKindOf, type Kind } from './object.ts';
+import { groupKindOf, groupOf, type Kind } from './object.ts';
 
 /** Objects go to the cluster stage by stage, and leave it in the opposite order. */
 export const STAGES = ['namespaces', 'definitions', 'referenced', 'rest', 'interceptors'] as const;
@@ -98,6 +98,8 @@ const KINDS = new Map<string, Traits>(
     'CSINode.storage.k8s.io': cluster,
     'VolumeAttachment.storage.k8s.io': cluster,
     'VolumeAttributesClass.storage.k8s.io': { ...cluster, ...referenced },
+    'VolumeSnapshot.snapshot.storage.k8s.io': { holdsData: true },
+    'VolumeSnapshotContent.snapshot.storage.k8s.io': { holdsData: true },
     'DeviceClass.resource.k8s.io': { ...cluster, ...referenced },
     'ResourceSlice.resource.k8s.io': cluster,
     'CertificateSigningRequest.certificates.k8s.io': cluster,
@@ -111,4 +113,18 @@ export function traitsOf(kind: Kind): Traits {
 
 export function stageOf(kind: Kind): number {
   return STAGES.indexOf(traitsOf(kind).stage ?? 'rest');
+}
+
+const BUILT_IN_GROUPS = new Set([
+  ...['', 'apps', 'autoscaling', 'batch', 'policy'],
+  ...[
+    ...['admissionregistration', 'apiextensions', 'apiregistration', 'authentication', 'authorization', 'certificates'],
+    ...['coordination', 'discovery', 'events', 'flowcontrol.apiserver', 'internal.apiserver', 'networking', 'node'],
+    ...['rbac.authorization', 'resource', 'scheduling', 'storage', 'storagemigration'],
+  ].map((name) => `${name}.k8s.io`),
+]);
+
+/** Whether a CRD or an aggregated API serves the kind. */
+export function isCustom({ apiVersion }: Kind): boolean {
+  return !BUILT_IN_GROUPS.has(groupOf(apiVersion));
 }

@@ -16,6 +16,16 @@ export const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', '
 const discard = (): void => {};
 export const silentLogger: Logger = { debug: discard, info: discard, warn: discard, error: discard };
 
+/** A library user's logger may throw or reject. That must stop nothing, and there is nowhere to report it. */
+export function failSafe(logger: Logger): Logger {
+  const method = (name: keyof Logger): LogMethod => {
+    // eslint-disable-next-line @typescript-eslint/require-await
+    const log = async (fields: object, message: string): Promise<void> => logger[name](fields, message);
+    return (fields, message) => void log(fields, message).catch(discard);
+  };
+  return { debug: method('debug'), info: method('info'), warn: method('warn'), error: method('error') };
+}
+
 export type LogFormat = 'json' | 'text' | 'timed text';
 
 /** pino starts with the first line, since a run with nothing to do has none. */

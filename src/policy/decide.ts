@@ -2,9 +2,10 @@ import type { Directions, Entry, Manifest } from '../model/bundle.ts';
 import { valueAt } from '../model/json.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { IGNORE, labelOf, PLACEHOLDER, SWITCH } from '../model/names.ts';
-import { groupKindOf, type KubeObject, type OwnerReference } from '../model/object.ts';
+import { groupKindOf, isSecret, type KubeObject, type OwnerReference } from '../model/object.ts';
 import { formatPointer } from '../model/pointer.ts';
 import { quote } from '../model/text.ts';
+import { digestOfValues } from './admission.ts';
 import {
   apfRowOf,
   apfSwitchesAtCreation,
@@ -20,7 +21,8 @@ import { driftOf, type Drift } from './drift.ts';
 import { garbledPointer } from './ignore.ts';
 import type { Marks } from './marks.ts';
 import { contestedField, rivalOwners, surveyOwnership, type Ownership } from './ownership.ts';
-import { hasOptedOut, manifestsProtection, operatorsProtection } from './prune.ts';
+import { hasOptedOut, manifestsProtection, operatorsProtection } from './protection.ts';
+import { seemsIncluded } from './shapes.ts';
 import { followsBundle, spell, type SwitchFacts } from './switch.ts';
 
 export interface Situation {
@@ -44,7 +46,7 @@ export interface Target {
 
 export type Decision =
   | { action: 'create'; marks: Marks }
-  | ({ action: 'follow'; drift: Drift; isConfirmed: boolean; isEdited: boolean } & Target)
+  | ({ action: 'follow'; drift: Drift; isConfirmed: boolean; isSameManifest: boolean; isEdited: boolean } & Target)
   | ({ action: 'leave'; outcome: 'operator-owned' | 'deferred'; reason: string } & Target)
   /** The switch hangs on whether the content matches, which only the server can tell. */
   | ({ action: 'compare' } & Target)
@@ -103,13 +105,17 @@ export function decide(situation: Situation): Decision {
     const reason = "kube-apiserver's own, newer defaults are in force";
     return { action: 'leave', outcome: 'deferred', reason, ...target };
   }
-  const isConfirmed =
-    isAsRecorded &&
-    entry?.uid === live.metadata.uid &&
-    entry?.manifest === manifest.fingerprint &&
-    entry.tier === manifest.tier;
+  const isSameManifest = entry?.manifest === manifest.fingerprint && hasSameValues(manifest, entry, target);
+  const isConfirmed = isAsRecorded && isSameManifest && entry.uid === live.metadata.uid && entry.tier === manifest.tier;
   const isEdited = entry?.content !== undefined && !isAsRecorded;
-  return { action: 'follow', drift: driftOf(target, { isConfirmed, isStock }), isConfirmed, isEdited, ...target };
+  const drift = driftOf(target, { isConfirmed, isSameManifest, isStock });
+  return { action: 'follow', drift, isConfirmed, isSameManifest, isEdited, ...target };
+}
+
+/** A manifest's fingerprint leaves a Secret's values out. */
+function hasSameValues({ body }: Manifest, entry: Entry, { live, desired }: Target): boolean {
+  if (!isSecret(live) || seemsIncluded(desired.content.data, live.data)) return true;
+  return entry.values !== undefined && entry.values === digestOfValues(body, entry.uid);
 }
 
 export function deletesItself(manifest: Manifest): boolean {

@@ -1,9 +1,10 @@
-import { isEqual, isObject, valueAt, type Json } from '../model/json.ts';
-import { isSecret, type KubeObject } from '../model/object.ts';
+import { isEmpty, isEqual, isObject, startsWith, valueAt, type Json } from '../model/json.ts';
+import type { KubeObject } from '../model/object.ts';
+import { mutatedFields } from './admission.ts';
 import { hasSameSpec } from './apf.ts';
 import { contentOf } from './content.ts';
 import type { Target } from './decide.ts';
-import { locate, reaches } from './field-set.ts';
+import { fieldSteps, locate, membersOf, reaches } from './field-set.ts';
 import { droppedFields, planFold } from './fold.ts';
 import { unwantedMarks, withMarks } from './marks.ts';
 import { filledInOf } from './ownership.ts';
@@ -12,7 +13,10 @@ import { expand, seemsIncluded } from './shapes.ts';
 /** `none` is certain, and costs no request. `unlikely` earns a dry run, so that an unchanged object is not written. */
 export type Drift = 'none' | 'unlikely' | 'likely';
 
-export function driftOf(target: Target, known: { isConfirmed: boolean; isStock: boolean }): Drift {
+export function driftOf(
+  target: Target,
+  known: { isConfirmed: boolean; isSameManifest: boolean; isStock: boolean },
+): Drift {
   const { live, ownership, marks } = target;
   const { content } = target.desired;
   if (known.isConfirmed && holdsBeyondFingerprint(target)) return 'none';
@@ -23,13 +27,20 @@ export function driftOf(target: Target, known: { isConfirmed: boolean; isStock: 
   const marked = withMarks(content, marks);
   const seemsRestored =
     ownership.ours !== undefined &&
-    seemsIncluded(content, live) &&
+    (seemsIncluded(content, live) || (known.isSameManifest && differsOnlyWhereWeWrote(target))) &&
     droppedFields(live, marked, ownership.ours).length === 0 &&
     !planFold(live, marked, ownership, unwantedMarks(live, marks));
   return seemsRestored ? 'unlikely' : 'likely';
 }
 
-/** The fingerprint leaves out what others manage, and a Secret's values. Where those are declared, look at them. */
+/** Whoever edits a field takes it from our manager. One that is still ours was last written by an instance of ours. */
+function differsOnlyWhereWeWrote({ live, desired, ownership: { ours } }: Target): boolean {
+  const leaves = membersOf(ours).filter((steps) => isEmpty(valueAt(ours, steps)));
+  const paths = leaves.map((steps) => locate(live, steps)).filter((path) => path !== undefined);
+  return mutatedFields(desired.content, live).every((field) => paths.some((path) => startsWith(field, path)));
+}
+
+/** The fingerprint leaves out what others manage. Where that is declared, look at it. */
 function holdsBeyondFingerprint({ live, desired: { content }, ownership }: Target): boolean {
   const othersAgree = ownership.claims.every(({ steps, path }) => {
     const declaredAt = !reaches(ownership.ours, steps) && locate(content, steps);
@@ -37,14 +48,17 @@ function holdsBeyondFingerprint({ live, desired: { content }, ownership }: Targe
     const [declared, actual] = [valueAt(content, declaredAt), valueAt(live, path)];
     return isObject(actual) ? seemsIncluded(declared, actual) : isEqual(declared, actual);
   });
-  const noneVanished = filledInOf(live).every(
-    (tokens) => expand(content, tokens).filter((path) => valueAt(content, path)).length <= expand(live, tokens).length,
+  const noneVanished = filledInOf(live).every((tokens) => {
+    const declared = expand(content, tokens).filter((path) => valueAt(content, path)).length;
+    const applied = (): number =>
+      membersOf(ownership.ours).filter((steps) => steps.at(-1) === `f:${tokens.at(-1)}`).length;
+    return declared <= expand(live, tokens).length || declared <= applied();
+  });
+  const metadataAgrees = (['labels', 'annotations'] as const).every((field) =>
+    Object.entries(content.metadata[field] ?? {}).every(
+      ([key, value]) =>
+        live.metadata[field]?.[key] === value || reaches(ownership.ours, fieldSteps('metadata', field, key)),
+    ),
   );
-  return (
-    othersAgree &&
-    noneVanished &&
-    seemsIncluded(content.metadata.labels, live.metadata.labels) &&
-    seemsIncluded(content.metadata.annotations, live.metadata.annotations) &&
-    (!isSecret(live) || seemsIncluded(content.data, live.data))
-  );
+  return othersAgree && noneVanished && metadataAgrees;
 }

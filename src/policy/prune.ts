@@ -1,12 +1,12 @@
-import type { Directions, Entry } from '../model/bundle.ts';
+import type { Entry } from '../model/bundle.ts';
 import { definitionOf } from '../model/crd.ts';
-import { traitsOf } from '../model/kinds.ts';
-import { APF_SWITCH, IGNORE, labelOf, parseBool, PRUNE, SWITCH } from '../model/names.ts';
-import { groupKindOf, isCrd, type KubeObject, type Reference } from '../model/object.ts';
-import { splitPointers } from '../model/pointer.ts';
-import { isApf, isBuiltIn } from './apf.ts';
+import { isCustom, stageOf, STAGES, traitsOf } from '../model/kinds.ts';
+import { APF_SWITCH, labelOf, parseBool, SWITCH } from '../model/names.ts';
+import { groupKindOf, groupOf, isCrd, keyOf, type Kind, type KubeObject, type Reference } from '../model/object.ts';
+import { isBuiltIn } from './apf.ts';
 import type { Marks } from './marks.ts';
 import { rivalOwners } from './ownership.ts';
+import { hasOptedOut, manifestsProtection, operatorsProtection } from './protection.ts';
 
 /** What becomes of an object that has left the bundle, as far as the object itself decides it. */
 export type Fate =
@@ -16,32 +16,36 @@ export type Fate =
 
 // Up to this many deletions are never a mass prune, however small the bundle.
 const FEW = 5;
+// One that still exists is enough to keep the object.
+const MAX_ORPHANS = 20;
 
-export function hasOptedOut(live: KubeObject): boolean {
-  const { [SWITCH]: ours, [APF_SWITCH]: servers } = live.metadata.annotations ?? {};
-  // On a built-in with a spec of our own, the server's switch is off because we turned it off.
-  const serversCounts = isApf(live) && !(isBuiltIn(live) && ours !== undefined);
-  return parseBool(ours) === false || (serversCounts && parseBool(servers) === false);
+export const isContainer = (kind: Kind): boolean => isCrd(kind) || groupKindOf(kind) === 'Namespace';
+
+/** Its finalizers may need a controller of the bundle. A CRD waits for those of its objects. */
+export const needsController = (kind: Kind): boolean => isCustom(kind) || isCrd(kind);
+
+/** Workloads, and what they cannot run without. */
+export function mayRunController({ apiVersion, kind }: Kind): boolean {
+  const group = groupOf(apiVersion);
+  if (group === '') return ['Namespace', 'ServiceAccount', 'Pod', 'ReplicationController'].includes(kind);
+  return ['apps', 'rbac.authorization.k8s.io', 'apiregistration.k8s.io'].includes(group);
 }
 
-/** Why the operator's marks forbid a deletion. Anything in `prune` but a clear yes is taken as a no. */
-export function operatorsProtection({ metadata: { annotations = {} } }: KubeObject): string | undefined {
-  if (splitPointers(annotations[IGNORE]).length > 0) return `the operator has taken over fields with ${IGNORE}`;
-  const prune = annotations[PRUNE];
-  return prune !== undefined && parseBool(prune) !== true ? `the operator has set ${PRUNE}` : undefined;
+/**
+ * Lower stages are pruned first. It is the order of an install backwards, except that what needs a controller goes
+ * while that still runs. Those stages are negative.
+ */
+export function pruneStageOf(kind: Kind): number {
+  if (traitsOf(kind).stage === 'interceptors' && kind.kind !== 'APIService') return -3;
+  if (needsController(kind)) return isCrd(kind) ? -1 : -2;
+  return STAGES.length - stageOf(kind);
 }
 
-/** Why the kind or the manifest forbids a deletion. */
-export function manifestsProtection({ prune }: Directions, object: KubeObject): string | undefined {
-  if (isBuiltIn(object)) return 'it is built into kube-apiserver';
-  if (prune === false) return `its manifest had ${PRUNE}: "false"`;
-  if (traitsOf(object).holdsData && !prune)
-    return `a ${object.kind} holds data, and its manifest had no ${PRUNE}: "true"`;
-  return undefined;
-}
-
-export function isMarkedToStay({ prune }: Directions, live: KubeObject): boolean {
-  return prune === false || hasOptedOut(live) || operatorsProtection(live) !== undefined;
+/** Remembers an orphan on the entry of something that it needs, which a later release may drop. */
+export function withOrphan(entry: Entry, { apiVersion, kind, namespace, name }: Reference): Entry {
+  const orphan = { apiVersion, kind, namespace, name };
+  const others = (entry.orphans ?? []).filter((other) => keyOf(other) !== keyOf(orphan));
+  return { ...entry, orphans: [...others, orphan].slice(-MAX_ORPHANS) };
 }
 
 /** Whether deleting a Namespace or a CRD deletes the other object. */

@@ -6,7 +6,7 @@ import { traitsOf } from '../model/kinds.ts';
 import { inventoryNameOf, PLACEHOLDER, SYSTEM_NAMESPACES } from '../model/names.ts';
 import { groupKindOf, groupOf, isCrd, keyOf, namespaceNamed, type Kind, type KubeObject } from '../model/object.ts';
 import { compareText } from '../model/text.ts';
-import { manifestsProtection } from './prune.ts';
+import { manifestsProtection } from './protection.ts';
 
 export interface RbacRequest {
   bundle: Bundle;

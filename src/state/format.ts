@@ -1,9 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { gunzipSync, gzipSync } from 'node:zlib';
-import type { Entry } from '../model/bundle.ts';
+import { MODES, TIERS, type Entry } from '../model/bundle.ts';
 import { InputError } from '../model/errors.ts';
 import { textAt } from '../model/json.ts';
-import { describe, keyOf, referenceTo, type KubeObject } from '../model/object.ts';
+import { STATE_LABEL } from '../model/names.ts';
+import { describe, keyOf, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
 import { quote } from '../model/text.ts';
 import type { Selection } from '../policy/selection.ts';
 
@@ -23,11 +24,15 @@ export interface Head {
   shards: string[];
 }
 
-export function decodeHead(configMap: KubeObject): Head {
+export const EMPTY_HEAD: Head = { selection: undefined, namespace: undefined, baseline: 0, generation: 0, shards: [] };
+
+/** Undefined if it is ours, and damaged. */
+export function decodeHead(configMap: KubeObject): Head | undefined {
   const text = (key: string): string | undefined => textAt(configMap.data, [key]) || undefined;
   const subject = describe(referenceTo(configMap));
-  const format = text('format');
-  if (format === undefined) {
+  const format = text('format') ?? '';
+  if (!/^[1-9]\d*$/.test(format)) {
+    if (configMap.metadata.labels?.[STATE_LABEL] !== undefined) return undefined;
     throw new InputError(`${subject} exists and is not an inventory: choose another --name or --state-namespace`);
   }
   if (format !== String(FORMAT)) {
@@ -73,6 +78,8 @@ export function encodeEntry(entry: Entry): string {
     manifest,
     content,
     operatorOwned: operatorOwned || undefined,
+    values: entry.values,
+    orphans: entry.orphans,
   });
 }
 
@@ -91,10 +98,19 @@ export function decodeEntries(configMaps: readonly (KubeObject | undefined)[]): 
     const parts = configMaps.map((configMap) => Buffer.from(textAt(configMap, ['binaryData', OBJECTS_KEY])!, 'base64'));
     const entries = JSON.parse(gunzipSync(Buffer.concat(parts)).toString()) as Entry[];
     for (const entry of entries) entry.ignore ??= [];
-    return new Map(entries.map((entry) => [keyOf(entry), entry]));
+    return entries.every(isSound) ? new Map(entries.map((entry) => [keyOf(entry), entry])) : undefined;
   } catch {
     return undefined;
   }
+}
+
+const isText = (value: unknown): boolean => typeof value === 'string';
+const isReference = ({ apiVersion, kind, namespace, name }: Reference): boolean =>
+  [apiVersion, kind, namespace, name].every(isText) && name !== '';
+
+function isSound(entry: Entry): boolean {
+  const { tier, mode, ignore, orphans = [] } = entry;
+  return [entry, ...orphans].every(isReference) && TIERS.includes(tier) && MODES.includes(mode) && ignore.every(isText);
 }
 
 /** The dot keeps it apart from another bundle's inventory; the random part, from another writer's shards. */

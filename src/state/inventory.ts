@@ -12,6 +12,8 @@ export class Inventory {
   readonly store: Store;
   private readonly namespace: string | undefined;
   private readonly logger: Logger;
+  /** How often it has been found lost or damaged. */
+  losses = 0;
   private stored: Stored | undefined;
   /** Null forgets an entry. */
   private readonly unsaved = new Map<string, Entry | null>();
@@ -34,7 +36,7 @@ export class Inventory {
   }
 
   get hasUnsaved(): boolean {
-    return this.unsaved.size > 0;
+    return this.unsaved.size > 0 || this.stored?.isDamaged === true;
   }
 
   entry(key: string): Entry | undefined {
@@ -78,7 +80,10 @@ export class Inventory {
         const entries = this.entries();
         const baseline = [...entries.keys()].every(isWanted) ? entries.size : stored.head.baseline;
         const differs = [...saving].some(([key, entry]) => !isSame(entry, stored.entries.get(key)));
-        if ((differs || stored.isDamaged) && !(await this.swap({ ...stored.head, baseline }, entries))) {
+        if (
+          (differs || stored.isDamaged) &&
+          !(await this.swap({ ...stored.head, namespace: this.namespace ?? stored.head.namespace, baseline }, entries))
+        ) {
           await this.read();
           continue;
         }
@@ -86,6 +91,11 @@ export class Inventory {
         return;
       }
     });
+  }
+
+  /** Stores these entries in place of `expected`. False if the inventory has moved on since it was read. */
+  replace(expected: Stored, entries: Stored['entries']): Promise<boolean> {
+    return this.inTurn(async () => this.stored === expected && this.swap(expected.head, entries));
   }
 
   /** For when another revision takes over, which knows better. */
@@ -104,15 +114,21 @@ export class Inventory {
   }
 
   private async read(): Promise<void> {
-    const stored = await this.store.read(this.stored);
+    let stored = await this.store.read(this.stored);
+    if (stored === this.stored) return;
     const recorded = stored?.head.namespace;
-    if (recorded && this.namespace && recorded !== this.namespace) {
+    const hasOtherNamespace = recorded && this.namespace && recorded !== this.namespace;
+    // No release changes the namespace of an inventory, so on the one that we know it is an edit.
+    if (stored && hasOtherNamespace && stored.object.metadata.uid === this.stored?.object.metadata.uid) {
+      stored = { ...stored, entries: new Map(), isDamaged: true };
+    } else if (hasOtherNamespace) {
       throw new InputError(
         `this bundle was installed with the default namespace ${recorded}, not ${this.namespace}: ` +
           `pass --namespace ${recorded}, or give a second install its own --name`,
       );
     }
-    if (stored !== this.stored && (stored ? stored.isDamaged : this.stored)) {
+    if (!stored || stored.isDamaged) {
+      this.losses += 1;
       this.logger.warn({}, 'the inventory is lost or damaged: it is rebuilt from the bundle, and nothing is deleted');
     }
     this.stored = stored;

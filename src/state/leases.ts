@@ -3,6 +3,7 @@ import os from 'node:os';
 import { tolerate } from '../kube/api-error.ts';
 import type { Address, Client, Collection } from '../kube/client.ts';
 import { LEASES } from '../kube/resources.ts';
+import type { RestoreDetector } from '../kube/restore-detector.ts';
 import { isObject, parseJson, textAt } from '../model/json.ts';
 import { inventoryNameOf, PREFIX, STATE_LABEL } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
@@ -32,9 +33,12 @@ export class Leases {
   private readonly client: Client;
   private readonly home: Home;
   private readonly prefix: string;
-  hasOwn = false;
+  private readonly restores: RestoreDetector;
+  /** Of our own Lease, as the last renewal left it. */
+  private resourceVersion: string | undefined;
 
-  constructor(client: Client, home: Home) {
+  constructor(client: Client, home: Home, restores: RestoreDetector) {
+    this.restores = restores;
     this.client = client;
     this.home = home;
     this.prefix = `${inventoryNameOf(home.name)}.`;
@@ -43,6 +47,10 @@ export class Leases {
       namespace: home.stateNamespace,
       labelSelector: `${STATE_LABEL}=${home.name}`,
     };
+  }
+
+  get hasOwn(): boolean {
+    return this.resourceVersion !== undefined;
   }
 
   ballotOf({ metadata, spec }: KubeObject): Ballot {
@@ -84,11 +92,17 @@ export class Leases {
         renewTime: new Date().toISOString().replace('Z', '000Z'),
       },
     };
+    const { resourceVersion } = this;
+    const compare = this.restores.compareWithWrite();
     // A patch cannot create, so a renewal that is still on its way at exit does not bring the Lease back.
-    const renewed = this.hasOwn ? await this.client.patch(address, lease).catch(tolerate(404)) : undefined;
-    const ballot = this.ballotOf(renewed ?? (await this.client.apply(address, lease)));
-    this.hasOwn = true;
-    return ballot;
+    const asLeft = { ...lease, metadata: { ...lease.metadata, resourceVersion } };
+    const patched = this.hasOwn ? await this.client.patch(address, asLeft).catch(tolerate(404, 409)) : undefined;
+    const renewed = patched ?? (await this.client.apply(address, lease));
+    // A Lease that is not as we left it may come from a backup.
+    if (this.hasOwn && !patched) this.restores.relistAll();
+    else compare(renewed.metadata.resourceVersion);
+    this.resourceVersion = renewed.metadata.resourceVersion;
+    return this.ballotOf(renewed);
   }
 
   /** With a stamp, only if the Lease has not been renewed since. */

@@ -1,5 +1,5 @@
 import { ApiError, isAdmissionFailure } from '../kube/api-error.ts';
-import { ClusterError } from '../model/errors.ts';
+import { ClusterError, InputError } from '../model/errors.ts';
 
 // A plain 5xx is usually a hiccup. Only after this many in a row is it taken to last.
 const MOST_HICCUPS = 3;
@@ -17,6 +17,7 @@ export class Obstruction {
     } catch (error) {
       if (!(error instanceof ClusterError)) throw error;
       const answer = error instanceof ApiError ? error : error.cause;
+      if (answer instanceof InputError) return error;
       if (!(answer instanceof ApiError) || [401, 429].includes(answer.code)) throw error;
       const isLasting = answer.persistence !== 'transient' || isAdmissionFailure(answer.message);
       if (!isLasting && ++this.hiccups < MOST_HICCUPS) throw error;

@@ -1,8 +1,9 @@
-import { hasCode } from '../kube/api-error.ts';
+import { ApiError, hasCode } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { follow } from '../kube/informer.ts';
+import { RestoreDetector } from '../kube/restore-detector.ts';
 import { sleep } from '../model/async.ts';
-import { ClusterError, messageOf } from '../model/errors.ts';
+import { ClusterError, InputError, messageOf } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Selection, Verdict } from '../policy/selection.ts';
@@ -10,6 +11,7 @@ import { Election, RENEW_MS, type Polls } from './election.ts';
 import { Inventory } from './inventory.ts';
 import { Leases, newInstanceId } from './leases.ts';
 import { Obstruction } from './obstruction.ts';
+import { LEASE_MS } from './roster.ts';
 import { Deposed, Store, type Home } from './store.ts';
 
 export interface StateOptions {
@@ -26,18 +28,25 @@ const RIVAL_POLL_MS = 500;
 export class State {
   readonly inventory: Inventory;
   readonly election: Election;
+  readonly restores = new RestoreDetector();
   private readonly client: Client;
   private readonly leases: Leases;
   private readonly options: StateOptions;
   private storage: Record<string, string> = {};
   private readonly obstruction = new Obstruction();
+  /** Set while reading the inventory fails. */
+  private unreadable: { since: number; error: ClusterError; isReported?: boolean } | undefined;
 
   constructor(client: Client, bundle: Home & Selection & { namespace?: string }, options: StateOptions) {
     // A renewal must not queue behind ten thousand objects, nor a fence behind the writes that wait for it.
     this.client = client.with({ limit: undefined });
     this.options = options;
     this.inventory = new Inventory(new Store(this.client, bundle), bundle.namespace, options.logger);
-    this.leases = new Leases(this.client.with({ timeoutMs: Math.min(client.timeoutMs, 2 * RENEW_MS) }), bundle);
+    this.leases = new Leases(
+      this.client.with({ timeoutMs: Math.min(client.timeoutMs, 2 * RENEW_MS) }),
+      bundle,
+      this.restores,
+    );
     const { revision, version } = bundle;
     const vote = { id: newInstanceId(), revision, version, allowDowngrade: options.allowDowngrade };
     this.election = new Election(this.polls(), vote);
@@ -74,6 +83,7 @@ export class State {
   async commitUnlessBlocked(revision: string, isWanted: (key: string) => boolean): Promise<Error | undefined> {
     const { claim } = this.election.obstacles;
     if (claim) return this.unwritable(claim);
+    if (this.unreadable?.isReported) return this.unreadable.error;
     return this.obstruction.of(() => this.commit(revision, isWanted));
   }
 
@@ -88,6 +98,8 @@ export class State {
   /** Saves the inventory, first recording the selection if that has not worked so far or has been lost. */
   async commit(revision: string, isWanted: (key: string) => boolean): Promise<void> {
     if (this.client.manner.dryRun) return;
+    if (this.unreadable) await this.readSelection();
+    if (this.unreadable) throw this.unreadable.error;
     try {
       for (;;) {
         if (this.inventory.selection?.revision !== revision) {
@@ -128,7 +140,7 @@ export class State {
   /** Keeps the selection and the roster current until the client's signal ends. */
   async watch(idleMs: number, onChange: () => void): Promise<void> {
     const { inventory, election, leases } = this;
-    const options = { idleMs, logger: this.options.logger };
+    const options = { idleMs, logger: this.options.logger, restores: this.restores };
     const onHead = (head: KubeObject | undefined): void => {
       if (head?.metadata.resourceVersion === inventory.snapshot?.object.metadata.resourceVersion) return;
       // If this read fails, the fence before the next write makes up for it.
@@ -161,6 +173,28 @@ export class State {
     if (this.leases.hasOwn) await this.leases.remove({ id: this.election.id });
   }
 
+  /**
+   * An instance that is running goes on with the selection that it knows if the inventory stays unreadable, unless a
+   * Lease shows another revision. It then saves nothing, and so deletes nothing.
+   */
+  private async readSelection(): Promise<void> {
+    try {
+      await this.inventory.refresh();
+      this.unreadable = undefined;
+    } catch (cause) {
+      const isAnswer = cause instanceof InputError || cause instanceof ApiError;
+      if (!isAnswer || !this.options.keepsLease || !this.inventory.snapshot) throw cause;
+      const error = new ClusterError('waiting', `cannot read the inventory: ${cause.message}`, { cause });
+      const unreadable = (this.unreadable = { since: performance.now(), ...this.unreadable, error });
+      const isLasting =
+        cause instanceof InputError || cause.code === 403 || performance.now() - unreadable.since > LEASE_MS;
+      if (!isLasting || this.election.rivals().length > 0) throw error;
+      if (!unreadable.isReported)
+        this.options.logger.error({}, `${error.message}; objects are still ensured, but nothing is deleted`);
+      unreadable.isReported = true;
+    }
+  }
+
   private unprovenRival(): string | undefined {
     const rivals = this.election.rivals();
     return this.election.roster.unproven().find((ballot) => rivals.includes(ballot))?.id;
@@ -172,10 +206,14 @@ export class State {
     const polls: Polls = {
       now: () => performance.now(),
       selection: () => inventory.selection,
-      readSelection: () => inventory.refresh(),
+      readSelection: () => this.readSelection(),
       prepareClaim: () => {
         const expected = inventory.snapshot;
-        return async (selection) => dryRun || this.inNamespace(() => inventory.claim(selection, expected));
+        return async (selection) => {
+          if (this.unreadable)
+            throw new ClusterError('terminal', this.unreadable.error.message, { cause: this.unreadable.error.cause });
+          return dryRun || this.inNamespace(() => inventory.claim(selection, expected));
+        };
       },
       listBallots: () => leases.list(),
       removeBallot: (ballot) => (dryRun ? Promise.reject(new Error('a plan deletes nothing')) : leases.remove(ballot)),

@@ -52,7 +52,10 @@ export class Store {
       const object = await this.client.get(address);
       if (!object) return undefined;
       const head = format.decodeHead(object);
-      const shards = await Promise.all(head.shards.map((name) => this.client.get(this.addressOf(name))));
+      if (!head) return { object: withoutData(object), head: format.EMPTY_HEAD, entries: new Map(), isDamaged: true };
+      const shards = await Promise.all(
+        head.shards.map(async (name) => (this.isShard(name) ? this.client.get(this.addressOf(name)) : undefined)),
+      );
       const entries = format.decodeEntries(shards.length > 0 ? shards : [object]);
       // A shard also goes missing when another writer has just replaced it.
       if (entries || (await isCurrent(object))) {
@@ -88,9 +91,9 @@ export class Store {
 
     if (shards.length > 0 || base?.head.shards.length) {
       // A shard that is left behind harms nothing, and the next write collects it.
-      await this.deleteShards((name) => !shards.includes(name) && format.generationOfShard(name) <= generation).catch(
-        () => {},
-      );
+      await this.listShards(generation)
+        .then((all) => this.deleteAll(all.filter(({ metadata }) => !shards.includes(metadata.name))))
+        .catch(() => {});
     }
     return { object: withoutData(object), head, entries, isDamaged: false };
   }
@@ -99,21 +102,28 @@ export class Store {
     await this.client.with({ dryRun: true }).patch(this.addressOf(this.headName), {}, 'metadata');
   }
 
+  /** Fails with a conflict unless the head is still `stored`. */
   async delete(stored: Stored): Promise<void> {
+    // Listed first: once the head is gone, a new install may write shards of its own.
+    const shards = await this.listShards(stored.head.generation + 1).catch(tolerate(403));
     await this.client.delete(this.addressOf(this.headName), stored.object);
-    await this.deleteShards(() => true).catch(tolerate(403));
+    await this.deleteAll(shards ?? []).catch(tolerate(403));
   }
 
   /** A writer that started from an older head has lost already, so shards up to the head's generation are safe to judge. */
-  private async deleteShards(isObsolete: (name: string) => boolean): Promise<void> {
+  private async listShards(generation: number): Promise<KubeObject[]> {
     const { name, stateNamespace: namespace } = this.home;
     const collection = { resource: CONFIG_MAPS, namespace, labelSelector: `${STATE_LABEL}=${name}` };
     const { items } = await this.client.list(collection, 'metadata');
-    const shards = items.filter(({ metadata }) => metadata.name.startsWith(`${this.headName}.`));
-    const obsolete = shards.filter(
-      ({ metadata }) => format.generationOfShard(metadata.name) > 0 && isObsolete(metadata.name),
-    );
-    await Promise.all(obsolete.map((shard) => this.client.delete(this.addressOf(shard.metadata.name), shard)));
+    return items.filter(({ metadata: { name } }) => this.isShard(name) && format.generationOfShard(name) <= generation);
+  }
+
+  private isShard(name: string): boolean {
+    return name.startsWith(`${this.headName}.`) && format.generationOfShard(name) > 0;
+  }
+
+  private async deleteAll(shards: KubeObject[]): Promise<void> {
+    await Promise.all(shards.map((shard) => this.client.delete(this.addressOf(shard.metadata.name), shard)));
   }
 
   private create(name: string, content: JsonObject): Promise<KubeObject> {
