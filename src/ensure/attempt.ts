@@ -12,6 +12,7 @@ import type { Target } from '../policy/decide.ts';
 import { desiredOf } from '../policy/desired.ts';
 import { surveyOwnership } from '../policy/ownership.ts';
 import { keepMarkerOf } from '../policy/protection.ts';
+import { canUse } from '../policy/references.ts';
 import type { Change, Result } from './result.ts';
 import type { Rollout } from './rollout.ts';
 
@@ -42,7 +43,10 @@ export function confirm(attempt: Attempt, live: KubeObject, details?: Partial<En
   const { uid } = live.metadata;
   const ownership = surveyOwnership(live, bundle.name, manifest.mode);
   const mutated = mutatedFields(desiredOf(manifest, live, ownership).content, live);
-  if (client.manner.dryRun) return mutated;
+  if (client.manner.dryRun) {
+    if (canUse(manifest)) rollout.planned.set(manifest.key, live);
+    return mutated;
+  }
   const content = contentFingerprint(live, manifest, ownership);
   const values = isSecret(live) && mutated.length > 0 ? digestOfValues(manifest.body, uid) : undefined;
   const entry = {

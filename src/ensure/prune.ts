@@ -105,13 +105,13 @@ export async function prune(rollout: Rollout, how: Pruning): Promise<Map<string,
 
 /** For each key, a workload of the bundle that refers to it because of something that the operator has kept. */
 async function usersIn(
-  { manifests }: Rollout,
+  { manifests, planned }: Rollout,
   read: (manifest: Manifest) => Promise<KubeObject | undefined>,
 ): Promise<Map<string, string>> {
   const users = new Map<string, string>();
   await Promise.all(
     manifests.filter(canUse).map(async (manifest) => {
-      const live = await read(manifest);
+      const live = planned.get(manifest.key) ?? (await read(manifest));
       if (!live) return;
       const isOperators = manifest.tier === 'suggested' && hasOptedOut(live);
       const declared = isOperators ? new Set() : referencesOf(manifest.body);

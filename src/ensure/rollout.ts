@@ -4,7 +4,7 @@ import type { Bundle, Manifest } from '../model/bundle.ts';
 import { groupBy } from '../model/collections.ts';
 import { ClusterError } from '../model/errors.ts';
 import { without, type JsonObject } from '../model/json.ts';
-import { describe, groupKindOf, keyOf } from '../model/object.ts';
+import { describe, groupKindOf, keyOf, type KubeObject } from '../model/object.ts';
 import { isFailure } from '../model/outcome.ts';
 import { deletesItself, hasRunItsCourse } from '../policy/decide.ts';
 import { Dependencies } from '../policy/dependencies.ts';
@@ -34,6 +34,8 @@ export class Rollout {
   readonly admissionChecked = new Set<string>();
   /** The objects written to since the damper last asked. */
   readonly written = new Set<string>();
+  /** In a plan, the workloads as they would be. */
+  readonly planned = new Map<string, KubeObject>();
   /** By UID, the label or switch that admission would not let us set. */
   readonly refusedMarks = new Map<string | undefined, JsonObject>();
   manifests: readonly Manifest[];

@@ -21,7 +21,7 @@ import { driftOf, type Drift } from './drift.ts';
 import { garbledPointer } from './ignore.ts';
 import type { Marks } from './marks.ts';
 import { contestedField, rivalOwners, surveyOwnership, type Ownership } from './ownership.ts';
-import { hasOptedOut, manifestsProtection, operatorsProtection } from './protection.ts';
+import { hasOptedOut, keepMarkerOf, manifestsProtection, operatorsProtection } from './protection.ts';
 import { seemsIncluded } from './shapes.ts';
 import { followsBundle, spell, type SwitchFacts } from './switch.ts';
 
@@ -172,6 +172,7 @@ function marksOf(
     [manifest.namespace, ''].includes(owner.namespace) &&
     owner.reference.uid !== live?.metadata.uid &&
     !manifestsProtection(manifest, live ?? manifest.body) &&
+    !keepMarkerOf(manifest.body) &&
     !(live && operatorsProtection(live));
   return { labels, annotations: switches, owner: canBeOwned ? owner.reference : undefined };
 }
