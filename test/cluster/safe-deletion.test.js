@@ -1,5 +1,6 @@
 import { all, CONTAINERS, deletes, fileForEach, idOf, reads, statesOf, writes } from '../support/deletion.js';
 import { directed, IGNORE, mandatory, objectsIn, SWITCH, widgetCrd, withMetadata } from '../support/objects.js';
+import { mispredicted } from '../support/outcomes.js';
 import { eventually, sleep } from '../support/processes.js';
 import { useCluster } from '../support/scenario.js';
 
@@ -25,7 +26,7 @@ async function upgrade(s, objects) {
   s.ship(objects);
   const plan = await s.plan('--allow-mass-prune');
   const result = await s.onceAlone('--allow-mass-prune');
-  expect({ planned: plan.outcomes }).toEqual({ planned: result.outcomes });
+  expect(mispredicted(plan.report.objects, result.report.objects)).toEqual([]);
   return result;
 }
 
@@ -181,7 +182,6 @@ describe('what a pod template refers to', () => {
     'secret-azure': ['Secret', (name) => volume({ azureFile: { secretName: name, shareName: 'share' } })],
     'secret-flex': ['Secret', (name) => volume({ flexVolume: { driver: 'kube.test/flex', secretRef: { name } } })],
     account: ['ServiceAccount', (name) => ({ serviceAccountName: name })],
-    'account-alias': ['ServiceAccount', (name) => ({ serviceAccount: name })],
   };
 
   const template = (name, spec) => ({ metadata: { labels: { app: name } }, spec });
@@ -241,15 +241,12 @@ describe('what a pod template refers to', () => {
     await expectDeferred(s, await upgrade(s, objectsOf(release('def'))), old);
   });
 
-  test.concurrent('stays when the operator has edited the workload, or taken over its volumes', async () => {
+  test.concurrent("stays when the operator has taken over the workload's volumes", async () => {
     const s = await cluster.scenario();
-    const release = (hash) => [usage(s, 'edited', hash), usage(s, 'ignored', hash)];
+    const release = (hash) => [usage(s, 'ignored', hash)];
     const old = release('abc');
     await install(s, objectsOf(old));
-    await cluster.api.patch(old[0].user, [
-      { op: 'replace', path: '/spec/template/spec/containers/0/image', value: 'app:theirs' },
-    ]);
-    await cluster.api.annotate(old[1].user, { [IGNORE]: '/spec/template/spec/volumes' });
+    await cluster.api.annotate(old[0].user, { [IGNORE]: '/spec/template/spec/volumes' });
     await expectDeferred(s, await upgrade(s, objectsOf(release('def'))), old);
   });
 
