@@ -2,11 +2,10 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import v8 from 'node:v8';
-import vm from 'node:vm';
 import { build } from 'esbuild';
 
-// Most runs need none of these, so each is a file of its own that loads on first use.
+// Most runs need none of these, so each starts on first use. They are in the one file all the same: a process
+// that has run out of file descriptors could not load another, not even to log that.
 const LAZY = ['yaml', 'pino', 'diff', 'prom-client', 'openid-client', 'jsonpath-plus', 'socks-proxy-agent'];
 // client-node's KubeConfig imports these for methods that are never called here. The first is its whole typed API.
 const UNUSED = /^(\.\/gen\/index\.js|js-yaml|node-fetch)$/;
@@ -20,15 +19,14 @@ const leanStart = {
       importer.includes('client-node') ? { path: 'unused', namespace: 'unused' } : undefined,
     );
     builder.onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'module.exports = {};' }));
-    builder.onResolve({ filter: new RegExp(`^(${LAZY.join('|')})$`) }, ({ path: name }) => ({
-      path: name,
-      namespace: 'lazy',
-    }));
-    builder.onResolve({ filter: /^\.\/lazy\// }, () => ({ external: true }));
+    builder.onResolve({ filter: new RegExp(`^(${LAZY.join('|')})$`) }, ({ path: name, namespace }) =>
+      namespace === 'lazy' ? undefined : { path: name, namespace: 'lazy' },
+    );
     // esbuild copies a module's own properties at import, and keeps its prototype: so the proxy is the prototype.
     builder.onLoad({ filter: /./, namespace: 'lazy' }, ({ path: name }) => ({
+      resolveDir: '.',
       contents: `let loaded;
-        const get = (_, key) => (key === '__esModule' ? undefined : (loaded ??= require('./lazy/${name}.cjs'))[key]);
+        const get = (_, key) => (key === '__esModule' ? undefined : (loaded ??= require('${name}'))[key]);
         module.exports = Object.create(new Proxy({}, { get }));`,
     }));
   },
@@ -45,33 +43,18 @@ function buildLibrary() {
 }
 
 async function buildExecutable() {
-  const small = { ...common, format: 'cjs', minifyWhitespace: true, minifySyntax: true, lineLimit: 200 };
-  await Promise.all([
-    build({ ...common, entryPoints: ['src/launcher.cts'], outfile: 'dist/kube-ensure.cjs', format: 'cjs' }),
-    build({
-      ...small,
-      entryPoints: ['src/main.ts'],
-      outfile: 'dist/main.js',
-      plugins: [leanStart],
-      define: { 'import.meta.dirname': '__dirname' },
-      banner: { js: '(function (require, __dirname) {' },
-      footer: { js: '})' },
-    }),
-    ...LAZY.map((name) =>
-      build({
-        ...small,
-        stdin: { contents: `module.exports = require('${name}');`, resolveDir: '.' },
-        outfile: `dist/lazy/${name}.cjs`,
-      }),
-    ),
-  ]);
+  await build({
+    ...common,
+    entryPoints: ['src/main.ts'],
+    outfile: 'dist/kube-ensure.cjs',
+    format: 'cjs',
+    minifyWhitespace: true,
+    minifySyntax: true,
+    lineLimit: 200,
+    plugins: [leanStart],
+    define: { 'import.meta.dirname': '__dirname' },
+  });
   fs.chmodSync('dist/kube-ensure.cjs', 0o755);
-
-  // Compile every function now, and not at its first call. The flag must be back before the bytecode is stamped.
-  v8.setFlagsFromString('--no-lazy');
-  const script = new vm.Script(fs.readFileSync('dist/main.js', 'utf8'));
-  v8.setFlagsFromString('--lazy');
-  fs.writeFileSync('dist/main.bytecode', script.createCachedData());
 }
 
 /** The declarations that the library's own lead to, and no others. */

@@ -1,12 +1,12 @@
 import path from 'node:path';
 import type { Tier } from '../model/bundle.ts';
-import { fileProblem, InputError } from '../model/errors.ts';
+import { InputError } from '../model/errors.ts';
 import { isObject, textAt, type Json, type JsonObject, type Path } from '../model/json.ts';
 import { decodeText } from './decode.ts';
 import { splitDocuments, type Document } from './documents.ts';
 import * as limits from './limits.ts';
 import { Problem } from './problem.ts';
-import { readSource, type Listing, type SourceFile } from './sources.ts';
+import { readSource, unreadable, type Listing, type SourceFile } from './sources.ts';
 
 /** A map that stood in a file, by itself or in a List. */
 export interface Found {
@@ -34,9 +34,7 @@ export async function readObjects(
       bytesLeft -= bytes.length;
       text = decodeText(bytes, file.name);
     } catch (error) {
-      problems.push(
-        error instanceof InputError ? error.message : `${file.name}: cannot be read: ${fileProblem(error)}`,
-      );
+      problems.push(error instanceof InputError ? error.message : unreadable(file.name, error));
       continue;
     }
     for (const document of splitDocuments(text)) {

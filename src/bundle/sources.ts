@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { openFilesProblem } from '../kube/open-files.ts';
 import { TIERS, type Tier } from '../model/bundle.ts';
 import { fileProblem, InputError } from '../model/errors.ts';
 import { BUNDLE_TOO_LARGE, MOST_BUNDLE_BYTES } from './limits.ts';
@@ -42,7 +43,7 @@ export function listFiles(paths: readonly string[]): Listing {
       const isLoop = (error as NodeJS.ErrnoException).code === 'ELOOP';
       const isOtherFile = path.extname(name) !== '' || isLoop;
       if (isNamed || MANIFEST_EXTENSION.test(name) || !isOtherFile || fs.existsSync(location)) {
-        listing.problems.push(`${name}: cannot be read: ${fileProblem(error)}`);
+        listing.problems.push(unreadable(name, error));
       }
     }
   }
@@ -61,6 +62,10 @@ export function listFiles(paths: readonly string[]): Listing {
     else listing.files.push({ name: '<stdin>', location: '-', folderTier: undefined, stamp: undefined, size: 0 });
   }
   return listing;
+}
+
+export function unreadable(name: string, error: unknown): string {
+  return `${name}: cannot be read: ${openFilesProblem(error) ?? fileProblem(error)}`;
 }
 
 function folderTierOf(name: string): Tier | undefined {

@@ -80,6 +80,8 @@ export class Invocation {
       this.flags.output === 'json'
         ? JSON.stringify(document, undefined, 2).replace(/[\u007f-\u009f]/g, unicodeEscape)
         : asText(painterFor(process.stdout, process.env)).join('\n');
-    process.stdout.write(`${text}\n`);
+    // When a disk fills up, the write that is cut short succeeds, and only the next one fails.
+    process.stdout.write(text);
+    process.stdout.write('\n');
   }
 }

@@ -1,5 +1,6 @@
 import { Command, CommanderError } from 'commander';
-import { ClusterError, InputError, messageOf } from '../model/errors.ts';
+import { causeOf } from '../kube/open-files.ts';
+import { ClusterError, InputError } from '../model/errors.ts';
 import { printable } from '../model/text.ts';
 import { VERSION } from '../model/version.ts';
 import * as commands from './commands.ts';
@@ -99,14 +100,25 @@ API Priority and Fairness bundle. Every flag is also a variable, like KUBE_ENSUR
 Exit codes: 0 done; 1 something could not be ensured; 2 bad usage, bundle or kubeconfig;
 3 the cluster does not match this bundle, and nothing was written.`;
 
+const VERSION_ALONE =
+  "--version prints kube-ensure's own version, and takes no other arguments; a bundle's version goes in its Bundle document";
+const HELP_ALONE = '--help was given with other arguments, so nothing was done';
+
 /** Runs a command line, and gives the exit code. */
 export async function runProgram(commandLine: readonly string[], surroundings: Surroundings): Promise<number> {
   const { words, switchedOff } = respell(commandLine);
   let invocation: Invocation | undefined;
   let exitCode: number = EXIT.done;
 
+  // Exit 0 means done, so a command line that also asks for work cannot end in just the help or the version.
+  const hasCommand = words.some((word) => DEFINITIONS.some(({ usage }) => usage.split(' ')[0] === word));
+  const asksForWork = words.length > (hasCommand ? 2 : 1);
+
   const program = new Command('kube-ensure')
     .description("Keeps a cluster's baseline configuration in place.")
+    .on('option:version', () => {
+      if (asksForWork) throw new InputError(VERSION_ALONE);
+    })
     .version(VERSION)
     .exitOverride()
     .configureOutput({ outputError: (text, write) => write(text.split('\n').map(printable).join('\n')) })
@@ -134,8 +146,9 @@ export async function runProgram(commandLine: readonly string[], surroundings: S
     await program.parseAsync(words, { from: 'user' });
     return exitCode;
   } catch (error) {
-    if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.badInput;
-    return report(error, invocation);
+    if (!(error instanceof CommanderError)) return report(error, invocation);
+    if (error.code === 'commander.helpDisplayed' && asksForWork) return report(new InputError(HELP_ALONE), invocation);
+    return error.exitCode === 0 ? EXIT.done : EXIT.badInput;
   }
 }
 
@@ -147,7 +160,7 @@ function report(error: unknown, invocation: Invocation | undefined): number {
   }
   // Bad input is for a person to read, so it is plain text unless JSON logs were asked for by name.
   const isInput = error instanceof InputError;
-  for (const problem of isInput ? error.problems : [messageOf(error)]) {
+  for (const problem of isInput ? error.problems : [causeOf(error)]) {
     if (invocation?.flags.logFormat === 'json') invocation.logger.error({}, problem);
     else process.stderr.write(`error: ${printable(problem)}\n`);
   }

@@ -5,11 +5,12 @@ import { urlToHttpOptions } from 'node:url';
 import { createGunzip } from 'node:zlib';
 import { scopeOf, unlessAborted, type Scope } from '../model/async.ts';
 import { formatDuration } from '../model/duration.ts';
-import { messageOf } from '../model/errors.ts';
+import { ClusterError, messageOf } from '../model/errors.ts';
 import { VERSION } from '../model/version.ts';
 import type { Logger } from '../observe/log.ts';
 import { ApiError, ConnectionError, hasCode } from './api-error.ts';
 import { Credentials, type Access, type Pass } from './credentials.ts';
+import { openFilesProblem } from './open-files.ts';
 import { isLoopback } from './proxy.ts';
 
 export interface Request {
@@ -114,6 +115,8 @@ export class Transport {
         reject(error);
       };
       const lose = (cause: NodeJS.ErrnoException): void => {
+        const exhausted = openFilesProblem(cause);
+        if (exhausted) return finish(new ClusterError('transient', exhausted, { cause }));
         const wasIdle = request.method === 'GET' && !answered && outgoing.reusedSocket && cause.code === 'ECONNRESET';
         finish(new (wasIdle ? ClosedWhileIdle : ConnectionError)(this.server, messageOf(cause), { cause }));
       };

@@ -1,8 +1,9 @@
+import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { Readable } from 'node:stream';
 import { objectsIn, range } from '../support/objects.js';
-import { kubeEnsure, ROOT, writeFiles } from '../support/product.js';
+import { EXECUTABLE, kubeEnsure, launch, ROOT, writeFiles } from '../support/product.js';
 
 const COMMANDS = ['once', 'run', 'plan', 'validate', 'rbac', 'status', 'remove', 'migrate'];
 const { configMap } = objectsIn('default');
@@ -22,6 +23,64 @@ test('--version is the package version, and every command has help with examples
       code: 0,
       stdout: expect.stringContaining(`Examples:\n  kube-ensure ${command}`),
     });
+});
+
+test('--version after a command alone prints the version', async () =>
+  expect(await kubeEnsure(['once', '--version'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/^\d+\.\d+\.\d+\n$/),
+  }));
+
+test.each(['--help', '-h'])('%s among other arguments shows the help, and is exit 2', async (flag) =>
+  expect(await kubeEnsure(['once', '.', '--name', 'x', flag])).toMatchObject({
+    code: 2,
+    stdout: expect.stringContaining('Usage: kube-ensure once'),
+    stderr: expect.stringContaining('nothing was done'),
+  }),
+);
+
+describe('standard output', () => {
+  const RBAC = ['rbac', '--service-account', 'a/b'];
+  const inShell = (script, args) =>
+    spawnSync('sh', ['-c', script, 'sh', process.execPath, EXECUTABLE, ...args], {
+      cwd: writeFiles({}),
+      encoding: 'utf8',
+    });
+  const withFullDevice = fs.existsSync('/dev/full') ? test : test.skip;
+
+  withFullDevice.each([[RBAC], [['validate', '-o', 'json']], [['--version']], [['--help']]])(
+    'that is full makes %j exit 1',
+    (args) =>
+      expect(inShell('"$@" > /dev/full', args)).toMatchObject({
+        status: 1,
+        stderr: 'error: cannot write to standard output: no space left on device\n',
+      }),
+  );
+
+  withFullDevice('that is full does not matter if nothing is written to it', () =>
+    expect(inShell('"$@" > /dev/full', ['status'])).toMatchObject({
+      status: 2,
+      stderr: expect.not.stringContaining('standard output'),
+    }),
+  );
+
+  test('that fills up halfway is exit 1', () =>
+    expect(inShell('ulimit -f 1; "$@" > rbac.yaml', RBAC)).toMatchObject({
+      status: 1,
+      stderr: expect.stringContaining('cannot write to standard output'),
+    }));
+
+  test('that nobody reads any more is harmless', async () => {
+    const child = launch(RBAC);
+    child.stdout.destroy();
+    expect({ code: await child.exited, stderr: child.output.stderr }).toEqual({ code: 0, stderr: '' });
+  });
+
+  test('is written to its end for a slow reader', () => {
+    const folder = writeFiles({ 'a.yaml': range(2000).map((index) => configMap(`a${index}`)) });
+    const { stdout } = inShell('"$@" | (sleep 1; cat)', ['validate', folder, '-o', 'json']);
+    expect(JSON.parse(stdout).objects).toHaveLength(2000);
+  });
 });
 
 test('docs/commands.md names every flag', async () => {
@@ -49,6 +108,10 @@ test.each([
   [['once'], {}, /no credentials/],
   [['once'], { KUBECONFIG: '/nowhere' }, /no credentials/],
   [['once', '--kubeconfig', '/nowhere'], {}, /cannot read the kubeconfig/],
+  [['once', '-', '--name', 'x', '--version', '1.2.0'], {}, /--version .* takes no other arguments/],
+  [['once', '.', '-V'], {}, /--version .* takes no other arguments/],
+  [['--version', 'remove', '--name', 'x'], {}, /--version .* takes no other arguments/],
+  [['once', '--version=1.2.0'], {}, /unknown option/],
   [['status'], {}, /--name/],
   [['rbac'], {}, /--service-account/],
 ])('%j with %j is exit 2', async (args, env, message) => expectRefusal(await kubeEnsure(args, { env }), message));
