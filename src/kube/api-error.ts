@@ -26,7 +26,12 @@ export class ApiError extends ClusterError {
     const message = textAt(status, ['message']) ?? `the server answered ${code}: ${fallback.trim().slice(0, 200)}`;
     super(persistenceOf(code, message), reword(code, message));
     this.code = code;
-    this.causes = objectsAt(status, ['details', 'causes']);
+    const causes: Cause[] = objectsAt(status, ['details', 'causes']);
+    // A field like `data[KEY]` ends up in reports, and a mistyped key of a Secret may hold a value.
+    const isAboutSecret = textAt(status, ['details', 'kind']) === 'Secret' && !textAt(status, ['details', 'group']);
+    this.causes = isAboutSecret
+      ? causes.map(({ field, reason }) => ({ field: field?.replace(/\[.*/s, ''), reason }))
+      : causes;
     const subject = textAt(status, ['details', 'name']);
     const aboutNamespace = code === 404 && textAt(status, ['details', 'kind']) === 'namespaces';
     this.missingNamespace = aboutNamespace ? subject : undefined;
