@@ -1,4 +1,5 @@
 import type { KubeConfig } from '@kubernetes/client-node';
+import { warnOfLeftOut } from './bundle/left-out.ts';
 import { loadBundle as load, type LoadOptions } from './bundle/load.ts';
 import { Keeper } from './ensure/keep.ts';
 import { ensureOnce } from './ensure/once.ts';
@@ -38,17 +39,17 @@ export function loadBundle(paths: string | readonly string[], options?: LoadOpti
 
 /** As `kube-ensure once`. Trouble in the cluster is in the report; it rejects for bad input, or with the signal's reason. */
 export async function ensure(bundle: Bundle, options: EnsureOptions): Promise<Report> {
-  return ensureOnce('once', loaded(bundle), accessOf(options), withDefaults(options));
+  return ensureOnce('once', loaded(bundle, options), accessOf(options), withDefaults(options));
 }
 
 /** As `kube-ensure plan`: what `ensure` would do, with diffs. It writes nothing. */
 export async function plan(bundle: Bundle, options: EnsureOptions): Promise<Report> {
-  return ensureOnce('plan', loaded(bundle), accessOf(options), withDefaults(options));
+  return ensureOnce('plan', loaded(bundle, options), accessOf(options), withDefaults(options));
 }
 
 /** As `kube-ensure run`. It resolves once the signal has stopped it, and rejects only if startup fails. */
 export async function keep(bundle: Bundle, options: KeepOptions): Promise<void> {
-  await new Keeper(loaded(bundle), accessOf(options), withDefaults(options)).run(options.onReady);
+  await new Keeper(loaded(bundle, options), accessOf(options), withDefaults(options)).run(options.onReady);
 }
 
 function accessOf({ kubeConfig }: EnsureOptions): Access {
@@ -57,7 +58,8 @@ function accessOf({ kubeConfig }: EnsureOptions): Access {
   return { cluster, user: kubeConfig.getCurrentUser() ?? { name: 'anonymous' } };
 }
 
-function loaded(bundle: Bundle): LoadedBundle {
+function loaded(bundle: Bundle, { logger }: EnsureOptions): LoadedBundle {
   if (!('manifests' in bundle)) throw new InputError('the bundle must come from loadBundle, and be awaited');
+  if (logger) warnOfLeftOut(logger, bundle as LoadedBundle);
   return bundle as LoadedBundle;
 }

@@ -1,15 +1,18 @@
 import { isObject, type Json, type JsonObject, type Path } from '../model/json.ts';
 import { isDnsLabel } from '../model/names.ts';
 import { quote } from '../model/text.ts';
+import { mayBeSecret } from '../observe/redact.ts';
 import { Problem } from './problem.ts';
 
 const API_VERSION = /^([a-z0-9][-a-z0-9.]*\/)?[a-z0-9][-a-z0-9]*$/;
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 const QUOTE_IT = 'is not a string: quote it';
+const NO_VALUE = 'has no value: put a space after the colon, quote a value with a comma, or write ""';
 
-/** What makes a document unfit to be sent, as far as that shows without a cluster. No value of a Secret is quoted. */
+/** What makes a document unfit to be sent, as far as that shows without a cluster. The document's own text is always in quotes. */
 export function checkObject(object: JsonObject): Problem[] {
   const problems: Problem[] = [];
+  const isSensitive = mayBeSecret(object);
   const complain = (path: Path, message: string): void => void problems.push(new Problem(message, path));
 
   function checkText(path: Path, value: Json | undefined, faultOf: (text: string) => string | false): void {
@@ -24,8 +27,11 @@ export function checkObject(object: JsonObject): Problem[] {
     if (map === undefined || map === null) return;
     if (!isObject(map)) return complain(path, `${path.join('.')} must be a map of strings`);
     for (const [key, value] of Object.entries(map)) {
-      const fault = typeof value === 'string' ? faultOf?.(value) : value === null ? 'has no value: write ""' : QUOTE_IT;
-      if (fault) complain([...path, key], `${path.join('.')}: the value of ${quote(key)} ${fault}`);
+      const fault = typeof value === 'string' ? faultOf?.(value) : QUOTE_IT;
+      const field = path.join('.');
+      // In `{password: a,b}` the end of the value is read as a key without one.
+      if (value === null) complain([...path, key], `${field}: ${isSensitive ? 'a key' : quote(key)} ${NO_VALUE}`);
+      else if (fault) complain([...path, key], `${field}: the value of ${quote(key)} ${fault}`);
     }
   }
 
@@ -37,6 +43,9 @@ export function checkObject(object: JsonObject): Problem[] {
     : ({} as JsonObject);
   if (generateName && !name) {
     complain(['metadata', 'generateName'], 'generateName makes a new object on every run: give it a metadata.name');
+  } else if (isSensitive && typeof name === 'string' && /\s/.test(name) && !name.includes('{{')) {
+    // A line that is indented too far continues the name, which every report shows.
+    complain(['metadata', 'name'], 'metadata.name has a space in it: check the indentation of the next line');
   } else {
     checkText(['metadata', 'name'], name, (text) => isUnsafeInUrl(text) && 'is not safe in a URL: leave out / and %');
   }

@@ -2,9 +2,10 @@ import { distance } from 'fastest-levenshtein';
 import { MODES, TIERS, type Directions, type Manifest, type Tier } from '../model/bundle.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { IGNORE, MODE, parseBool, PREFIX, PRUNE, RECREATE, SWITCH, TIER } from '../model/names.ts';
-import type { Kind } from '../model/object.ts';
+import { groupKindOf, type Kind } from '../model/object.ts';
 import { parsePointer, splitPointers } from '../model/pointer.ts';
 import { nearestTo, quote, suggest } from '../model/text.ts';
+import { hookOf } from './hooks.ts';
 import { Problem } from './problem.ts';
 
 const KNOWN = [TIER, MODE, IGNORE, PRUNE, RECREATE, SWITCH];
@@ -56,7 +57,9 @@ export function readDirections(
     const subject = mode === 'patch' ? 'a patch' : 'a mandatory object';
     complain(SWITCH, `${subject} cannot be created as the operator's: remove ${SWITCH}`);
   }
-  const recreate = flag(RECREATE) === true && !holdsData && mode !== 'patch';
+  // A Job's template is immutable, and Helm and Argo CD too replace a hook on an upgrade.
+  const isHookJob = groupKindOf(kind) === 'Job.batch' && hookOf({ metadata: { annotations } }) !== undefined;
+  const recreate = (flag(RECREATE) ?? isHookJob) && !holdsData && mode !== 'patch';
   return { tier, mode, ignore, prune: flag(PRUNE), recreate, createdAsOperators };
 }
 

@@ -6,9 +6,11 @@ import { stageOf, traitsOf } from '../model/kinds.ts';
 import { inventoryNameOf } from '../model/names.ts';
 import { describe, groupKindOf, isCrd, isSecret, keyOf, referenceTo, type KubeObject } from '../model/object.ts';
 import { quote } from '../model/text.ts';
+import { isPlainName, mayBeSecret, redactQuotes } from '../observe/redact.ts';
 import { operatorsApfFields } from '../policy/apf.ts';
 import { checkObject } from './check.ts';
 import { readDirections } from './directions.ts';
+import { hookOf } from './hooks.ts';
 import * as limits from './limits.ts';
 import { normalise } from './normalise.ts';
 import type { Problem } from './problem.ts';
@@ -41,7 +43,7 @@ export function loadBundle(paths: string | readonly string[], options: LoadOptio
 /** `nameless` stands in for a missing name where none is needed. */
 export async function loadListing(listing: Listing, options: LoadOptions, nameless?: string): Promise<Bundle> {
   const problems = [...listing.problems];
-  const { drafts, written } = await readDrafts(listing, problems);
+  const { drafts, written, leftOut } = await readDrafts(listing, problems);
   const settings: Settings = {
     name: options.name ?? written.name ?? nameless ?? '',
     version: written.version,
@@ -55,7 +57,10 @@ export async function loadListing(listing: Listing, options: LoadOptions, namele
   const manifests = toManifests(drafts, settings, written.defaultTier ?? 'suggested', problems);
 
   if (problems.length === 0 && manifests.length === 0) {
-    problems.push('the bundle has no objects: check the path, or use `kube-ensure remove` to take a bundle away');
+    const but = leftOut.length > 0 ? ` but hooks that no install or upgrade runs (${leftOut.join('; ')})` : '';
+    problems.push(
+      `the bundle has no objects${but}: check the path, or use \`kube-ensure remove\` to take a bundle away`,
+    );
   }
   if (
     settings.name === '' &&
@@ -68,13 +73,14 @@ export async function loadListing(listing: Listing, options: LoadOptions, namele
     );
   }
   if (problems.length > 0) throw new InputError(problems);
-  return { ...settings, manifests, revision: await revisionOf(settings, manifests) };
+  return { ...settings, manifests, leftOut, revision: await revisionOf(settings, manifests) };
 }
 
 async function readDrafts(
   listing: Listing,
   problems: string[],
-): Promise<{ drafts: Draft[]; written: WrittenSettings }> {
+): Promise<{ drafts: Draft[]; written: WrittenSettings; leftOut: string[] }> {
+  const leftOut: string[] = [];
   const drafts: Draft[] = [];
   let settings: { written: WrittenSettings; source: string } | undefined;
 
@@ -82,21 +88,32 @@ async function readDrafts(
     const { object, folderTier } = found;
     const source = found.placeOf();
     const faults: Problem[] = [];
+    const report = (subject: string): void => {
+      for (const { at, message } of faults) {
+        problems.push(`${found.placeOf(at)}: ${subject}${mayBeSecret(object) ? redactQuotes(message) : message}`);
+      }
+    };
     if (isSettings(object)) {
       if (settings) problems.push(`${source}: a second Bundle document; the first is at ${settings.source}`);
       const written = readSettings(object, faults);
       settings ??= { written, source };
-      return void problems.push(...faults.map(({ at, message }) => `${found.placeOf(at)}: ${message}`));
+      return report('');
+    }
+    // Before the checks: a hook may well have a generateName, or the name of another object.
+    const hook = hookOf(object);
+    if (hook && !hook.isInstalled) {
+      return void leftOut.push(`${subjectOf(object) ?? 'a manifest'} (${hook.events.join(', ')}) at ${source}`);
     }
     faults.push(...checkObject(object));
     const written = object as KubeObject;
     const isSound = faults.length === 0;
     readDirections(kindOf(object), stringAnnotations(object), folderTier ?? 'suggested', faults);
-    for (const { at, message } of faults) problems.push(`${found.placeOf(at)}: ${subjectOf(object)}${message}`);
+    const subject = faults.length > 0 && textAt(object, ['metadata', 'name']) && subjectOf(object);
+    report(subject ? `${subject}: ` : '');
     if (isSound) drafts.push({ written, folderTier, source, isFaulty: faults.length > 0 });
     if (drafts.length > limits.MOST_OBJECTS) throw new InputError(`${source}: ${limits.TOO_MANY_OBJECTS}`);
   });
-  return { drafts, written: settings?.written ?? {} };
+  return { drafts, written: settings?.written ?? {}, leftOut };
 }
 
 const kindOf = (object: JsonObject): { apiVersion: string; kind: string } => ({
@@ -110,12 +127,15 @@ function stringAnnotations(object: JsonObject): Record<string, string> {
   return Object.fromEntries(entries.filter((entry): entry is [string, string] => typeof entry[1] === 'string'));
 }
 
-function subjectOf(object: JsonObject): string {
-  const [name, namespace = ''] = ['name', 'namespace'].map((field) =>
+/** Names a document that has not passed the checks. */
+function subjectOf(object: JsonObject): string | undefined {
+  const [written, generateName, namespace = ''] = ['name', 'generateName', 'namespace'].map((field) =>
     textAt(object, ['metadata', field])?.slice(0, 253),
   );
+  const name = written || generateName;
   const { apiVersion, kind } = kindOf(object);
-  return kind && name ? `${describe({ apiVersion, kind: kind.slice(0, 63), namespace, name })}: ` : '';
+  if (!kind || !name || (mayBeSecret(object) && ![kind, namespace, name].every(isPlainName))) return undefined;
+  return describe({ apiVersion, kind: kind.slice(0, 63), namespace, name });
 }
 
 function toManifests(drafts: Draft[], settings: Settings, defaultTier: Tier, problems: string[]): Manifest[] {

@@ -1,3 +1,4 @@
+import { warnOfLeftOut } from '../bundle/left-out.ts';
 import { loadBundle, loadListing } from '../bundle/load.ts';
 import { listFiles } from '../bundle/sources.ts';
 import { Connection } from '../ensure/connection.ts';
@@ -31,6 +32,7 @@ function progressMeter({ console, logger }: Invocation): Meter {
 
 export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocation): Promise<number> {
   const bundle = await loadBundle(invocation.paths, invocation.flags);
+  warnOfLeftOut(invocation.logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
   await checkPathNotForgotten(invocation, bundle);
   const report = await ensureOnce(
@@ -49,6 +51,7 @@ export async function run(invocation: Invocation): Promise<number> {
   const { flags, logger } = invocation;
   const reloader = new Reloader(invocation.paths, flags, logger);
   const bundle = await reloader.load();
+  warnOfLeftOut(invocation.logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
   await checkPathNotForgotten(invocation, bundle);
   const metrics = flags.listen && (await import('../observe/metrics.ts')).createMetrics(bundle.name);
@@ -61,6 +64,7 @@ export async function run(invocation: Invocation): Promise<number> {
 
 export async function validate(invocation: Invocation): Promise<number> {
   const bundle = await loadListing(listFiles(invocation.paths), invocation.flags, '');
+  warnOfLeftOut(invocation.logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
   const { name, revision, manifests } = bundle;
   const objects = manifests.map(({ apiVersion, kind, namespace, name, tier, mode, source }) => ({

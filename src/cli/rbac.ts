@@ -1,4 +1,5 @@
 import { Document, isScalar, visit } from 'yaml';
+import { warnOfLeftOut } from '../bundle/left-out.ts';
 import { loadBundle } from '../bundle/load.ts';
 import { parseOwner } from '../ensure/owner.ts';
 import { InputError } from '../model/errors.ts';
@@ -17,6 +18,7 @@ export async function rbac(invocation: Invocation): Promise<number> {
   const { serviceAccount, anyName = false } = flags;
   if (!serviceAccount) throw new InputError('who is it for? Pass --service-account NAMESPACE/NAME');
   const bundle = await loadBundle(invocation.paths, flags);
+  warnOfLeftOut(invocation.logger, bundle);
   const previous = flags.previous ? (await loadBundle(flags.previous, bundle)).manifests : [];
   const { objects, guessed } = rbacFor({ bundle, serviceAccount, previous, anyName, owner: ownerOf(flags.owner) });
 

@@ -1,5 +1,7 @@
+import { warnOfLeftOut } from '../bundle/left-out.ts';
 import { loadListing, type LoadOptions } from '../bundle/load.ts';
 import { listFiles, type Listing } from '../bundle/sources.ts';
+import { namesOpenFilesLimit } from '../kube/open-files.ts';
 import { pause } from '../model/async.ts';
 import type { Bundle } from '../model/bundle.ts';
 import { InputError, messageOf } from '../model/errors.ts';
@@ -12,6 +14,7 @@ const POLL_MS = 500;
 const SETTLE_MS = 200;
 // However many files there are, looking at them takes at most 2% of the time.
 const REST_PER_SCAN = 50;
+const RETRY_MS = 5000;
 const MOST_PROBLEMS_LOGGED = 20;
 
 const stampOf = ({ files, problems }: Listing): string =>
@@ -66,10 +69,16 @@ export class Reloader {
       );
       // Files that changed while they were read may be half of one release and half of another.
       if (signal.aborted || stampOf(listFiles(this.paths)) !== seen) continue;
-      stamp = seen;
-      if (next instanceof InputError) this.reportBroken(next);
-      else if (next.revision !== bundle.revision) onChange((bundle = next));
-      else if (!this.isValid) this.logger.info({}, 'the bundle loads again');
+      // A want of file descriptors may pass while the files stay as they are.
+      if (next instanceof InputError && namesOpenFilesLimit(next.message)) restMs = RETRY_MS;
+      else stamp = seen;
+      if (next instanceof InputError) {
+        this.reportBroken(next);
+      } else {
+        warnOfLeftOut(this.logger, next);
+        if (next.revision !== bundle.revision) onChange((bundle = next));
+        else if (!this.isValid) this.logger.info({}, 'the bundle loads again');
+      }
       this.isValid = !(next instanceof InputError);
     }
   }

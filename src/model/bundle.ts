@@ -37,6 +37,8 @@ export interface Settings {
 export interface Bundle extends Settings {
   revision: string;
   manifests: readonly Manifest[];
+  /** Names each hook that is not among the manifests, with its place and its events. */
+  leftOut: readonly string[];
 }
 
 /** One object in the inventory. */

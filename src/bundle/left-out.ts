@@ -1,0 +1,9 @@
+import type { Bundle } from '../model/bundle.ts';
+import { countOf, printable } from '../model/text.ts';
+import type { Logger } from '../observe/log.ts';
+
+export function warnOfLeftOut(logger: Logger, { leftOut }: Bundle): void {
+  if (leftOut.length === 0) return;
+  const hooks = countOf(leftOut.length, 'hook');
+  logger.warn({}, printable(`left out ${hooks} that no install or upgrade runs: ${leftOut.join('; ')}`));
+}
