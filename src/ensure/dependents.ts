@@ -45,6 +45,7 @@ export async function findOrphanNeeding(
 /** Describes an object in a Namespace or CRD that must not go with it. `pruned` has the UIDs that a plan only pretends to delete. */
 export async function findProtectedContent(
   reader: Reader,
+  bundleName: string,
   container: KubeObject,
   pruned: ReadonlySet<string | undefined>,
 ): Promise<string | undefined> {
@@ -52,7 +53,7 @@ export async function findProtectedContent(
     for await (const { items } of reader.client.pages(collection, { part: 'metadata' })) {
       for (const live of items) {
         const protection =
-          !live.metadata.deletionTimestamp && !pruned.has(live.metadata.uid) && strangersProtection(live);
+          !live.metadata.deletionTimestamp && !pruned.has(live.metadata.uid) && strangersProtection(live, bundleName);
         if (protection) return `${describe(referenceTo(live))}, which ${protection}`;
       }
     }

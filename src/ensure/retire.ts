@@ -171,7 +171,12 @@ async function obstacleTo(how: Retirement, { key, live }: Found, results: Result
     const pruned = new Set(
       [...results.values()].filter((result) => result?.outcome === 'pruned').map((result) => result?.uid),
     );
-    const stranger = await findProtectedContent(reader, live, reader.client.manner.dryRun ? pruned : new Set());
+    const stranger = await findProtectedContent(
+      reader,
+      how.bundleName,
+      live,
+      reader.client.manner.dryRun ? pruned : new Set(),
+    );
     return stranger ? takes(stranger) : undefined;
   }
 

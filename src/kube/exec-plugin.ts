@@ -2,7 +2,8 @@ import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import type { Cluster } from '@kubernetes/client-node';
 import { formatDuration } from '../model/duration.ts';
-import { ClusterError, messageOf } from '../model/errors.ts';
+import { ClusterError } from '../model/errors.ts';
+import { causeOf } from './open-files.ts';
 
 export interface ExecConfig {
   command: string;
@@ -54,14 +55,15 @@ export function runExecPlugin(
     function fail(error: Error): void {
       clearTimeout(timer);
       child.kill('SIGKILL');
-      child.stdout.destroy();
+      child.stdout?.destroy();
       reject(error);
     }
     let output = '';
-    child.stdout.setEncoding('utf8').on('data', (text: string) => (output += text));
+    // There is no stream if the process has run out of file descriptors.
+    child.stdout?.setEncoding('utf8').on('data', (text: string) => (output += text));
     child.on('error', (cause) => {
       const hint = config.installHint ? `. ${config.installHint.trim()}` : '';
-      fail(new ClusterError('terminal', `${plugin} cannot be run: ${messageOf(cause)}${hint}`, { cause }));
+      fail(new ClusterError('terminal', `${plugin} cannot be run: ${causeOf(cause)}${hint}`, { cause }));
     });
     child.on('close', (code) => {
       clearTimeout(timer);

@@ -55,7 +55,7 @@ export function manifestsProtection({ prune }: Directions, object: KubeObject): 
 }
 
 /** Why an object that is not in the inventory must not go with its Namespace or CRD. Its metadata is enough. */
-export function strangersProtection(live: KubeObject): string | undefined {
+export function strangersProtection(live: KubeObject, bundleName: string): string | undefined {
   const { labels = {}, managedFields = [], ownerReferences = [] } = live.metadata;
   // Controllers copy labels and annotations to what they make, as from a Deployment to its ReplicaSets.
   const isCopy = ownerReferences.some(({ controller }) => controller) || live.kind === 'Endpoints';
@@ -63,6 +63,6 @@ export function strangersProtection(live: KubeObject): string | undefined {
   if (hasOptedOut(live) || operatorsProtection(live)) return 'is marked to stay';
   if (managedFields.some(({ manager }) => manager?.startsWith(releasedNameOf(MANAGER_PREFIX)))) return 'was orphaned';
   const isBundles = ([key, value]: [string, string]): boolean =>
-    key === STATE_LABEL || (key.startsWith(LABEL_PREFIX) && value !== 'patch');
+    (key === STATE_LABEL && value !== bundleName) || (key.startsWith(LABEL_PREFIX) && value !== 'patch');
   return Object.entries(labels).some(isBundles) ? 'belongs to a bundle' : undefined;
 }

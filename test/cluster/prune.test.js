@@ -169,13 +169,13 @@ describe('the inventory', () => {
   });
 
   test.each([
-    [{ format: '2' }, [], /format "2".*upgrade kube-ensure/],
-    [{ format: null }, [], /is not an inventory/],
+    [{ data: { format: '2' } }, [], /format "2".*upgrade kube-ensure/],
+    [{ data: { format: null }, metadata: { labels: null } }, [], /is not an inventory/],
     [{}, ['-n', 'elsewhere'], /default namespace default, not elsewhere/],
-  ])('with %j and flags %j is refused before anything is written', async (data, flags, message) => {
+  ])('with %j and flags %j is refused before anything is written', async (change, flags, message) => {
     const s = await cluster.scenario();
     await s.install(maps(s, 1));
-    await cluster.api.patch(s.head, { data });
+    await cluster.api.patch(s.head, change);
     s.ship(maps(s, 2));
     const requests = await cluster.recordRequests();
     expect(await s.onceAlone(...flags)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
