@@ -72,7 +72,7 @@ async function bringInLine(attempt: Attempt, decision: Following): Promise<Resul
   if (isInLine) {
     const marked = await mark(attempt, decision);
     // Computing the fingerprint again would be most of the work for an unchanged object.
-    const isNews = marked !== live || !decision.isConfirmed || attempt.entry?.operatorOwned;
+    const isNews = marked !== live || !decision.isConfirmed || attempt.entry?.operatorOwned || attempt.entry?.values;
     return withAdmission(
       { ...unchanged(), setsMarks: marked !== live },
       isNews ? confirm(attempt, marked) : wasMutated,

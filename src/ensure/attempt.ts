@@ -6,7 +6,7 @@ import { isSecret } from '../model/object.ts';
 import { MATCHES } from '../model/outcome.ts';
 import { formatPointer } from '../model/pointer.ts';
 import { maskValues } from '../observe/redact.ts';
-import { digestOfValues, mutatedFields } from '../policy/admission.ts';
+import { digestsOfReplaced, mutatedFields } from '../policy/admission.ts';
 import { contentFingerprint, contentOf } from '../policy/content.ts';
 import type { Target } from '../policy/decide.ts';
 import { desiredOf } from '../policy/desired.ts';
@@ -48,7 +48,7 @@ export function confirm(attempt: Attempt, live: KubeObject, details?: Partial<En
     return mutated;
   }
   const content = contentFingerprint(live, manifest, ownership);
-  const values = isSecret(live) && mutated.length > 0 ? digestOfValues(manifest.body, uid) : undefined;
+  const values = digestsOfReplaced(manifest.body, uid, mutated);
   const entry = {
     ...newEntry(manifest, attempt.entry),
     uid,

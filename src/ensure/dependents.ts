@@ -4,7 +4,6 @@ import type { Discovery } from '../kube/discovery.ts';
 import { resourceOf } from '../migrate/loss.ts';
 import type { Entry } from '../model/bundle.ts';
 import { definitionOf, servedApiVersion } from '../model/crd.ts';
-import { ClusterError } from '../model/errors.ts';
 import { describe, isCrd, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
 import { strangersProtection } from '../policy/protection.ts';
 import { contains } from '../policy/prune.ts';
@@ -49,6 +48,8 @@ export async function findProtectedContent(
   container: KubeObject,
   pruned: ReadonlySet<string | undefined>,
 ): Promise<string | undefined> {
+  if (isCrd(container) && !servedApiVersion(definitionOf(container)))
+    return 'any objects of it, which no served version shows';
   const findings = (await collectionsIn(reader, container)).map(async (collection) => {
     for await (const { items } of reader.client.pages(collection, { part: 'metadata' })) {
       for (const live of items) {
@@ -70,8 +71,5 @@ async function collectionsIn({ discovery }: Reader, container: KubeObject): Prom
     return resources.map((resource) => ({ resource, namespace: container.metadata.name }));
   }
   const definition = definitionOf(container);
-  if (!definition.isEstablished) return [];
-  const apiVersion = servedApiVersion(definition);
-  if (!apiVersion) throw new ClusterError('terminal', 'it serves no version, so its objects cannot be checked');
-  return [{ resource: resourceOf(definition, apiVersion) }];
+  return definition.isEstablished ? [{ resource: resourceOf(definition, servedApiVersion(definition)!) }] : [];
 }

@@ -78,7 +78,7 @@ export async function prune(rollout: Rollout, how: Pruning): Promise<Map<string,
   const usersWithin = (scope: string): Promise<Map<string, string>> =>
     remember(fresh, scope, () =>
       usersIn(rollout, async (manifest) =>
-        !scope || manifest.namespace === scope ? readObject(reader, manifest) : undefined,
+        canUse(manifest) && (!scope || manifest.namespace === scope) ? readObject(reader, manifest) : undefined,
       ),
     );
   const retired = await retire(
@@ -93,6 +93,7 @@ export async function prune(rollout: Rollout, how: Pruning): Promise<Map<string,
       finalizersMs: how.retries ? Infinity : FINALIZERS_MS,
       holdAll: (count) => reasonToHoldAll(rollout, count + waiting),
       holdOne: (live) => reasonToHoldOne(rollout, live),
+      postponed: [...results.values()],
       findUser: async (key) =>
         canBeUsed(due.get(key)!) ? (await usersWithin(due.get(key)!.namespace)).get(key) : undefined,
       isStillWanted: ({ metadata }) => wantedUids.has(metadata.uid),
@@ -110,7 +111,7 @@ async function usersIn(
 ): Promise<Map<string, string>> {
   const users = new Map<string, string>();
   await Promise.all(
-    manifests.filter(canUse).map(async (manifest) => {
+    manifests.map(async (manifest) => {
       const live = planned.get(manifest.key) ?? (await read(manifest));
       if (!live) return;
       const isOperators = manifest.tier === 'suggested' && hasOptedOut(live);

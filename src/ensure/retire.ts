@@ -5,7 +5,7 @@ import type { Entry } from '../model/bundle.ts';
 import { groupBy } from '../model/collections.ts';
 import { ClusterError } from '../model/errors.ts';
 import { labelOf, managerOf } from '../model/names.ts';
-import { describe, keyOf, type KubeObject } from '../model/object.ts';
+import { describe, keyOf, type KubeObject, type Reference } from '../model/object.ts';
 import { isFailure } from '../model/outcome.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { contentOf } from '../policy/content.ts';
@@ -14,11 +14,11 @@ import { marksPatch, type Marks } from '../policy/marks.ts';
 import { surveyOwnership } from '../policy/ownership.ts';
 import { contains, decideFate, isContainer, mayRunController, needsController } from '../policy/prune.ts';
 import { pruneStageOf, withOrphan, type Fate } from '../policy/prune.ts';
-import { referencesOf } from '../policy/references.ts';
+import { canBeUsed, referencesOf, usersOf } from '../policy/references.ts';
 import type { Inventory } from '../state/inventory.ts';
 import { masked } from './attempt.ts';
 import type { Connection } from './connection.ts';
-import { findOrphanNeeding, findProtectedContent } from './dependents.ts';
+import { findOrphanNeeding, findProtectedContent, readObject } from './dependents.ts';
 import { failureOf, resultOf, type Result } from './result.ts';
 
 export interface Retirement {
@@ -38,6 +38,8 @@ export interface Retirement {
   /** Why no deletion may go ahead, given how many are due. */
   holdAll: (count: number) => string | undefined;
   holdOne?: (live: KubeObject) => string | undefined;
+  /** What has left the bundle too, and is not due. */
+  postponed?: Reference[];
   /** Describes an object of the bundle that uses this one. */
   findUser?: (key: string) => Promise<string | undefined>;
   /** Whether the object is in the bundle after all, under another name for the same thing. */
@@ -92,9 +94,17 @@ export async function retire(how: Retirement, entries: ReadonlyMap<string, Entry
     ) {
       hold = await awaitFinalizers(how, unfinished.splice(0), results);
     }
+    let users: Promise<Map<string, string>> | undefined;
+    const findUser = async (key: string): Promise<string | undefined> =>
+      (await (users ??= findLeavingUsers(how, present, results))).get(key);
     await Promise.all(
       stage.map(async (found) => {
-        const result = await retireWithSecondLook(how, found, (current) => obstacleTo(how, current, results), hold);
+        const result = await retireWithSecondLook(
+          how,
+          found,
+          (current) => obstacleTo(how, current, results, findUser),
+          hold,
+        );
         results.set(found.key, result);
         if (needsController(found.live)) unfinished.push(found);
       }),
@@ -122,6 +132,19 @@ async function find(how: Retirement, key: string, entry: Entry): Promise<Found |
   return { key, entry, address, live, seenAt: performance.now() };
 }
 
+/** Who needs what, among the objects that have left the bundle but stay in the cluster for now or for good. */
+async function findLeavingUsers(how: Retirement, present: Found[], results: Results): Promise<Map<string, string>> {
+  const reader = { client: how.clientFor(-Infinity), discovery: how.connection.discovery };
+  const postponed = (how.postponed ?? []).filter(({ kind }) => kind !== 'ConfigMap');
+  const lives = await Promise.all(postponed.map((reference) => how.persist(() => readObject(reader, reference))));
+  const stays = (found: Found): boolean =>
+    results.has(found.key)
+      ? (results.get(found.key)?.outcome ?? 'pruned') !== 'pruned'
+      : fateOf(how, found).action === 'orphan';
+  const staying = [...present.filter(stays).map(({ live }) => live), ...lives.filter((live) => live !== undefined)];
+  return usersOf(staying, new Map(present.map(({ key, live }) => [key, live])));
+}
+
 /** Waits until custom resources are gone, and says why their controller must stay if they are not. */
 async function awaitFinalizers(how: Retirement, resources: Found[], results: Results): Promise<string | undefined> {
   const client = how.clientFor(-Infinity);
@@ -145,7 +168,12 @@ async function awaitFinalizers(how: Retirement, resources: Found[], results: Res
 }
 
 /** What speaks against a deletion, beyond the object itself. It is asked just before, when its dependents are done with. */
-async function obstacleTo(how: Retirement, { key, live }: Found, results: Results): Promise<Obstacle | undefined> {
+async function obstacleTo(
+  how: Retirement,
+  { key, live }: Found,
+  results: Results,
+  findUser: (key: string) => Promise<string | undefined>,
+): Promise<Obstacle | undefined> {
   const reader = { client: how.clientFor(-Infinity), discovery: how.connection.discovery };
   const held = how.holdOne?.(live);
   if (held) return { outcome: 'held', reason: held };
@@ -181,7 +209,10 @@ async function obstacleTo(how: Retirement, { key, live }: Found, results: Result
   }
 
   const orphan = await findOrphanNeeding(reader, key, entry);
-  const user = orphan ? describe(orphan) : await how.findUser?.(key);
+  const user = orphan ? describe(orphan) : ((await how.findUser?.(key)) ?? (await findUser(key)));
+  const unread = [...results.values()].find((other) => other?.error && !other.uid && other.kind !== 'ConfigMap');
+  if (!user && unread && canBeUsed(live))
+    return { outcome: 'held', reason: `it stays until ${describe(unread)}, which may use it, has been pruned` };
   return user ? { outcome: how.whileInUse, reason: `${user} still uses it` } : undefined;
 }
 

@@ -48,8 +48,8 @@ export interface Entry extends Reference, Directions {
   /** Fingerprints of the manifest and of the live content, when the server last confirmed that they agree. */
   manifest?: string;
   content?: string;
-  /** A digest of a Secret manifest's values, if admission stored others. */
-  values?: string;
+  /** By key, digests of those declared values of a Secret that admission replaced. */
+  values?: Record<string, string>;
   operatorOwned?: boolean;
   /** Objects that were orphaned while they were in this one, or used it. */
   orphans?: Reference[];

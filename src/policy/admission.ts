@@ -1,12 +1,15 @@
 import { scryptSync } from 'node:crypto';
-import { childOf, differences, isEmpty, isObject, sortKeys, startsWith, stringifyJson } from '../model/json.ts';
-import { valueAt, type Json, type Path } from '../model/json.ts';
+import { childOf, differences, isEmpty, isObject, startsWith, textAt } from '../model/json.ts';
+import { valueAt, type Json, type JsonObject, type Path } from '../model/json.ts';
 import { isCustom } from '../model/kinds.ts';
-import type { KubeObject } from '../model/object.ts';
+import type { Entry, Manifest } from '../model/bundle.ts';
+import { isSecret, type KubeObject } from '../model/object.ts';
 import { parseQuantity } from '../model/quantity.ts';
 import { contentOf } from './content.ts';
 import type { Target } from './decide.ts';
-import { managersOf } from './ownership.ts';
+import type { Desired } from './desired.ts';
+import { fieldSteps, reaches } from './field-set.ts';
+import { managersOf, type Ownership } from './ownership.ts';
 import { counterpartAt, pairItems } from './shapes.ts';
 
 /** Mutating admission can store other values than those that were sent. Writing them again would never end. */
@@ -61,7 +64,7 @@ function isSameValue(wanted: string | number | bigint | boolean, actual: Json | 
   if (/^\d{4}-\d\d-\d\dT/.test(left)) return Math.abs(Date.parse(left) - Date.parse(right)) < 1000;
   // The server rounds quantities up to thousandths. An environment variable's `value` is plain text.
   const roundedUp = (text: string): number => Math.ceil(Number((parseQuantity(text) * 1000).toPrecision(15)));
-  return !path.includes('env') && !path.includes('args') && roundedUp(left) === roundedUp(right);
+  return !(field === 'value' && path.includes('env')) && parent !== 'args' && roundedUp(left) === roundedUp(right);
 }
 
 /** Whether `restored` differs from the live object only in values that admission sets anew at every write. */
@@ -79,13 +82,40 @@ export function differsOnlyByAdmission({ live, desired, ownership }: Target, res
   );
 }
 
-const digests = new WeakMap<KubeObject, { salt: string; digest: string }>();
+const digests = new WeakMap<KubeObject, Map<string, string>>();
 
-/** A digest of a Secret manifest's values. It is slow, so that whoever reads it cannot try passwords against it. */
-export function digestOfValues(secret: KubeObject, salt = ''): string {
-  const known = digests.get(secret);
-  if (known?.salt === salt) return known.digest;
-  const digest = scryptSync(stringifyJson(sortKeys(secret.data ?? {})), salt, 8).toString('hex');
-  digests.set(secret, { salt, digest });
-  return digest;
+/** Of one declared value of a Secret. It is slow, so that whoever reads it cannot try passwords against it. */
+function digestOf(secret: KubeObject, key: string, uid = ''): string {
+  const known = digests.get(secret) ?? new Map<string, string>();
+  const salt = `${uid}/${key}`;
+  if (!known.has(salt)) known.set(salt, scryptSync(textAt(secret.data, [key]) ?? '', salt, 8).toString('hex'));
+  digests.set(secret, known);
+  return known.get(salt)!;
+}
+
+/** For the inventory: which declared values of a Secret admission has replaced. */
+export function digestsOfReplaced(secret: KubeObject, uid: string | undefined, mutated: Path[]): Entry['values'] {
+  const keys = isSecret(secret) ? mutated.filter(([field]) => field === 'data').map(([, key]) => String(key)) : [];
+  return keys.length > 0 ? Object.fromEntries(keys.map((key) => [key, digestOf(secret, key, uid)])) : undefined;
+}
+
+/** A value that admission put into a Secret may be a generated password, so it stays until its declared value changes. */
+export function withAdmittedValues(
+  desired: Desired,
+  {
+    manifest,
+    entry,
+    live,
+    ownership,
+  }: { manifest: Manifest; entry: Entry | undefined; live: KubeObject; ownership: Ownership },
+): Desired {
+  const admitted = Object.entries(entry?.values ?? {}).filter(
+    ([key, digest]) =>
+      valueAt(desired.content.data, [key]) !== undefined &&
+      reaches(ownership.ours, fieldSteps('data', key)) &&
+      digest === digestOf(manifest.body, key, entry?.uid),
+  );
+  if (admitted.length === 0) return desired;
+  const values = Object.fromEntries(admitted.map(([key]) => [key, valueAt(live.data, [key])]));
+  return { ...desired, content: { ...desired.content, data: { ...(desired.content.data as JsonObject), ...values } } };
 }

@@ -5,7 +5,7 @@ import { IGNORE, labelOf, PLACEHOLDER, SWITCH } from '../model/names.ts';
 import { groupKindOf, isSecret, type KubeObject, type OwnerReference } from '../model/object.ts';
 import { formatPointer } from '../model/pointer.ts';
 import { quote } from '../model/text.ts';
-import { digestOfValues } from './admission.ts';
+import { withAdmittedValues } from './admission.ts';
 import {
   apfRowOf,
   apfSwitchesAtCreation,
@@ -22,6 +22,7 @@ import { garbledPointer } from './ignore.ts';
 import type { Marks } from './marks.ts';
 import { contestedField, rivalOwners, surveyOwnership, type Ownership } from './ownership.ts';
 import { hasOptedOut, keepMarkerOf, manifestsProtection, operatorsProtection } from './protection.ts';
+import { isContainer } from './prune.ts';
 import { seemsIncluded } from './shapes.ts';
 import { followsBundle, spell, type SwitchFacts } from './switch.ts';
 
@@ -68,7 +69,7 @@ export function decide(situation: Situation): Decision {
   }
 
   const ownership = surveyOwnership(live, bundleName, manifest.mode);
-  const desired = desiredOf(manifest, live, ownership);
+  const desired = withAdmittedValues(desiredOf(manifest, live, ownership), { manifest, entry, live, ownership });
   const isAsRecorded = entry?.content === contentFingerprint(live, entry ?? manifest, ownership);
   const row = apfRowOf(manifest.body, live);
   const { follows, switches } = decideSwitches(manifest, live, row, {
@@ -105,17 +106,13 @@ export function decide(situation: Situation): Decision {
     const reason = "kube-apiserver's own, newer defaults are in force";
     return { action: 'leave', outcome: 'deferred', reason, ...target };
   }
-  const isSameManifest = entry?.manifest === manifest.fingerprint && hasSameValues(manifest, entry, target);
+  // A manifest's fingerprint leaves a Secret's values out.
+  const hasSameValues = !isSecret(live) || seemsIncluded(desired.content.data, live.data);
+  const isSameManifest = entry?.manifest === manifest.fingerprint && hasSameValues;
   const isConfirmed = isAsRecorded && isSameManifest && entry.uid === live.metadata.uid && entry.tier === manifest.tier;
   const isEdited = entry?.content !== undefined && !isAsRecorded;
   const drift = driftOf(target, { isConfirmed, isSameManifest, isStock });
   return { action: 'follow', drift, isConfirmed, isSameManifest, isEdited, ...target };
-}
-
-/** A manifest's fingerprint leaves a Secret's values out. */
-function hasSameValues({ body }: Manifest, entry: Entry, { live, desired }: Target): boolean {
-  if (!isSecret(live) || seemsIncluded(desired.content.data, live.data)) return true;
-  return entry.values !== undefined && entry.values === digestOfValues(body, entry.uid);
 }
 
 export function deletesItself(manifest: Manifest): boolean {
@@ -172,6 +169,7 @@ function marksOf(
     [manifest.namespace, ''].includes(owner.namespace) &&
     owner.reference.uid !== live?.metadata.uid &&
     !manifestsProtection(manifest, live ?? manifest.body) &&
+    !isContainer(manifest) &&
     !keepMarkerOf(manifest.body) &&
     !(live && operatorsProtection(live));
   return { labels, annotations: switches, owner: canBeOwned ? owner.reference : undefined };

@@ -3,7 +3,7 @@ import { textAt } from '../model/json.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { APF_SWITCH, IGNORE, LABEL_PREFIX, MANAGER_PREFIX, parseBool, PRUNE } from '../model/names.ts';
 import { STATE_LABEL, SWITCH } from '../model/names.ts';
-import type { KubeObject } from '../model/object.ts';
+import { groupKindOf, type KubeObject } from '../model/object.ts';
 import { splitPointers } from '../model/pointer.ts';
 import { isApf, isBuiltIn } from './apf.ts';
 import { releasedNameOf } from './ownership.ts';
@@ -18,6 +18,9 @@ const KEEP_MARKERS: [key: string, value: RegExp][] = [
   ['kapp.k14s.io/delete-strategy', /^\s*orphan\s*$/i],
   ['resources.gardener.cloud/keep-object', /^(1|t|true)$/i],
 ];
+
+/** Kubernetes copies the labels or annotations of a workload or Service to these. */
+const CARRIES_COPIES = ['ReplicaSet', 'ControllerRevision', 'Endpoints', 'EndpointSlice'];
 
 export function keepMarkerOf({ metadata: { annotations = {}, labels = {} } }: KubeObject): string | undefined {
   return KEEP_MARKERS.find(([key, value]) => value.test(annotations[key] ?? '') || value.test(labels[key] ?? ''))?.[0];
@@ -56,13 +59,15 @@ export function manifestsProtection({ prune }: Directions, object: KubeObject): 
 
 /** Why an object that is not in the inventory must not go with its Namespace or CRD. Its metadata is enough. */
 export function strangersProtection(live: KubeObject, bundleName: string): string | undefined {
-  const { labels = {}, managedFields = [], ownerReferences = [] } = live.metadata;
-  // Controllers copy labels and annotations to what they make, as from a Deployment to its ReplicaSets.
-  const isCopy = ownerReferences.some(({ controller }) => controller) || live.kind === 'Endpoints';
-  if (isCopy) return undefined;
+  const { labels = {}, annotations = {}, managedFields = [], ownerReferences = [] } = live.metadata;
+  if (CARRIES_COPIES.includes(live.kind) && (ownerReferences.length > 0 || live.kind === 'Endpoints')) return undefined;
   if (hasOptedOut(live) || operatorsProtection(live)) return 'is marked to stay';
+  if (groupKindOf(live) === 'PersistentVolumeClaim' && parseBool(annotations[PRUNE]) !== true) return 'holds data';
   if (managedFields.some(({ manager }) => manager?.startsWith(releasedNameOf(MANAGER_PREFIX)))) return 'was orphaned';
   const isBundles = ([key, value]: [string, string]): boolean =>
     (key === STATE_LABEL && value !== bundleName) || (key.startsWith(LABEL_PREFIX) && value !== 'patch');
-  return Object.entries(labels).some(isBundles) ? 'belongs to a bundle' : undefined;
+  // Operators copy a resource's labels to what they make for it.
+  return !ownerReferences.some(({ controller }) => controller) && Object.entries(labels).some(isBundles)
+    ? 'belongs to a bundle'
+    : undefined;
 }

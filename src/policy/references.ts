@@ -1,6 +1,7 @@
 import type { Manifest } from '../model/bundle.ts';
 import { isObject, objectsAt, textAt, type Json, type JsonObject } from '../model/json.ts';
-import { groupKindOf, keyOf, type Kind, type KubeObject } from '../model/object.ts';
+import { describe, groupKindOf, keyOf, referenceTo, type Kind, type KubeObject } from '../model/object.ts';
+import { hasOptedOut, holdsData, operatorsProtection } from './protection.ts';
 
 // A CronJob's pod spec is five levels down. Custom resources embed theirs at about the same depth.
 const MAX_POD_SPEC_DEPTH = 8;
@@ -52,8 +53,25 @@ export function referencesOf(object: KubeObject): Set<string> {
   if (object.kind === 'ServiceAccount') visit(object.imagePullSecrets, 'Secret');
   // The token controller deletes a token whose account is gone.
   if (object.kind === 'Secret') visit(annotations?.['kubernetes.io/service-account.name'], 'ServiceAccount');
-  for (const owner of ownerReferences) {
+  // The garbage collector deletes what has lost its owner.
+  const isProtected = holdsData(object) || hasOptedOut(object) || operatorsProtection(object) !== undefined;
+  for (const owner of isProtected ? ownerReferences : []) {
     for (const scope of [namespace, '']) keys.add(keyOf({ ...owner, namespace: scope }));
   }
   return keys;
+}
+
+/** For each key that a staying object needs, who needs it. What is needed stays too, with all that it needs. */
+export function usersOf(staying: Iterable<KubeObject>, leaving: ReadonlyMap<string, KubeObject>): Map<string, string> {
+  const users = new Map<string, string>();
+  const queue = [...staying];
+  for (const user of queue) {
+    for (const key of referencesOf(user)) {
+      const needed = !users.has(key) && leaving.get(key);
+      if (!needed) continue;
+      users.set(key, describe(referenceTo(user)));
+      queue.push(needed);
+    }
+  }
+  return users;
 }

@@ -235,3 +235,30 @@ test.concurrent('values that the server only normalises cost neither a write nor
   expect(await sent()).toEqual(NOTHING);
   await run.stop();
 });
+
+test.concurrent.each([false, true])(
+  'a generated password outlasts restarts and other changes to its Secret (immutable: %s)',
+  async (immutable) => {
+    const s = await cluster.scenario();
+    const target = { ...(await filledInSecret(s)), immutable };
+    const password = async () => atob((await cluster.api.get(target)).data.password);
+    s.ship([target]);
+    await once(s, target);
+    const generated = await password();
+    expect(await once(s, target)).toMatchObject({ reason: expect.stringContaining('admission'), ...NOTHING });
+
+    s.ship([withMetadata(target, { labels: { release: 'two' } })]);
+    expect(await once(s, target)).toMatchObject({ code: 0, outcome: 'updated' });
+    expect({ password: await password() }).toEqual({ password: generated });
+    expect(generated).not.toBe('placeholder');
+  },
+);
+
+test.concurrent("a quantity that the server respells in a variable's source is not blamed on admission", async () => {
+  const s = await cluster.scenario();
+  const env = [{ name: 'CPUS', valueFrom: { resourceFieldRef: { resource: 'limits.cpu', divisor: '1000m' } } }];
+  const target = s.deployment('web', {}, { env });
+  s.ship([target]);
+  await once(s, target);
+  expect(await once(s, target)).toMatchObject({ reason: 'matches the bundle', ...NOTHING });
+});

@@ -182,6 +182,7 @@ describe('what a pod template refers to', () => {
     'secret-azure': ['Secret', (name) => volume({ azureFile: { secretName: name, shareName: 'share' } })],
     'secret-flex': ['Secret', (name) => volume({ flexVolume: { driver: 'kube.test/flex', secretRef: { name } } })],
     account: ['ServiceAccount', (name) => ({ serviceAccountName: name })],
+    'account-alias': ['ServiceAccount', (name) => ({ serviceAccount: name })],
   };
 
   const template = (name, spec) => ({ metadata: { labels: { app: name } }, spec });
@@ -502,4 +503,90 @@ describe('once during remove leaves no object outside an inventory', () => {
     await expectInventoried(s);
     if (code === 0) expect(await labelled(s)).toEqual(NAMES);
   });
+});
+
+describe('what a staying object needs', () => {
+  const userOf = (s, spec) => {
+    const web = s.deployment('web');
+    Object.assign(web.spec.template.spec, spec);
+    return web;
+  };
+  const mounting = (s) => userOf(s, { volumes: [{ name: 'config', configMap: { name: 'config' } }] });
+
+  test.concurrent("stays in run when its file goes 4 s before its opted-out user's", async () => {
+    const s = await cluster.scenario();
+    const [config, web] = [s.configMap('config'), mounting(s)];
+    const files = fileForEach(s, [s.configMap('stays'), config, web]);
+    await (await s.run(RUN_FLAGS)).ready();
+    await optOut(web);
+    files.delete(config);
+    await sleep(4000);
+    files.delete(web);
+    await untilRetired(s, [web]);
+    expect(await states(s, [config, web])).toEqual({ 'ConfigMap/config': 'kept', 'Deployment/web': 'let go' });
+  });
+
+  test.concurrent.each([
+    ['read', reads],
+    ['orphaned', writes],
+  ])('stays while its opted-out user cannot be %s', async (_verb, matches) => {
+    const s = await cluster.scenario();
+    const [config, web] = [s.configMap('config'), mounting(s)];
+    await install(s, [s.configMap('stays'), config, web]);
+    await optOut(web);
+    const proxy = await cluster.proxy();
+    proxy.intercept = (request) => matches(request, web) && { status: 403 };
+    expect((await RETIRE.once(s, '--kubeconfig', proxy.kubeconfig)).code).toBe(1);
+    expect(await states(s, [config])).toEqual(all([config], 'kept'));
+  });
+
+  test.concurrent("stays with what it needs in turn, as a ServiceAccount's pull Secret", async () => {
+    const s = await cluster.scenario();
+    const needed = [s.make('v1', 'ServiceAccount', 'app', { imagePullSecrets: [{ name: 'pull' }] }), s.secret('pull')];
+    await install(s, [userOf(s, { serviceAccountName: 'app' }), ...needed]);
+    await optOut(userOf(s));
+    expect((await upgrade(s, [userOf(s)])).outcomes).toMatchObject(all(needed, 'deferred'));
+  });
+
+  test.concurrent.each(['stays in', 'leaves'])('stays while it owns a claim that %s the bundle', async (fate) => {
+    const s = await cluster.scenario();
+    const [owner, claim] = [s.deployment('owner'), s.claim('data')];
+    await install(s, [s.configMap('stays'), owner, claim]);
+    const { apiVersion, kind, metadata } = await cluster.api.get(owner);
+    await cluster.api.patch(claim, {
+      metadata: { ownerReferences: [{ apiVersion, kind, name: 'owner', uid: metadata.uid }] },
+    });
+    const result = await upgrade(s, [s.configMap('stays'), ...(fate === 'leaves' ? [] : [claim])]);
+    expect(result.of('owner')).toMatchObject({ outcome: 'deferred', reason: expect.stringContaining('/data') });
+  });
+
+  test.concurrent(
+    "stays if it is a Namespace with a StatefulSet's claim, or with a controller's marked object",
+    async () => {
+      const s = await cluster.scenario();
+      const [first, second] = ['first', 'second'].map((suffix) => CONTAINERS.Namespace(s, suffix));
+      const containers = [first.container, second.container];
+      await install(s, [s.configMap('stays'), ...containers]);
+      await cluster.api.create(objectsIn(first.container.metadata.name).claim('data-db-0'));
+      const ownerReferences = [{ apiVersion: 'v1', kind: 'Pod', name: 'p', uid: 'u', controller: true }];
+      await cluster.api.create(
+        withMetadata(directed(second.inside('marked'), { prune: 'false' }), { ownerReferences }),
+      );
+      expect((await upgrade(s, [s.configMap('stays')])).outcomes).toMatchObject(all(containers, 'orphaned'));
+    },
+  );
+
+  test.concurrent(
+    'stays if it is a CRD that serves no version in which to look, and neither gets an --owner',
+    async () => {
+      const s = await cluster.scenario();
+      const containers = KINDS.map((kind) => CONTAINERS[kind](s).container);
+      const crd = containers[1];
+      crd.spec.versions[0].served = false;
+      await install(s, [s.configMap('stays'), ...containers], '--owner', `Namespace/${s.name}`);
+      for (const container of containers)
+        expect((await cluster.api.get(container)).metadata.ownerReferences).toBeUndefined();
+      expect(await upgrade(s, [s.configMap('stays')])).toMatchObject({ code: 0, outcomes: all([crd], 'orphaned') });
+    },
+  );
 });
