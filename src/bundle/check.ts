@@ -1,6 +1,6 @@
-import { isObject, type Json, type JsonObject, type Path } from '../model/json.ts';
+import { isObject, type Json, type JsonObject, type Path } from '../util/json.ts';
 import { isDnsLabel } from '../model/names.ts';
-import { quote } from '../model/text.ts';
+import { quote } from '../util/text.ts';
 import { mayBeSecret } from '../observe/redact.ts';
 import { Problem } from './problem.ts';
 

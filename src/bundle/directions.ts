@@ -3,8 +3,8 @@ import { MODES, TIERS, type Directions, type Manifest, type Tier } from '../mode
 import { traitsOf } from '../model/kinds.ts';
 import { IGNORE, MODE, parseBool, PREFIX, PRUNE, RECREATE, SWITCH, TIER } from '../model/names.ts';
 import { groupKindOf, type Kind } from '../model/object.ts';
-import { parsePointer, splitPointers } from '../model/pointer.ts';
-import { nearestTo, quote, suggest } from '../model/text.ts';
+import { parsePointer, splitPointers } from '../util/pointer.ts';
+import { nearestTo, quote, suggest } from '../util/text.ts';
 import { hookOf } from './hooks.ts';
 import { Problem } from './problem.ts';
 

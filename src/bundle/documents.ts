@@ -1,4 +1,4 @@
-import { parseJson, type Json, type Path } from '../model/json.ts';
+import { parseJson, type Json, type Path } from '../util/json.ts';
 import { countLines } from './decode.ts';
 import * as limits from './limits.ts';
 import { parsePlainYaml, type PlainYaml } from './plain-yaml.ts';

@@ -1,4 +1,4 @@
-import { textAt, type JsonObject } from '../model/json.ts';
+import { textAt, type JsonObject } from '../util/json.ts';
 
 /** The events of each tool, in lower case: those of an install or an upgrade, and the others. */
 const TOOLS = [

@@ -1,5 +1,5 @@
 import type { Bundle } from '../model/bundle.ts';
-import { countOf, printable } from '../model/text.ts';
+import { countOf, printable } from '../util/text.ts';
 import type { Logger } from '../observe/log.ts';
 
 export function warnOfLeftOut(logger: Logger, { leftOut }: Bundle): void {

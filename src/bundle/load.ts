@@ -1,11 +1,11 @@
 import type { Bundle, Manifest, Settings, Tier } from '../model/bundle.ts';
 import { definitionOf } from '../model/crd.ts';
 import { InputError } from '../model/errors.ts';
-import { fingerprint, isObject, stringifyJson, textAt, valueAt, type JsonObject } from '../model/json.ts';
+import { fingerprint, isObject, stringifyJson, textAt, valueAt, type JsonObject } from '../util/json.ts';
 import { stageOf, traitsOf } from '../model/kinds.ts';
 import { inventoryNameOf } from '../model/names.ts';
 import { describe, groupKindOf, isCrd, isSecret, keyOf, referenceTo, type KubeObject } from '../model/object.ts';
-import { quote } from '../model/text.ts';
+import { quote } from '../util/text.ts';
 import { isPlainName, mayBeSecret, redactQuotes } from '../observe/redact.ts';
 import { operatorsApfFields } from '../policy/apf.ts';
 import { checkObject } from './check.ts';

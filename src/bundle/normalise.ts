@@ -1,4 +1,4 @@
-import { isObject, textAt, type JsonObject } from '../model/json.ts';
+import { isObject, textAt, type JsonObject } from '../util/json.ts';
 import { APF_SWITCH, LABEL_PREFIX, PREFIX } from '../model/names.ts';
 import { groupKindOf, isSecret, type KubeObject, type Metadata } from '../model/object.ts';
 

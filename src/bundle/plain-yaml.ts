@@ -1,4 +1,4 @@
-import type { Json, JsonObject } from '../model/json.ts';
+import type { Json, JsonObject } from '../util/json.ts';
 import { MOST_OBJECT_BYTES, MOST_OBJECTS } from './limits.ts';
 import { resolvePlain, resolvePlainKey } from './scalars.ts';
 

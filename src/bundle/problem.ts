@@ -1,4 +1,4 @@
-import type { Path } from '../model/json.ts';
+import type { Path } from '../util/json.ts';
 
 /** A fault in one document. Whoever catches it knows the file. */
 export class Problem extends Error {

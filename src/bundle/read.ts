@@ -1,7 +1,7 @@
 import path from 'node:path';
 import type { Tier } from '../model/bundle.ts';
 import { InputError } from '../model/errors.ts';
-import { isObject, textAt, type Json, type JsonObject, type Path } from '../model/json.ts';
+import { isObject, textAt, type Json, type JsonObject, type Path } from '../util/json.ts';
 import { decodeText } from './decode.ts';
 import { splitDocuments, type Document } from './documents.ts';
 import * as limits from './limits.ts';

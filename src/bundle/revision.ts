@@ -1,8 +1,8 @@
 import { scrypt } from 'node:crypto';
 import type { Directions, Manifest, Settings } from '../model/bundle.ts';
-import { fingerprint, isObject, sortKeys, stringifyJson } from '../model/json.ts';
+import { fingerprint, isObject, sortKeys, stringifyJson } from '../util/json.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
-import { compareText } from '../model/text.ts';
+import { compareText } from '../util/text.ts';
 
 /** The text that stands for a manifest in digests. The order of keys and a Secret's values do not enter it. */
 export function canonicalText(body: KubeObject, { mode, ignore }: Directions): string {

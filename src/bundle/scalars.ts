@@ -1,4 +1,4 @@
-import { toInteger } from '../model/json.ts';
+import { toInteger } from '../util/json.ts';
 
 export type Scalar = null | boolean | number | bigint | string;
 

@@ -1,8 +1,8 @@
 import validVersion from 'semver/functions/valid.js';
 import { TIERS, type Settings, type Tier } from '../model/bundle.ts';
-import type { JsonObject } from '../model/json.ts';
+import type { JsonObject } from '../util/json.ts';
 import { isDnsLabel } from '../model/names.ts';
-import { quote, suggest } from '../model/text.ts';
+import { quote, suggest } from '../util/text.ts';
 import { Problem } from './problem.ts';
 
 export type WrittenSettings = Partial<Settings & { defaultTier: Tier }>;

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { Composer, isAlias, isMap, isNode, isScalar, isSeq, Lexer, Parser } from 'yaml';
 import type { CST, Document, Node, Scalar as ScalarNode, YAMLMap } from 'yaml';
-import { isObject, setKey, type Json, type JsonObject, type Path } from '../model/json.ts';
+import { isObject, setKey, type Json, type JsonObject, type Path } from '../util/json.ts';
 import * as limits from './limits.ts';
 import { Problem } from './problem.ts';
 import { resolvePlain, resolvePlainKey } from './scalars.ts';

@@ -10,11 +10,11 @@ import { readStatus } from '../ensure/status.ts';
 import { migrateResource } from '../migrate/resource.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
 import { isChange, isFailure, type Report } from '../model/outcome.ts';
-import { countOf, printable } from '../model/text.ts';
+import { countOf, printable } from '../util/text.ts';
 import type { Meter } from '../observe/meter.ts';
 import type { Invocation } from './invocation.ts';
 import { renderReport, renderStatus } from './render.ts';
-import { checkPathNotForgotten, warnOfMisspeltTiers } from './slips.ts';
+import { checkPathNotForgotten, warnOfMisspeltTiers } from './mistakes.ts';
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, differs: 3 } as const;
 

@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { openFilesProblem } from '../kube/open-files.ts';
 import { fileProblem } from '../model/errors.ts';
-import { printable } from '../model/text.ts';
+import { printable } from '../util/text.ts';
 import { EXIT } from './commands.ts';
 
 // Whoever reads our output may leave early, as `head` does. That is no failure.

@@ -4,7 +4,7 @@ import { parseOwner } from '../ensure/owner.ts';
 import { parseDuration } from '../model/duration.ts';
 import { InputError } from '../model/errors.ts';
 import { parseBool } from '../model/names.ts';
-import { quote, suggest } from '../model/text.ts';
+import { quote, suggest } from '../util/text.ts';
 import { LOG_LEVELS } from '../observe/log.ts';
 import type { Endpoint } from '../observe/probes.ts';
 

@@ -4,7 +4,7 @@ import type { Access } from '../kube/credentials.ts';
 import { resolveAccess } from '../kube/kubeconfig.ts';
 import { LONGEST_MS } from '../model/duration.ts';
 import { InputError } from '../model/errors.ts';
-import { unicodeEscape } from '../model/text.ts';
+import { unicodeEscape } from '../util/text.ts';
 import { createLogger, type Logger } from '../observe/log.ts';
 import type { Meter } from '../observe/meter.ts';
 import type { Home } from '../state/store.ts';

@@ -1,7 +1,7 @@
 import { Command, CommanderError } from 'commander';
 import { causeOf } from '../kube/open-files.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
-import { printable } from '../model/text.ts';
+import { printable } from '../util/text.ts';
 import { VERSION } from '../model/version.ts';
 import * as commands from './commands.ts';
 import { FLAGS, optionOf, readFlags, respell, type FlagName } from './flags.ts';

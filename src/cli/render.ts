@@ -1,7 +1,7 @@
 import type { Status } from '../ensure/status.ts';
 import { describe } from '../model/object.ts';
 import { MATCHES, totals, type ObjectReport, type Outcome, type Report } from '../model/outcome.ts';
-import { countOf, printable } from '../model/text.ts';
+import { countOf, printable } from '../util/text.ts';
 import { describeSelection } from '../policy/selection.ts';
 import { table, type Paint, type Style } from './terminal.ts';
 

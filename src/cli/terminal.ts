@@ -1,6 +1,6 @@
 import { WriteStream } from 'node:tty';
 import { styleText } from 'node:util';
-import { printable } from '../model/text.ts';
+import { printable } from '../util/text.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Progress } from '../observe/meter.ts';
 

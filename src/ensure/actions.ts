@@ -1,10 +1,10 @@
 import { ApiError, ConnectionError, hasCode, isStale } from '../kube/api-error.ts';
 import { ClusterError } from '../model/errors.ts';
-import { differences, isEqual, type Path } from '../model/json.ts';
+import { differences, isEqual, type Path } from '../util/json.ts';
 import { IGNORE, PLACEHOLDER, PREFIX, PRUNE, SWITCH } from '../model/names.ts';
 import { isCrd, type KubeObject } from '../model/object.ts';
 import { MATCHES } from '../model/outcome.ts';
-import { quote } from '../model/text.ts';
+import { quote } from '../util/text.ts';
 import { differsOnlyByAdmission, mutatedFields } from '../policy/admission.ts';
 import { contentFingerprint, contentOf } from '../policy/content.ts';
 import type { Decision, Target } from '../policy/decide.ts';

@@ -1,10 +1,10 @@
 import type { Address, Client } from '../kube/client.ts';
 import type { Entry, Manifest } from '../model/bundle.ts';
-import type { Path } from '../model/json.ts';
+import type { Path } from '../util/json.ts';
 import type { KubeObject } from '../model/object.ts';
 import { isSecret } from '../model/object.ts';
 import { MATCHES } from '../model/outcome.ts';
-import { formatPointer } from '../model/pointer.ts';
+import { formatPointer } from '../util/pointer.ts';
 import { maskValues } from '../observe/redact.ts';
 import { digestsOfReplaced, mutatedFields } from '../policy/admission.ts';
 import { contentFingerprint, contentOf } from '../policy/content.ts';

@@ -4,7 +4,7 @@ import { Discovery } from '../kube/discovery.ts';
 import { deadlineOf, retry } from '../kube/retry.ts';
 import { Transport } from '../kube/transport.ts';
 import type { MigrationContext } from '../migrate/custom.ts';
-import { scopeOf, unlessAborted, type Scope } from '../model/async.ts';
+import { scopeOf, unlessAborted, type Scope } from '../util/async.ts';
 import type { Options } from './options.ts';
 
 /** A command's way to the cluster. It outlives the caller's signal, so that there is time to tidy up. */

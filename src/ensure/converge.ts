@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
 import { DeadlineError, retry } from '../kube/retry.ts';
-import { scopeOf, unlessAborted, waitAtMost } from '../model/async.ts';
+import { scopeOf, unlessAborted, waitAtMost } from '../util/async.ts';
 import type { Manifest } from '../model/bundle.ts';
-import { groupBy } from '../model/collections.ts';
+import { groupBy } from '../util/collections.ts';
 import { ClusterError, isRetryable } from '../model/errors.ts';
 import { stageOf, traitsOf } from '../model/kinds.ts';
 import { isCrd } from '../model/object.ts';

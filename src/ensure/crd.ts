@@ -4,7 +4,7 @@ import { checkNoLoss } from '../migrate/loss.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { conditionOf, definitionOf, storageHashOf } from '../model/crd.ts';
 import { ClusterError } from '../model/errors.ts';
-import { textAt } from '../model/json.ts';
+import { textAt } from '../util/json.ts';
 import type { KubeObject } from '../model/object.ts';
 import { driftOf } from '../policy/drift.ts';
 import { bridgeOf, droppedVersions, narrowsStoredVersion } from '../policy/storage.ts';

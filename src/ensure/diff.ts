@@ -1,7 +1,7 @@
 import { structuredPatch } from 'diff';
 import { stringify } from 'yaml';
-import { sortKeys, type JsonObject } from '../model/json.ts';
-import { printable } from '../model/text.ts';
+import { sortKeys, type JsonObject } from '../util/json.ts';
+import { printable } from '../util/text.ts';
 import type { Change } from './result.ts';
 
 // Finding the shortest diff is quadratic. Past this many changed lines, the old text is shown and then the new.

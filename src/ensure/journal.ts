@@ -1,8 +1,8 @@
-import { waitAtMost } from '../model/async.ts';
-import { differences, stringifyJson } from '../model/json.ts';
+import { waitAtMost } from '../util/async.ts';
+import { differences, stringifyJson } from '../util/json.ts';
 import { describe, type Reference } from '../model/object.ts';
 import { isChange, isFailure, totals } from '../model/outcome.ts';
-import { formatPointer } from '../model/pointer.ts';
+import { formatPointer } from '../util/pointer.ts';
 import type { EventRecorder, Happening } from '../observe/events.ts';
 import type { Options } from './options.ts';
 import type { Change, Result } from './result.ts';

@@ -1,12 +1,12 @@
 import type { Access } from '../kube/credentials.ts';
-import { backoffMs, Bell, pause, scopeOf, unlessAborted, waitAtMost } from '../model/async.ts';
+import { backoffMs, Bell, pause, scopeOf, unlessAborted, waitAtMost } from '../util/async.ts';
 import type { Bundle } from '../model/bundle.ts';
-import { groupBy } from '../model/collections.ts';
+import { groupBy } from '../util/collections.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import { isCustom } from '../model/kinds.ts';
 import { groupKindOf } from '../model/object.ts';
 import { isFailure } from '../model/outcome.ts';
-import { countOf } from '../model/text.ts';
+import { countOf } from '../util/text.ts';
 import type { Vitals } from '../observe/meter.ts';
 import { describeSelection, explainVerdict, type Verdict } from '../policy/selection.ts';
 import { Deposed } from '../state/store.ts';

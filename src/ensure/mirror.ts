@@ -2,8 +2,8 @@ import { hasCode } from '../kube/api-error.ts';
 import type { Client, Collection, Resource } from '../kube/client.ts';
 import { follow, type Follower } from '../kube/informer.ts';
 import type { RestoreDetector } from '../kube/restore-detector.ts';
-import { remember, scopeOf, type Scope } from '../model/async.ts';
-import { groupBy } from '../model/collections.ts';
+import { remember, scopeOf, type Scope } from '../util/async.ts';
+import { groupBy } from '../util/collections.ts';
 import { keyOf, referenceTo, type Kind, type KubeObject, type Reference } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 

@@ -1,6 +1,6 @@
 import type { Access } from '../kube/credentials.ts';
 import { DeadlineError } from '../kube/retry.ts';
-import { waitAtMost } from '../model/async.ts';
+import { waitAtMost } from '../util/async.ts';
 import type { Bundle, Manifest } from '../model/bundle.ts';
 import { ClusterError, isRetryable } from '../model/errors.ts';
 import { isFailure, OUTCOMES, type Report } from '../model/outcome.ts';

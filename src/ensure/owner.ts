@@ -1,7 +1,7 @@
-import { singleFlight } from '../model/async.ts';
+import { singleFlight } from '../util/async.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
 import type { OwnerReference } from '../model/object.ts';
-import { quote } from '../model/text.ts';
+import { quote } from '../util/text.ts';
 import type { Connection } from './connection.ts';
 
 export interface OwnerName {

@@ -1,4 +1,4 @@
-import { backoffMs } from '../model/async.ts';
+import { backoffMs } from '../util/async.ts';
 
 const FIRST_RETRY_MS = 100;
 // client-go's bucket: however many keys fail, retries come at ten a second after a burst of a hundred.

@@ -1,5 +1,5 @@
 import { retry } from '../kube/retry.ts';
-import { remember } from '../model/async.ts';
+import { remember } from '../util/async.ts';
 import type { Entry, Manifest } from '../model/bundle.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import { describe, type KubeObject } from '../model/object.ts';

@@ -1,8 +1,8 @@
 import { hasCode, isAdmissionFailure, type ApiError } from '../kube/api-error.ts';
-import { sleep } from '../model/async.ts';
-import { unique } from '../model/collections.ts';
+import { sleep } from '../util/async.ts';
+import { unique } from '../util/collections.ts';
 import { ClusterError } from '../model/errors.ts';
-import type { Path } from '../model/json.ts';
+import type { Path } from '../util/json.ts';
 import { PRUNE, RECREATE } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import { isBuiltIn } from '../policy/apf.ts';

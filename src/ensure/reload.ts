@@ -2,10 +2,10 @@ import { warnOfLeftOut } from '../bundle/left-out.ts';
 import { loadListing, type LoadOptions } from '../bundle/load.ts';
 import { listFiles, type Listing } from '../bundle/sources.ts';
 import { namesOpenFilesLimit } from '../kube/open-files.ts';
-import { pause } from '../model/async.ts';
+import { pause } from '../util/async.ts';
 import type { Bundle } from '../model/bundle.ts';
 import { InputError, messageOf } from '../model/errors.ts';
-import { fingerprint } from '../model/json.ts';
+import { fingerprint } from '../util/json.ts';
 import type { Logger } from '../observe/log.ts';
 
 // Polling sees what file watches miss: link swaps, network file systems, and a folder that is replaced whole.

@@ -1,11 +1,11 @@
 import { hasCode, isStale } from '../kube/api-error.ts';
 import { preconditionsOf, type Address, type Client } from '../kube/client.ts';
-import { without, type Path } from '../model/json.ts';
+import { without, type Path } from '../util/json.ts';
 import { MANAGER_PREFIX } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Target } from '../policy/decide.ts';
 import { locate, type Steps } from '../policy/field-set.ts';
-import { droppedFields, planFold, withoutFields, type Fold } from '../policy/fold.ts';
+import { droppedFields, planFold, withoutFields, type Fold } from '../policy/take-ownership.ts';
 import { unwantedMarks, withMarks } from '../policy/marks.ts';
 import { surveyOwnership, type Ownership } from '../policy/ownership.ts';
 import { mergeInto } from '../policy/shapes.ts';

@@ -1,6 +1,6 @@
 import type { Tier } from '../model/bundle.ts';
 import { messageOf } from '../model/errors.ts';
-import type { JsonObject } from '../model/json.ts';
+import type { JsonObject } from '../util/json.ts';
 import type { Reference } from '../model/object.ts';
 import type { ObjectReport, Outcome } from '../model/outcome.ts';
 

@@ -1,15 +1,15 @@
 import { hasCode, isStale } from '../kube/api-error.ts';
 import { preconditionsOf, type Address, type Client } from '../kube/client.ts';
-import { pause } from '../model/async.ts';
+import { pause } from '../util/async.ts';
 import type { Entry } from '../model/bundle.ts';
-import { groupBy } from '../model/collections.ts';
+import { groupBy } from '../util/collections.ts';
 import { ClusterError } from '../model/errors.ts';
 import { labelOf, managerOf } from '../model/names.ts';
 import { describe, keyOf, type KubeObject, type Reference } from '../model/object.ts';
 import { isFailure } from '../model/outcome.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { contentOf } from '../policy/content.ts';
-import { released } from '../policy/fold.ts';
+import { released } from '../policy/take-ownership.ts';
 import { marksPatch, type Marks } from '../policy/marks.ts';
 import { surveyOwnership } from '../policy/ownership.ts';
 import { contains, decideFate, isContainer, mayRunController, needsController } from '../policy/prune.ts';

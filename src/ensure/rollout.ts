@@ -1,9 +1,9 @@
 import type { Client } from '../kube/client.ts';
-import { unlessAborted, waitAtMost } from '../model/async.ts';
+import { unlessAborted, waitAtMost } from '../util/async.ts';
 import type { Bundle, Manifest } from '../model/bundle.ts';
-import { groupBy } from '../model/collections.ts';
+import { groupBy } from '../util/collections.ts';
 import { ClusterError } from '../model/errors.ts';
-import { without, type JsonObject } from '../model/json.ts';
+import { without, type JsonObject } from '../util/json.ts';
 import { describe, groupKindOf, keyOf, type KubeObject } from '../model/object.ts';
 import { isFailure } from '../model/outcome.ts';
 import { deletesItself, hasRunItsCourse } from '../policy/decide.ts';

@@ -3,7 +3,7 @@ import type { Entry, Tier } from '../model/bundle.ts';
 import { ClusterError } from '../model/errors.ts';
 import { APF_SWITCH, IGNORE, labelOf, parseBool, SWITCH } from '../model/names.ts';
 import { groupKindOf, keyOf, type KubeObject, type Reference } from '../model/object.ts';
-import { compareText } from '../model/text.ts';
+import { compareText } from '../util/text.ts';
 import { apfRowInForce } from '../policy/apf.ts';
 import { contentFingerprint } from '../policy/content.ts';
 import { decideSwitches } from '../policy/decide.ts';

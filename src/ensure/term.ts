@@ -1,4 +1,4 @@
-import { Bell, pause, scopeOf, type Scope } from '../model/async.ts';
+import { Bell, pause, scopeOf, type Scope } from '../util/async.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { ClusterError, isRetryable, messageOf } from '../model/errors.ts';
 import { isFailure } from '../model/outcome.ts';

@@ -1,5 +1,5 @@
 import { ClusterError, type Persistence } from '../model/errors.ts';
-import { isObject, objectsAt, parseJson, textAt, valueAt, type Json } from '../model/json.ts';
+import { isObject, objectsAt, parseJson, textAt, valueAt, type Json } from '../util/json.ts';
 
 export interface Cause {
   field?: string;

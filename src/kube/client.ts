@@ -1,8 +1,8 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { ClusterError } from '../model/errors.ts';
-import { isObject, parseJson, stringifyJson, TOO_DEEP, type Json, type JsonObject } from '../model/json.ts';
+import { isObject, parseJson, stringifyJson, TOO_DEEP, type Json, type JsonObject } from '../util/json.ts';
 import type { Kind, KubeObject } from '../model/object.ts';
-import { unicodeEscape } from '../model/text.ts';
+import { unicodeEscape } from '../util/text.ts';
 import { ApiError, ConnectionError, hasCode, tolerate } from './api-error.ts';
 import type { Request, Transport } from './transport.ts';
 

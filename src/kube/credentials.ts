@@ -4,7 +4,7 @@ import type { RequestOptions } from 'node:https';
 import { createSecureContext, type ConnectionOptions } from 'node:tls';
 import type { Cluster, User } from '@kubernetes/client-node';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { singleFlight } from '../model/async.ts';
+import { singleFlight } from '../util/async.ts';
 import { ClusterError, InputError, messageOf } from '../model/errors.ts';
 import { runExecPlugin, type ExecConfig, type ExecCredential } from './exec-plugin.ts';
 

@@ -1,9 +1,9 @@
-import { remember } from '../model/async.ts';
-import { groupBy } from '../model/collections.ts';
+import { remember } from '../util/async.ts';
+import { groupBy } from '../util/collections.ts';
 import { ClusterError } from '../model/errors.ts';
-import { objectsAt, textAt } from '../model/json.ts';
+import { objectsAt, textAt } from '../util/json.ts';
 import { groupKindOf, groupOf, type Kind } from '../model/object.ts';
-import { nearestTo } from '../model/text.ts';
+import { nearestTo } from '../util/text.ts';
 import { tolerate } from './api-error.ts';
 import { rootPathOf, type Client, type Resource } from './client.ts';
 

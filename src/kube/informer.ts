@@ -1,4 +1,4 @@
-import { backoffMs, pause, scopeOf } from '../model/async.ts';
+import { backoffMs, pause, scopeOf } from '../util/async.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';

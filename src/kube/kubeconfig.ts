@@ -4,8 +4,8 @@ import os from 'node:os';
 import path from 'node:path';
 import type { Cluster } from '@kubernetes/client-node';
 import { fileProblem, InputError } from '../model/errors.ts';
-import { isObject, objectsAt, textAt, valueAt, type Json, type JsonObject } from '../model/json.ts';
-import { quote, suggest } from '../model/text.ts';
+import { isObject, objectsAt, textAt, valueAt, type Json, type JsonObject } from '../util/json.ts';
+import { quote, suggest } from '../util/text.ts';
 import type { Access, Identity } from './credentials.ts';
 import { proxyFromEnvironment } from './proxy.ts';
 

@@ -1,5 +1,5 @@
 import pRetry from 'p-retry';
-import { sleep } from '../model/async.ts';
+import { sleep } from '../util/async.ts';
 import { formatDuration } from '../model/duration.ts';
 import { ClusterError, isRetryable } from '../model/errors.ts';
 

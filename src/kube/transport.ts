@@ -3,7 +3,7 @@ import https from 'node:https';
 import { pipeline, type Readable } from 'node:stream';
 import { urlToHttpOptions } from 'node:url';
 import { createGunzip } from 'node:zlib';
-import { scopeOf, unlessAborted, type Scope } from '../model/async.ts';
+import { scopeOf, unlessAborted, type Scope } from '../util/async.ts';
 import { formatDuration } from '../model/duration.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import { VERSION } from '../model/version.ts';

@@ -1,12 +1,12 @@
 import type { Client } from '../kube/client.ts';
 import type { Discovery } from '../kube/discovery.ts';
 import { CRDS } from '../kube/resources.ts';
-import { sleep } from '../model/async.ts';
+import { sleep } from '../util/async.ts';
 import { definitionOf, servedApiVersion, storageHashOf, type Definition } from '../model/crd.ts';
 import { formatDuration } from '../model/duration.ts';
 import { ClusterError } from '../model/errors.ts';
 import { versionOf, type KubeObject } from '../model/object.ts';
-import { countOf } from '../model/text.ts';
+import { countOf } from '../util/text.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Progress } from '../observe/meter.ts';
 import { checkNoLoss, resourceOf } from './loss.ts';

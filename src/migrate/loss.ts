@@ -1,7 +1,7 @@
 import type { Client, Resource } from '../kube/client.ts';
 import { definitionOf, servedApiVersion, type Definition } from '../model/crd.ts';
 import { ClusterError } from '../model/errors.ts';
-import type { Path } from '../model/json.ts';
+import type { Path } from '../util/json.ts';
 import { describe, referenceTo, type KubeObject } from '../model/object.ts';
 import { fieldAtRisk, lostField } from '../policy/storage.ts';
 

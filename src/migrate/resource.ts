@@ -1,12 +1,12 @@
 import type { Client, Resource } from '../kube/client.ts';
 import { CRDS, STORAGE_VERSIONS } from '../kube/resources.ts';
 import { deadlineOf, retry } from '../kube/retry.ts';
-import { scopeOf, unlessAborted } from '../model/async.ts';
+import { scopeOf, unlessAborted } from '../util/async.ts';
 import { definitionOf } from '../model/crd.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
-import { objectsAt, textAt } from '../model/json.ts';
+import { objectsAt, textAt } from '../util/json.ts';
 import { groupOf, type KubeObject } from '../model/object.ts';
-import { quote } from '../model/text.ts';
+import { quote } from '../util/text.ts';
 import { migrateCrd, showsStorageVersion, type MigrationContext } from './custom.ts';
 import { rewriteObjects } from './rewrite.ts';
 

@@ -4,7 +4,7 @@ import type { Client, Resource } from '../kube/client.ts';
 import { retry } from '../kube/retry.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import { describe, referenceTo, type KubeObject } from '../model/object.ts';
-import { countOf } from '../model/text.ts';
+import { countOf } from '../util/text.ts';
 import type { Progress } from '../observe/meter.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { withVersionsReplaced } from '../policy/storage.ts';

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { objectsAt, textAt, valueAt, type JsonObject } from './json.ts';
+import { objectsAt, textAt, valueAt, type JsonObject } from '../util/json.ts';
 import type { KubeObject } from './object.ts';
 
 /** The parts of a CustomResourceDefinition that matter here. A malformed one gives empty values. */

@@ -1,5 +1,5 @@
 import { messageOf } from '../model/errors.ts';
-import type { JsonObject } from '../model/json.ts';
+import type { JsonObject } from '../util/json.ts';
 import type { Reference } from '../model/object.ts';
 import type { Logger } from './log.ts';
 

@@ -1,5 +1,5 @@
 import { pino } from 'pino';
-import { printable } from '../model/text.ts';
+import { printable } from '../util/text.ts';
 
 type LogMethod = (fields: object, message: string) => void;
 

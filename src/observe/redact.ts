@@ -1,6 +1,6 @@
-import { isEqual, isObject, type Json, type JsonObject } from '../model/json.ts';
+import { isEqual, isObject, type Json, type JsonObject } from '../util/json.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
-import { nearestTo } from '../model/text.ts';
+import { nearestTo } from '../util/text.ts';
 
 /** A typo can put a Secret's value anywhere in its manifest, so only what is known to be harmless is shown. */
 

@@ -1,6 +1,6 @@
 import { scryptSync } from 'node:crypto';
-import { childOf, differences, isEmpty, isObject, startsWith, textAt } from '../model/json.ts';
-import { valueAt, type Json, type JsonObject, type Path } from '../model/json.ts';
+import { childOf, differences, isEmpty, isObject, startsWith, textAt } from '../util/json.ts';
+import { valueAt, type Json, type JsonObject, type Path } from '../util/json.ts';
 import { isCustom } from '../model/kinds.ts';
 import type { Entry, Manifest } from '../model/bundle.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';

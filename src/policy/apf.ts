@@ -1,5 +1,5 @@
-import { differences, isEmpty, isEqual, isObject, startsWith, valueAt, without } from '../model/json.ts';
-import type { Json, JsonObject } from '../model/json.ts';
+import { differences, isEmpty, isEqual, isObject, startsWith, valueAt, without } from '../util/json.ts';
+import type { Json, JsonObject } from '../util/json.ts';
 import { APF_SWITCH, parseBool, SWITCH } from '../model/names.ts';
 import { groupOf, type Kind, type KubeObject } from '../model/object.ts';
 import stock from './apf-stock.json' with { type: 'json' };

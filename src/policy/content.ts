@@ -1,5 +1,5 @@
 import type { Directions } from '../model/bundle.ts';
-import { fingerprint, isObject, stringifyJson, valueAt, without, type JsonObject, type Path } from '../model/json.ts';
+import { fingerprint, isObject, stringifyJson, valueAt, without, type JsonObject, type Path } from '../util/json.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { APF_SWITCH, LABEL_PREFIX, PREFIX } from '../model/names.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';

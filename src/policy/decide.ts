@@ -1,10 +1,10 @@
 import type { Directions, Entry, Manifest } from '../model/bundle.ts';
-import { valueAt } from '../model/json.ts';
+import { valueAt } from '../util/json.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { IGNORE, labelOf, PLACEHOLDER, SWITCH } from '../model/names.ts';
 import { groupKindOf, isSecret, type KubeObject, type OwnerReference } from '../model/object.ts';
-import { formatPointer } from '../model/pointer.ts';
-import { quote } from '../model/text.ts';
+import { formatPointer } from '../util/pointer.ts';
+import { quote } from '../util/text.ts';
 import { withAdmittedValues } from './admission.ts';
 import {
   apfRowOf,

@@ -1,10 +1,10 @@
 import type { Manifest } from '../model/bundle.ts';
-import { groupBy } from '../model/collections.ts';
+import { groupBy } from '../util/collections.ts';
 import { definitionOf } from '../model/crd.ts';
-import { isObject, textAt, valueAt } from '../model/json.ts';
+import { isObject, textAt, valueAt } from '../util/json.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { groupKindOf, isCrd, keyOf, namespaceNamed, type KubeObject, type Reference } from '../model/object.ts';
-import { parsePointer } from '../model/pointer.ts';
+import { parsePointer } from '../util/pointer.ts';
 import { contains } from './prune.ts';
 import { expand, seemsIncluded } from './shapes.ts';
 

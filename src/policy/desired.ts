@@ -1,5 +1,5 @@
 import type { Manifest } from '../model/bundle.ts';
-import { isEqual, textAt, valueAt, without, type Json, type JsonObject, type Path } from '../model/json.ts';
+import { isEqual, textAt, valueAt, without, type Json, type JsonObject, type Path } from '../util/json.ts';
 import { isCustom } from '../model/kinds.ts';
 import type { KubeObject } from '../model/object.ts';
 import { isMark } from './content.ts';

@@ -1,11 +1,11 @@
-import { isEmpty, isEqual, isObject, startsWith, valueAt, type Json } from '../model/json.ts';
+import { isEmpty, isEqual, isObject, startsWith, valueAt, type Json } from '../util/json.ts';
 import type { KubeObject } from '../model/object.ts';
 import { mutatedFields } from './admission.ts';
 import { hasSameSpec } from './apf.ts';
 import { contentOf } from './content.ts';
 import type { Target } from './decide.ts';
 import { fieldSteps, locate, membersOf, reaches } from './field-set.ts';
-import { droppedFields, planFold } from './fold.ts';
+import { droppedFields, planFold } from './take-ownership.ts';
 import { unwantedMarks, withMarks } from './marks.ts';
 import { filledInOf } from './ownership.ts';
 import { expand, seemsIncluded } from './shapes.ts';

@@ -7,7 +7,7 @@ import {
   type Json,
   type JsonObject,
   type Path,
-} from '../model/json.ts';
+} from '../util/json.ts';
 
 /** The way to a field in `managedFields`: `f:name` for a key, `k:{…}` or `v:…` for a list item. */
 export type Steps = readonly string[];

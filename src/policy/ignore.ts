@@ -1,8 +1,8 @@
 import type { Directions } from '../model/bundle.ts';
-import { childOf, isObject, setKey, type Json, type JsonObject } from '../model/json.ts';
+import { childOf, isObject, setKey, type Json, type JsonObject } from '../util/json.ts';
 import { IGNORE } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
-import { parsePointer, splitPointers } from '../model/pointer.ts';
+import { parsePointer, splitPointers } from '../util/pointer.ts';
 import { namesItem, pairItems } from './shapes.ts';
 
 /** What the operator has taken over, as they wrote it. A mandatory object cannot be taken over. */

@@ -1,4 +1,4 @@
-import { isEqual, type JsonObject } from '../model/json.ts';
+import { isEqual, type JsonObject } from '../util/json.ts';
 import type { KubeObject, OwnerReference } from '../model/object.ts';
 import { fieldSteps, reaches, type Steps } from './field-set.ts';
 

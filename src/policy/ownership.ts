@@ -1,10 +1,10 @@
 import type { Mode } from '../model/bundle.ts';
-import { unique } from '../model/collections.ts';
-import { isEmpty, startsWith, valueAt, without, type Json, type Path } from '../model/json.ts';
+import { unique } from '../util/collections.ts';
+import { isEmpty, startsWith, valueAt, without, type Json, type Path } from '../util/json.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { LABEL_PREFIX, labelOf, MANAGER_PREFIX, managerOf } from '../model/names.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../model/object.ts';
-import { parsePointer } from '../model/pointer.ts';
+import { parsePointer } from '../util/pointer.ts';
 import { locate, membersOf, type FieldSet, type Steps } from './field-set.ts';
 import { isWithin } from './shapes.ts';
 

@@ -1,10 +1,10 @@
 import type { Directions } from '../model/bundle.ts';
-import { textAt } from '../model/json.ts';
+import { textAt } from '../util/json.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { APF_SWITCH, IGNORE, LABEL_PREFIX, MANAGER_PREFIX, parseBool, PRUNE } from '../model/names.ts';
 import { STATE_LABEL, SWITCH } from '../model/names.ts';
 import { groupKindOf, type KubeObject } from '../model/object.ts';
-import { splitPointers } from '../model/pointer.ts';
+import { splitPointers } from '../util/pointer.ts';
 import { isApf, isBuiltIn } from './apf.ts';
 import { releasedNameOf } from './ownership.ts';
 

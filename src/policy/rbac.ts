@@ -1,11 +1,11 @@
 import type { Bundle, Manifest } from '../model/bundle.ts';
-import { groupBy, unique } from '../model/collections.ts';
+import { groupBy, unique } from '../util/collections.ts';
 import { definitionOf } from '../model/crd.ts';
-import { textAt, type JsonObject } from '../model/json.ts';
+import { textAt, type JsonObject } from '../util/json.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { inventoryNameOf, PLACEHOLDER, SYSTEM_NAMESPACES } from '../model/names.ts';
 import { groupKindOf, groupOf, isCrd, keyOf, namespaceNamed, type Kind, type KubeObject } from '../model/object.ts';
-import { compareText } from '../model/text.ts';
+import { compareText } from '../util/text.ts';
 import { manifestsProtection } from './protection.ts';
 
 export interface RbacRequest {

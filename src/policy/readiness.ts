@@ -1,5 +1,5 @@
 import { conditionOf } from '../model/crd.ts';
-import { textAt, valueAt } from '../model/json.ts';
+import { textAt, valueAt } from '../util/json.ts';
 import { groupKindOf, type KubeObject } from '../model/object.ts';
 
 export type Readiness = { state: 'ready' } | { state: 'pending' | 'failed'; reason: string };

@@ -1,5 +1,5 @@
 import type { Manifest } from '../model/bundle.ts';
-import { isObject, objectsAt, textAt, type Json, type JsonObject } from '../model/json.ts';
+import { isObject, objectsAt, textAt, type Json, type JsonObject } from '../util/json.ts';
 import { describe, groupKindOf, keyOf, referenceTo, type Kind, type KubeObject } from '../model/object.ts';
 import { hasOptedOut, holdsData, operatorsProtection } from './protection.ts';
 

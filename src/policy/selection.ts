@@ -1,6 +1,6 @@
 import compareVersions from 'semver/functions/compare.js';
 import validVersion from 'semver/functions/valid.js';
-import { compareText } from '../model/text.ts';
+import { compareText } from '../util/text.ts';
 
 /** Which bundle the cluster should have. */
 export interface Selection {

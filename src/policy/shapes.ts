@@ -1,4 +1,4 @@
-import { childOf, isEmpty, isObject, setKey, textAt, type Json, type JsonObject, type Path } from '../model/json.ts';
+import { childOf, isEmpty, isObject, setKey, textAt, type Json, type JsonObject, type Path } from '../util/json.ts';
 
 /** Comparing and combining documents without their schema. Lists are matched by `name` where they can be. */
 

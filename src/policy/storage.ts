@@ -1,6 +1,6 @@
-import { groupBy } from '../model/collections.ts';
+import { groupBy } from '../util/collections.ts';
 import { definitionOf, type DefinedVersion, type Definition } from '../model/crd.ts';
-import { childOf, isObject, valueAt, type Json, type JsonObject, type Path } from '../model/json.ts';
+import { childOf, isObject, valueAt, type Json, type JsonObject, type Path } from '../util/json.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../model/object.ts';
 import { fieldSetOf, membersOf } from './field-set.ts';
 

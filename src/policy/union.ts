@@ -1,4 +1,4 @@
-import { isObject, startsWith, valueAt, type Path } from '../model/json.ts';
+import { isObject, startsWith, valueAt, type Path } from '../util/json.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Ownership } from './ownership.ts';
 import { counterpartAt } from './shapes.ts';

@@ -1,9 +1,9 @@
 import pLimit from 'p-limit';
-import { singleFlight } from '../model/async.ts';
+import { singleFlight } from '../util/async.ts';
 import type { ClusterError } from '../model/errors.ts';
 import { byAge, select, type Selection, type Verdict, type Vote } from '../policy/selection.ts';
 import { Obstruction } from './obstruction.ts';
-import { LEASE_MS, Roster, type Ballot } from './roster.ts';
+import { LEASE_MS, Roster, type Ballot } from './members.ts';
 import { Deposed } from './store.ts';
 
 // Two renewals can fail before the Lease expires.

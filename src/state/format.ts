@@ -2,10 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { MODES, TIERS, type Entry } from '../model/bundle.ts';
 import { InputError } from '../model/errors.ts';
-import { textAt } from '../model/json.ts';
+import { textAt } from '../util/json.ts';
 import { STATE_LABEL } from '../model/names.ts';
 import { describe, keyOf, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
-import { quote } from '../model/text.ts';
+import { quote } from '../util/text.ts';
 import type { Selection } from '../policy/selection.ts';
 
 /** The inventory as it is stored. docs/state.md describes it; a change here needs a new format and a migration. */

@@ -4,11 +4,11 @@ import { tolerate } from '../kube/api-error.ts';
 import type { Address, Client, Collection } from '../kube/client.ts';
 import { LEASES } from '../kube/resources.ts';
 import type { RestoreDetector } from '../kube/restore-detector.ts';
-import { isObject, parseJson, textAt } from '../model/json.ts';
+import { isObject, parseJson, textAt } from '../util/json.ts';
 import { inventoryNameOf, PREFIX, STATE_LABEL } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Vote } from '../policy/selection.ts';
-import { LEASE_MS, type Ballot } from './roster.ts';
+import { LEASE_MS, type Ballot } from './members.ts';
 import type { Home } from './store.ts';
 
 const REVISION = `${PREFIX}revision`;

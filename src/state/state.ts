@@ -2,7 +2,7 @@ import { ApiError, hasCode } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { follow } from '../kube/informer.ts';
 import { RestoreDetector } from '../kube/restore-detector.ts';
-import { sleep } from '../model/async.ts';
+import { sleep } from '../util/async.ts';
 import { ClusterError, InputError, messageOf } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
@@ -11,7 +11,7 @@ import { Election, RENEW_MS, type Polls } from './election.ts';
 import { Inventory } from './inventory.ts';
 import { Leases, newInstanceId } from './leases.ts';
 import { Obstruction } from './obstruction.ts';
-import { LEASE_MS } from './roster.ts';
+import { LEASE_MS } from './members.ts';
 import { Deposed, Store, type Home } from './store.ts';
 
 export interface StateOptions {

@@ -3,7 +3,7 @@ import type { Address, Client, Collection } from '../kube/client.ts';
 import { CONFIG_MAPS } from '../kube/resources.ts';
 import type { Entry } from '../model/bundle.ts';
 import { ClusterError } from '../model/errors.ts';
-import type { JsonObject } from '../model/json.ts';
+import type { JsonObject } from '../util/json.ts';
 import { inventoryNameOf, STATE_LABEL } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import * as format from './format.ts';

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { loadBundle } from '../../src/bundle/load.ts';
 import { parsePlainYaml } from '../../src/bundle/plain-yaml.ts';
 import { InputError } from '../../src/model/errors.ts';
-import { parseJson, sortKeys, stringifyJson } from '../../src/model/json.ts';
+import { parseJson, sortKeys, stringifyJson } from '../../src/util/json.ts';
 import { findBinaries, NEWEST } from '../support/binaries.js';
 import { range } from '../support/objects.js';
 import { ROOT, writeFiles } from '../support/product.js';

@@ -1,4 +1,4 @@
-import { isEmpty, isObject, valueAt, without } from '../model/json.ts';
+import { isEmpty, isObject, valueAt, without } from '../util/json.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../model/object.ts';
 import { fieldSetOf, locate, membersOf, reaches, type Steps } from './field-set.ts';
 import { bundleBehind, isAppliedBy, isPerson, releasedNameOf, type Ownership } from './ownership.ts';

@@ -2,9 +2,9 @@ import path from 'node:path';
 import { distance } from 'fastest-levenshtein';
 import { withInstalled } from '../ensure/installed.ts';
 import { TIERS, type Bundle } from '../model/bundle.ts';
-import { unique } from '../model/collections.ts';
+import { unique } from '../util/collections.ts';
 import { InputError } from '../model/errors.ts';
-import { quote } from '../model/text.ts';
+import { quote } from '../util/text.ts';
 import { isApf } from '../policy/apf.ts';
 import type { Invocation } from './invocation.ts';
 
