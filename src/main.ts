@@ -16,5 +16,5 @@ for (const name of ['SIGTERM', 'SIGINT'] as const) {
 }
 
 const exit = prepareExit();
-const surroundings = { signal: stopping.signal, shippedBundle: path.join(import.meta.dirname, '..', 'bootstrap') };
-void runProgram(process.argv.slice(2), surroundings).then(exit);
+const environment = { signal: stopping.signal, shippedBundle: path.join(import.meta.dirname, '..', 'bootstrap') };
+void runProgram(process.argv.slice(2), environment).then(exit);

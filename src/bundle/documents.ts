@@ -62,7 +62,7 @@ function yamlDocument(written: string, firstLine: number): Document {
   function offsetOf(path: Path): number {
     const objectStart = (path[0] === 'items' ? plain?.itemStarts[Number(path[1])] : undefined) ?? plain?.start ?? 0;
     const isObject = path.length === 0 || (path.length === 2 && path[0] === 'items');
-    if (plain && (isObject || text.length > limits.MOST_TOKENS / 2)) return objectStart;
+    if (plain && (isObject || text.length > limits.MAX_TOKENS / 2)) return objectStart;
     return (full ??= parseYaml(text)).offsetOf(path);
   }
 
@@ -112,7 +112,7 @@ function splitJson(text: string): Document[] | undefined {
       if (depth === 0 && text.slice(end, at).trim() !== '') return undefined;
       if (depth === 0) [start, items, tokens] = [at, [], 0];
       if (depth === 2 && isInItems) [tokens] = [0, items.push(lineAt(at))];
-      if (++depth > limits.MOST_DEPTH) return [broken(limits.TOO_DEEP, lineAt(at))];
+      if (++depth > limits.MAX_DEPTH) return [broken(limits.TOO_DEEP, lineAt(at))];
     } else if ((character === '}' || character === ']') && --depth === 0) {
       end = at + 1;
       const value = tryJson(text.slice(start, end));
@@ -122,8 +122,8 @@ function splitJson(text: string): Document[] | undefined {
         (typeof place !== 'number' && place[0] === 'items' && itemLines[Number(place[1])]) || line;
       documents.push({ parse: () => value, lineOf });
     }
-    if (tokens > limits.MOST_OBJECT_BYTES / 2) return [broken(limits.OBJECT_TOO_LARGE, lineAt(at))];
-    if (Math.max(documents.length, items.length) > limits.MOST_OBJECTS + 1) {
+    if (tokens > limits.MAX_OBJECT_BYTES / 2) return [broken(limits.OBJECT_TOO_LARGE, lineAt(at))];
+    if (Math.max(documents.length, items.length) > limits.MAX_OBJECTS + 1) {
       return [broken(limits.TOO_MANY_OBJECTS, lineAt(at))];
     }
   }

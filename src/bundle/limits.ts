@@ -1,12 +1,12 @@
 const MIB = 1024 * 1024;
 
-export const MOST_OBJECTS = 50_000;
-export const MOST_BUNDLE_BYTES = 256 * MIB;
+export const MAX_OBJECTS = 50_000;
+export const MAX_BUNDLE_BYTES = 256 * MIB;
 /** The API server's own limit for a request. */
-export const MOST_OBJECT_BYTES = 3 * MIB;
-export const MOST_DEPTH = 500;
+export const MAX_OBJECT_BYTES = 3 * MIB;
+export const MAX_DEPTH = 500;
 /** The `yaml` package needs some 300 bytes of heap for each token. A CRD of 3 MiB has about 400,000. */
-export const MOST_TOKENS = 1_000_000;
+export const MAX_TOKENS = 1_000_000;
 
 export const TOO_MANY_OBJECTS = 'the bundle has more than 50,000 objects, which is the limit: split it';
 export const BUNDLE_TOO_LARGE = 'the bundle is larger than 256 MiB, which is the limit: split it';

@@ -111,7 +111,7 @@ async function readDrafts(
     const subject = faults.length > 0 && textAt(object, ['metadata', 'name']) && subjectOf(object);
     report(subject ? `${subject}: ` : '');
     if (isSound) drafts.push({ written, folderTier, source, isFaulty: faults.length > 0 });
-    if (drafts.length > limits.MOST_OBJECTS) throw new InputError(`${source}: ${limits.TOO_MANY_OBJECTS}`);
+    if (drafts.length > limits.MAX_OBJECTS) throw new InputError(`${source}: ${limits.TOO_MANY_OBJECTS}`);
   });
   return { drafts, written: settings?.written ?? {}, leftOut };
 }
@@ -162,7 +162,7 @@ function toManifests(drafts: Draft[], settings: Settings, defaultTier: Tier, pro
     if (!isFaulty) faults.forEach(({ message }) => complain(message));
 
     const text = canonicalText(body, directions);
-    if (Buffer.byteLength(isSecret(body) ? stringifyJson(body) : text) > limits.MOST_OBJECT_BYTES)
+    if (Buffer.byteLength(isSecret(body) ? stringifyJson(body) : text) > limits.MAX_OBJECT_BYTES)
       complain(limits.OBJECT_TOO_LARGE);
     if (key === inventoryKey) complain("this is the name of the bundle's inventory: choose another");
     const first = byKey.get(key);

@@ -36,14 +36,14 @@ export function normalise(written: KubeObject): KubeObject {
   keepIfAny('annotations', (key) => !key.startsWith(PREFIX) && !BOOKKEEPING.has(key));
 
   const body: KubeObject = { ...filterKeys(written, (key) => key !== 'status'), metadata };
-  if (isSecret(body)) foldStringData(body);
+  if (isSecret(body)) mergeStringData(body);
   // A controller owns the rules of an aggregated role. Applying even an empty list would wipe them.
   if (groupKindOf(body) === 'ClusterRole.rbac.authorization.k8s.io' && body.aggregationRule) delete body.rules;
   return body;
 }
 
 /** The server moves `stringData` to `data` without an owner, so a key that is dropped later would stay. */
-function foldStringData(secret: KubeObject): void {
+function mergeStringData(secret: KubeObject): void {
   const encode = (field: string, encoding: BufferEncoding): [string, string][] =>
     Object.keys(isObject(secret[field]) ? secret[field] : {}).map((key) => [
       key,

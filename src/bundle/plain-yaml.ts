@@ -1,5 +1,5 @@
 import type { Json, JsonObject } from '../util/json.ts';
-import { MOST_OBJECT_BYTES, MOST_OBJECTS } from './limits.ts';
+import { MAX_OBJECT_BYTES, MAX_OBJECTS } from './limits.ts';
 import { resolvePlain, resolvePlainKey } from './scalars.ts';
 
 /**
@@ -22,8 +22,8 @@ const WORD_IN_FLOW = /[\w/][-\w./]*/y;
 const PLAIN_START = /^(?:[^-?:,[\]{}#&*!|>'"%@`\s]|-[^ ])/;
 const LINE_END = /(?: +#[^\n]*| *)\n/y;
 const LITERAL_HEADER = /\|(-?) *\n/y;
-const MOST_KEY_LENGTH = 500;
-const MOST_DEPTH = 100;
+const MAX_KEY_LENGTH = 500;
+const MAX_DEPTH = 100;
 const [NEWLINE, SPACE, HASH, DASH] = [10, 32, 35, 45];
 
 const GIVE_UP = new Error('not plain YAML');
@@ -80,7 +80,7 @@ class Reader {
     do {
       const dashAt = this.at++;
       // The limit on size is for each object of a List.
-      if (isItems) this.nodes = this.itemStarts.push(dashAt) > MOST_OBJECTS + 1 ? Infinity : 0;
+      if (isItems) this.nodes = this.itemStarts.push(dashAt) > MAX_OBJECTS + 1 ? Infinity : 0;
       this.skipSpaces();
       KEY.lastIndex = this.at;
       const isMap = KEY.test(this.text);
@@ -93,7 +93,7 @@ class Reader {
 
   private key(map: JsonObject): string {
     const written = this.take(KEY)?.[1];
-    if (written === undefined || written.length > MOST_KEY_LENGTH) throw GIVE_UP;
+    if (written === undefined || written.length > MAX_KEY_LENGTH) throw GIVE_UP;
     const key = /^["']/.test(written) ? unquote(written) : resolvePlainKey(written);
     if (key === undefined || key === '__proto__' || Object.hasOwn(map, key)) throw GIVE_UP;
     return key;
@@ -200,7 +200,7 @@ class Reader {
 
   /** A value takes at least two bytes as JSON, so more than this many cannot fit in an object. */
   private count(depth: number): void {
-    if (++this.nodes > MOST_OBJECT_BYTES / 2 || depth > MOST_DEPTH) throw GIVE_UP;
+    if (++this.nodes > MAX_OBJECT_BYTES / 2 || depth > MAX_DEPTH) throw GIVE_UP;
   }
 }
 

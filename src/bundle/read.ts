@@ -18,7 +18,7 @@ export interface Found {
 
 const KUSTOMIZATION = 'this is a Kustomization: run `kustomize build FOLDER | kube-ensure COMMAND -`';
 // More than a person will read; also bounds the work on a file that is not YAML at all.
-const MOST_PROBLEMS = 1000;
+const MAX_PROBLEMS = 1000;
 
 /** The maps in a listing's files. Faults are added to `problems`; passing a limit of the whole bundle throws. */
 export async function readObjects(
@@ -26,7 +26,7 @@ export async function readObjects(
   problems: string[],
   onFound: (found: Found) => void,
 ): Promise<void> {
-  let bytesLeft = limits.MOST_BUNDLE_BYTES;
+  let bytesLeft = limits.MAX_BUNDLE_BYTES;
   for (const file of files) {
     let text: string;
     try {
@@ -39,7 +39,7 @@ export async function readObjects(
     }
     for (const document of splitDocuments(text)) {
       readDocument(file, document, problems, onFound);
-      if (problems.length > MOST_PROBLEMS) throw new InputError([...problems, 'too many problems to go on']);
+      if (problems.length > MAX_PROBLEMS) throw new InputError([...problems, 'too many problems to go on']);
     }
   }
 }

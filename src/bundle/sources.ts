@@ -3,7 +3,7 @@ import path from 'node:path';
 import { openFilesProblem } from '../kube/open-files.ts';
 import { TIERS, type Tier } from '../model/bundle.ts';
 import { fileProblem, InputError } from '../model/errors.ts';
-import { BUNDLE_TOO_LARGE, MOST_BUNDLE_BYTES } from './limits.ts';
+import { BUNDLE_TOO_LARGE, MAX_BUNDLE_BYTES } from './limits.ts';
 
 export interface SourceFile {
   /** As the user would name it. */
@@ -73,16 +73,16 @@ function folderTierOf(name: string): Tier | undefined {
   return folders.findLast((folder): folder is Tier => TIERS.includes(folder as Tier));
 }
 
-/** Refuses to go past `mostBytes`, so that an endless pipe ends too. */
-export async function readSource(file: SourceFile, mostBytes = MOST_BUNDLE_BYTES): Promise<Buffer> {
+/** Refuses to go past `maxBytes`, so that an endless pipe ends too. */
+export async function readSource(file: SourceFile, maxBytes = MAX_BUNDLE_BYTES): Promise<Buffer> {
   const tooLarge = (): InputError => new InputError(`${file.name}: ${BUNDLE_TOO_LARGE}`);
-  if (file.size > mostBytes) throw tooLarge();
+  if (file.size > maxBytes) throw tooLarge();
   if (file.stamp !== undefined) return fs.readFileSync(file.location);
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of file.location === '-' ? process.stdin : fs.createReadStream(file.location)) {
     size += (chunk as Buffer).length;
-    if (size > mostBytes) throw tooLarge();
+    if (size > maxBytes) throw tooLarge();
     chunks.push(chunk as Buffer);
   }
   return Buffer.concat(chunks);

@@ -51,9 +51,9 @@ function* tokenise(text: string): Generator<CST.Token> {
   const parser = new Parser();
   let count = 0;
   for (const lexeme of new Lexer().lex(text)) {
-    if (++count > limits.MOST_TOKENS) throw new Problem(limits.TOO_MANY_TOKENS, 0);
+    if (++count > limits.MAX_TOKENS) throw new Problem(limits.TOO_MANY_TOKENS, 0);
     yield* parser.next(lexeme);
-    if (parser.stack.length > limits.MOST_DEPTH + 2) throw new Problem(limits.TOO_DEEP, parser.offset);
+    if (parser.stack.length > limits.MAX_DEPTH + 2) throw new Problem(limits.TOO_DEEP, parser.offset);
   }
   yield* parser.end();
 }
@@ -93,7 +93,7 @@ function convert(root: unknown): Json {
   function enter(node: Node): Node {
     if (aliasDepth > 0) {
       expandedBytes += 2 + (isScalar(node) ? String(node.value).length : 0);
-      if (expandedBytes > limits.MOST_OBJECT_BYTES) fail(limits.ALIASES_TOO_LARGE, node);
+      if (expandedBytes > limits.MAX_OBJECT_BYTES) fail(limits.ALIASES_TOO_LARGE, node);
     } else if (node.anchor) anchors.set(node.anchor, node);
     if (!isAlias(node)) return node;
     const target = targets.get(node) ?? anchors.get(node.source);
@@ -112,7 +112,7 @@ function convert(root: unknown): Json {
       return value;
     }
     if (isScalar(node)) return scalarOf(node);
-    if (depth >= limits.MOST_DEPTH) fail(limits.TOO_DEEP, node);
+    if (depth >= limits.MAX_DEPTH) fail(limits.TOO_DEEP, node);
     if (node.tag && node.tag !== TAG_PREFIX + (isSeq(node) ? 'seq' : 'map')) unknownTag(node);
     return isSeq(node) ? node.items.map((item) => valueOf(item, depth + 1)) : mapOf(node as YAMLMap, depth + 1);
   }

@@ -86,9 +86,9 @@ export async function validate(invocation: Invocation): Promise<number> {
 }
 
 export async function status(invocation: Invocation): Promise<number> {
-  const { home } = invocation;
-  const found = await readStatus(home, invocation.access(), invocation.options()).catch(
-    failAs(invocation, { bundle: home.name }),
+  const { location } = invocation;
+  const found = await readStatus(location, invocation.access(), invocation.options()).catch(
+    failAs(invocation, { bundle: location.name }),
   );
   invocation.print({ ok: true, ...found }, (paint) => renderStatus(paint, found));
   return EXIT.done;
@@ -96,7 +96,7 @@ export async function status(invocation: Invocation): Promise<number> {
 
 export async function remove(invocation: Invocation): Promise<number> {
   const report = await removeBundle(
-    invocation.home,
+    invocation.location,
     invocation.access(),
     invocation.options(),
     invocation.flags.keepObjects ?? false,

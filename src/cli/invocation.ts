@@ -7,11 +7,11 @@ import { InputError } from '../model/errors.ts';
 import { unicodeEscape } from '../util/text.ts';
 import { createLogger, type Logger } from '../observe/log.ts';
 import type { Meter } from '../observe/meter.ts';
-import type { Home } from '../state/store.ts';
+import type { StateLocation } from '../state/store.ts';
 import type { Flags } from './flags.ts';
 import { Console, painterFor, type Paint } from './terminal.ts';
 
-export interface Surroundings {
+export interface Environment {
   /** Ends with SIGTERM or SIGINT. */
   signal: AbortSignal;
   /** The `bootstrap/` folder of the package. */
@@ -26,12 +26,12 @@ export class Invocation {
   readonly operands: string[];
   readonly logger: Logger;
   readonly console = new Console(process.stderr);
-  private readonly surroundings: Surroundings;
+  private readonly environment: Environment;
 
-  constructor(command: string, operands: string[], flags: Flags, surroundings: Surroundings) {
+  constructor(command: string, operands: string[], flags: Flags, environment: Environment) {
     this.flags = flags;
     this.operands = operands;
-    this.surroundings = surroundings;
+    this.environment = environment;
     const format = flags.logFormat ?? (process.stderr.isTTY ? 'text' : 'json');
     const style = format === 'text' && command === 'run' ? 'timed text' : format;
     this.logger = createLogger(flags.logLevel ?? 'info', style, this.console.write);
@@ -44,10 +44,10 @@ export class Invocation {
   get paths(): string[] {
     return this.operands.length > 0
       ? this.operands
-      : [process.env.KUBE_ENSURE_BUNDLE || this.surroundings.shippedBundle];
+      : [process.env.KUBE_ENSURE_BUNDLE || this.environment.shippedBundle];
   }
 
-  get home(): Home {
+  get location(): StateLocation {
     const { name, stateNamespace = 'kube-ensure' } = this.flags;
     if (name === undefined) throw new InputError('which bundle? Name it with --name');
     return { name, stateNamespace };
@@ -69,7 +69,7 @@ export class Invocation {
       migrationSettleMs: flags.migrationSettle,
       prune: !flags.noPrune,
       logger: this.logger,
-      signal: this.surroundings.signal,
+      signal: this.environment.signal,
     });
   }
 

@@ -5,7 +5,7 @@ import { printable } from '../util/text.ts';
 import { VERSION } from '../model/version.ts';
 import * as commands from './commands.ts';
 import { FLAGS, optionOf, readFlags, respell, type FlagName } from './flags.ts';
-import { Invocation, type Surroundings } from './invocation.ts';
+import { Invocation, type Environment } from './invocation.ts';
 
 interface Definition {
   usage: string;
@@ -105,7 +105,7 @@ const VERSION_ALONE =
 const HELP_ALONE = '--help was given with other arguments, so nothing was done';
 
 /** Runs a command line, and gives the exit code. */
-export async function runProgram(commandLine: readonly string[], surroundings: Surroundings): Promise<number> {
+export async function runProgram(commandLine: readonly string[], environment: Environment): Promise<number> {
   const { words, switchedOff } = respell(commandLine);
   let invocation: Invocation | undefined;
   let exitCode: number = EXIT.done;
@@ -136,7 +136,7 @@ export async function runProgram(commandLine: readonly string[], surroundings: S
         command.name(),
         command.args,
         readFlags(command.opts(), switchedOff, process.env),
-        surroundings,
+        environment,
       );
       exitCode = await action(invocation);
     });

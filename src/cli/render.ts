@@ -6,7 +6,7 @@ import { describeSelection } from '../policy/selection.ts';
 import { table, type Paint, type Style } from './terminal.ts';
 
 // More unchanged rows than this would push the news off the screen; the totals still count them.
-const MOST_UNCHANGED_ROWS = 25;
+const MAX_UNCHANGED_ROWS = 25;
 
 const STYLES: Record<Outcome, Style | undefined> = {
   created: 'green',
@@ -26,7 +26,7 @@ export function renderReport(paint: Paint, report: Report, isPlan: boolean): str
   const unchanged = report.objects.filter(({ reason }) => reason === MATCHES).length;
   // What holds for the whole bundle has been logged once, and need not stand on every row.
   const shown = report.objects.filter(
-    ({ reason }) => reason !== report.reason && (reason !== MATCHES || unchanged <= MOST_UNCHANGED_ROWS),
+    ({ reason }) => reason !== report.reason && (reason !== MATCHES || unchanged <= MAX_UNCHANGED_ROWS),
   );
   const rows = shown.map((object) => ({
     cells: [object.outcome, describe(object), object.tier, object.reason === MATCHES ? '' : object.reason],

@@ -17,7 +17,7 @@ import { recreate, shareCreation } from './recreate.ts';
 import { predict, restore } from './restore.ts';
 import { resultOf, type Result } from './result.ts';
 
-export type Following = Extract<Decision, { action: 'follow' }>;
+export type Following = Extract<Decision, { action: 'update' }>;
 
 export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
   const { rollout, manifest, entry, address, client } = attempt;
@@ -34,7 +34,7 @@ export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
   });
   const mutated = confirm(attempt, created, { operatorOwned: manifest.createdAsOperators });
   await shareCreation(attempt, mutated);
-  const change = client.manner.dryRun
+  const change = client.options.dryRun
     ? masked(body, { before: undefined, after: contentOf(manifest.body, undefined, manifest.body) })
     : undefined;
   const details = { isRepair, change, uid: created.metadata.uid };
@@ -46,7 +46,7 @@ async function checkElsewhere({ client, address }: Attempt, body: KubeObject): P
   await client
     .applyIfAbsent({ ...address, namespace }, { ...body, metadata: { ...body.metadata, namespace } })
     .catch((error: unknown) => {
-      if (error instanceof ApiError && error.persistence === 'terminal') throw error;
+      if (error instanceof ApiError && error.errorClass === 'terminal') throw error;
     });
 }
 
@@ -68,7 +68,7 @@ async function bringInLine(attempt: Attempt, decision: Following): Promise<Resul
   const isInLine =
     drift === 'none'
       ? !(await admissionHasStopped(attempt, decision, wasMutated))
-      : drift === 'unlikely' && !client.manner.dryRun && (await matchesBundle(attempt, decision));
+      : drift === 'unlikely' && !client.options.dryRun && (await matchesBundle(attempt, decision));
   if (isInLine) {
     const marked = await mark(attempt, decision);
     // Computing the fingerprint again would be most of the work for an unchanged object.
@@ -85,7 +85,7 @@ async function bringInLine(attempt: Attempt, decision: Following): Promise<Resul
   try {
     restored = await restore(client, address, decision, () => (isHalfDone = true));
   } catch (error) {
-    if (isHalfDone || (error instanceof ConnectionError && !client.manner.dryRun)) {
+    if (isHalfDone || (error instanceof ConnectionError && !client.options.dryRun)) {
       rollout.session.journal.mayHaveOverwritten(manifest, changeOf(decision, predict(decision)));
     }
     if (isOnlyPlanned(rollout, manifest, error)) restored = predict(decision);
@@ -93,7 +93,7 @@ async function bringInLine(attempt: Attempt, decision: Following): Promise<Resul
     else throw error;
   }
   const mutated = confirm(attempt, restored);
-  if (!client.manner.dryRun) noteRefusedMarks(attempt, decision, restored);
+  if (!client.options.dryRun) noteRefusedMarks(attempt, decision, restored);
 
   const change = changeOf(decision, restored);
   const paths = differences(change.before, change.after).map(({ path }) => path);
@@ -136,7 +136,7 @@ export async function leave(attempt: Attempt, decision: Extract<Decision, { acti
   const { rollout, manifest, entry, address, client } = attempt;
   const { outcome, reason } = decision;
   const { mirror, state } = rollout.session;
-  if (client.manner.dryRun) {
+  if (client.options.dryRun) {
     const restored = await restore(client, address, decision).catch(whenRefused(() => predict(decision)));
     return resultOf(manifest, outcome, reason, { change: changeOf(decision, restored) });
   }
@@ -191,7 +191,7 @@ function hintAtMisspeltMark({ metadata }: KubeObject): string {
 
 function whenRefused<T>(fallback: () => T): (error: unknown) => T {
   return (error) => {
-    if (!(error instanceof ClusterError) || error.persistence === 'transient') throw error;
+    if (!(error instanceof ClusterError) || error.errorClass === 'transient') throw error;
     return fallback();
   };
 }

@@ -43,7 +43,7 @@ export function confirm(attempt: Attempt, live: KubeObject, details?: Partial<En
   const { uid } = live.metadata;
   const ownership = surveyOwnership(live, bundle.name, manifest.mode);
   const mutated = mutatedFields(desiredOf(manifest, live, ownership).content, live);
-  if (client.manner.dryRun) {
+  if (client.options.dryRun) {
     if (canUse(manifest)) rollout.planned.set(manifest.key, live);
     return mutated;
   }

@@ -15,11 +15,11 @@ export class Connection {
   private readonly life = scopeOf(undefined);
   private lastComplaint = '';
 
-  constructor(access: Access, options: Options, manner: { fieldManager?: string; dryRun?: boolean } = {}) {
+  constructor(access: Access, options: Options, writes: { fieldManager?: string; dryRun?: boolean } = {}) {
     const { requestTimeoutMs: timeoutMs, logger, meter, concurrency } = options;
     const transport = new Transport(access, { timeoutMs, logger, onResponse: meter.onResponse });
     this.options = options;
-    this.client = Client.bounded(transport, concurrency, { ...manner, signal: this.life.signal });
+    this.client = Client.bounded(transport, concurrency, { ...writes, signal: this.life.signal });
     this.discovery = new Discovery(this.client);
   }
 

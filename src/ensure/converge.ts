@@ -7,7 +7,7 @@ import { ClusterError, isRetryable } from '../model/errors.ts';
 import { stageOf, traitsOf } from '../model/kinds.ts';
 import { isCrd } from '../model/object.ts';
 import { isFailure } from '../model/outcome.ts';
-import { hasRunItsCourse } from '../policy/decide.ts';
+import { hasAlreadyRun } from '../policy/decide.ts';
 import { readinessOf } from '../policy/readiness.ts';
 import { checkServed } from './crd.ts';
 import { failureOf, type Result } from './result.ts';
@@ -134,8 +134,7 @@ async function checkReady(
   if (held && readinessOf(held).state === 'ready') return;
 
   const live = await client.with({ signal }).get({ resource, namespace: manifest.namespace, name: manifest.name });
-  if (!live && (result.outcome === 'deferred' || hasRunItsCourse(manifest, state.inventory.entry(manifest.key))))
-    return;
+  if (!live && (result.outcome === 'deferred' || hasAlreadyRun(manifest, state.inventory.entry(manifest.key)))) return;
   const readiness = live ? readinessOf(live) : { state: 'failed', reason: 'it has been deleted' };
   if ('reason' in readiness) {
     throw new ClusterError(

@@ -43,11 +43,11 @@ export async function followCrd(
   const isConfirmed = !decision.isEdited && entry?.uid === live.metadata.uid && entry?.manifest === fingerprint;
   const target = { ...decision, desired: { ...desired, content }, isConfirmed };
   const drift = driftOf(target, { isConfirmed, isSameManifest: isConfirmed, isStock: false });
-  if (drift !== 'none' || client.manner.dryRun) await checkNoLoss(client, live, content);
+  if (drift !== 'none' || client.options.dryRun) await checkNoLoss(client, live, content);
   const result = await bringInLine({ ...attempt, manifest: { ...manifest, fingerprint } }, { ...target, drift });
 
   const drops = `drops ${dropped.join(', ')}`;
-  if (!client.manner.dryRun)
+  if (!client.options.dryRun)
     return {
       ...result,
       outcome: 'deferred',

@@ -5,7 +5,7 @@ import { printable } from '../util/text.ts';
 import type { Change } from './result.ts';
 
 // Finding the shortest diff is quadratic. Past this many changed lines, the old text is shown and then the new.
-const MOST_EDITS = 5000;
+const MAX_EDITS = 5000;
 
 /** A unified diff of the content as YAML, safe to print. */
 export function unifiedDiff({ before, after }: Change): string {
@@ -13,7 +13,7 @@ export function unifiedDiff({ before, after }: Change): string {
   if (old === wanted) return '';
   const patch = structuredPatch('live', 'bundle', old, wanted, undefined, undefined, {
     context: 3,
-    maxEditLength: MOST_EDITS,
+    maxEditLength: MAX_EDITS,
   });
   const signed = (sign: string, text: string): string[] =>
     text

@@ -54,7 +54,7 @@ export async function findResource(
 
 /** Whether a dry run failed only because the plan has not really written the Namespace or the CRD. */
 export function isOnlyPlanned(rollout: Rollout, manifest: Manifest, error: unknown): boolean {
-  if (rollout.session.command !== 'plan' || !(error instanceof ApiError) || error.persistence === 'transient')
+  if (rollout.session.command !== 'plan' || !(error instanceof ApiError) || error.errorClass === 'transient')
     return false;
   const { dependencies, bundle } = rollout;
   if (!error.missingNamespace) return isStillToCome(rollout, dependencies.crdOf(manifest));

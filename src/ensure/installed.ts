@@ -2,7 +2,7 @@ import type { Access } from '../kube/credentials.ts';
 import { ClusterError } from '../model/errors.ts';
 import { managerOf } from '../model/names.ts';
 import { State } from '../state/state.ts';
-import type { Home } from '../state/store.ts';
+import type { StateLocation } from '../state/store.ts';
 import { Connection } from './connection.ts';
 import type { Options } from './options.ts';
 import { isTransient } from './prune.ts';
@@ -17,17 +17,17 @@ export interface Installed {
 }
 
 export async function withInstalled<T>(
-  home: Home,
+  location: StateLocation,
   access: Access,
   options: Options,
   work: (installed: Installed) => Promise<T>,
 ): Promise<T> {
-  const connection = new Connection(access, options, { fieldManager: managerOf(home.name) });
+  const connection = new Connection(access, options, { fieldManager: managerOf(location.name) });
   const deadline = connection.startDeadline();
   const { signal } = deadline;
   const state = new State(
     connection.client,
-    { name: home.name, stateNamespace: home.stateNamespace, revision: '' },
+    { name: location.name, stateNamespace: location.stateNamespace, revision: '' },
     { ...options, keepsLease: false, createNamespace: async () => {} },
   );
   const persist: Installed['persist'] = (attempt) => connection.insist(attempt, signal, isTransient);
@@ -40,7 +40,7 @@ export async function withInstalled<T>(
   }
 }
 
-export function notInstalled({ name, stateNamespace }: Home): ClusterError {
+export function notInstalled({ name, stateNamespace }: StateLocation): ClusterError {
   return new ClusterError(
     'terminal',
     `the namespace ${stateNamespace} has no inventory of a bundle named ${name}: check --name and --state-namespace`,

@@ -3,13 +3,13 @@ import { differences, stringifyJson } from '../util/json.ts';
 import { describe, type Reference } from '../model/object.ts';
 import { isChange, isFailure, totals } from '../model/outcome.ts';
 import { formatPointer } from '../util/pointer.ts';
-import type { EventRecorder, Happening } from '../observe/events.ts';
+import type { EventRecorder, EventSpec } from '../observe/events.ts';
 import type { Options } from './options.ts';
 import type { Change, Result } from './result.ts';
 
 // Longer than a healthy server needs for a burst of Events, and short enough not to be noticed otherwise.
 const DRAIN_MS = 500;
-const MOST_COMPLAINTS = 20;
+const MAX_COMPLAINTS = 20;
 
 const EVENT_REASONS: Partial<Record<Result['outcome'], string>> = {
   pruned: 'Pruned',
@@ -62,7 +62,7 @@ export class Journal {
 
   /** Says why startup takes a while, once for each cause. */
   retrying(result: Result): void {
-    if (this.complaints.has(result.reason) || this.complaints.size >= MOST_COMPLAINTS) return;
+    if (this.complaints.has(result.reason) || this.complaints.size >= MAX_COMPLAINTS) return;
     this.complaints.add(result.reason);
     this.options.logger.info(fieldsOf(result), `${placeOf(result)}: ${result.reason}; trying again`);
   }
@@ -74,7 +74,7 @@ export class Journal {
   }
 
   /** An install or an upgrade is one Event, on the inventory. */
-  rolledOut(inventory: Happening['about'], revision: string, results: readonly Result[]): void {
+  rolledOut(inventory: EventSpec['about'], revision: string, results: readonly Result[]): void {
     const message = `${revision}: ${totals(results)}`;
     if (this.command === 'run') this.options.logger.info({}, message);
     const isNews = results.some(
@@ -87,7 +87,7 @@ export class Journal {
     if (this.events) await waitAtMost(DRAIN_MS, this.events.drained());
   }
 
-  private event(happening: Happening): void {
+  private event(happening: EventSpec): void {
     if (this.command !== 'plan') this.events?.record(happening);
   }
 }

@@ -1,5 +1,5 @@
 import type { Access } from '../kube/credentials.ts';
-import { backoffMs, Bell, pause, scopeOf, unlessAborted, waitAtMost } from '../util/async.ts';
+import { backoffMs, Notifier, pause, scopeOf, unlessAborted, waitAtMost } from '../util/async.ts';
 import type { Bundle } from '../model/bundle.ts';
 import { groupBy } from '../util/collections.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
@@ -7,9 +7,9 @@ import { isCustom } from '../model/kinds.ts';
 import { groupKindOf } from '../model/object.ts';
 import { isFailure } from '../model/outcome.ts';
 import { countOf } from '../util/text.ts';
-import type { Vitals } from '../observe/meter.ts';
+import type { Stats } from '../observe/meter.ts';
 import { describeSelection, explainVerdict, type Verdict } from '../policy/selection.ts';
-import { Deposed } from '../state/store.ts';
+import { SupersededError } from '../state/store.ts';
 import { placeOf } from './journal.ts';
 import type { Options } from './options.ts';
 import { obsoleteEntries } from './prune.ts';
@@ -30,7 +30,7 @@ export class Keeper {
   isReady = false;
   private readonly session: Session;
   private readonly reloader: Reloader | undefined;
-  private readonly bell = new Bell();
+  private readonly bell = new Notifier();
   private readonly goneSince = new Map<string, number>();
   private term: Term | undefined;
   private verdict: Verdict | undefined;
@@ -61,8 +61,8 @@ export class Keeper {
     session.mirror.watching = { idleMs, restores: state.restores, onChange: (key) => this.term?.repairs.notice(key) };
     try {
       if (owner) await session.insist(() => owner.require(), deadline.signal);
-      const verdict = await session.insist(() => state.convene(deadline.signal), deadline.signal);
-      void state.watch(idleMs, this.bell.ring);
+      const verdict = await session.insist(() => state.join(deadline.signal), deadline.signal);
+      void state.watch(idleMs, this.bell.notify);
       void this.reloader?.watch(life.signal, (bundle) => void this.offer(bundle, life.signal));
       const started = new Promise<void>(
         (succeed, fail) => (this.startup = { deadline: deadline.signal, succeed, fail }),
@@ -85,7 +85,7 @@ export class Keeper {
     }
   }
 
-  vitals(): Vitals {
+  stats(): Stats {
     const { term, verdict } = this;
     const objects = {
       desired: this.session.bundle.manifests.length,
@@ -137,7 +137,7 @@ export class Keeper {
   private follow(verdict: Verdict): void {
     const { session } = this;
     const { state, options } = session;
-    const caretakerOf = verdict.role === 'caretaker' ? verdict.selected : undefined;
+    const caretakerOf = verdict.role === 'create-only' ? verdict.selected : undefined;
     const message = explainVerdict(verdict);
     if (message !== explainVerdict(this.verdict ?? { role: 'enforce' }))
       options.logger[caretakerOf ? 'warn' : 'info']({}, message);
@@ -160,7 +160,7 @@ export class Keeper {
       void this.serve(caretakerOf);
     }
 
-    const members = state.election.roster.live().map(({ id, revision }) => `${id} ${revision}`);
+    const members = state.election.members.live().map(({ id, revision }) => `${id} ${revision}`);
     const circumstances = [state.inventory.snapshot?.object.metadata.uid, state.inventory.losses, ...members].join();
     if (circumstances !== this.circumstances) this.term?.reconsider();
     this.circumstances = circumstances;
@@ -173,7 +173,7 @@ export class Keeper {
     const term = new Term(this.session, caretakerOf, {
       goneSince: this.goneSince,
       areFilesSettled,
-      onDeposed: this.bell.ring,
+      onDeposed: this.bell.notify,
     });
     this.term = term;
     try {
@@ -181,11 +181,11 @@ export class Keeper {
       if (this.startup) checkMandatory(results);
     } catch (error) {
       if (this.term !== term || this.session.options.signal?.aborted) return;
-      if (this.startup && !(error instanceof Deposed)) return this.startup.fail(error);
+      if (this.startup && !(error instanceof SupersededError)) return this.startup.fail(error);
       if (error instanceof DuplicateError && bundle !== this.lastGood) {
         this.reject(error);
         this.changeBundle(this.lastGood);
-      } else if (!(error instanceof Deposed)) this.session.options.logger.error({}, messageOf(error));
+      } else if (!(error instanceof SupersededError)) this.session.options.logger.error({}, messageOf(error));
       // The next step of the vote begins a new term, if one is still called for.
       return this.endTerm();
     }
@@ -230,7 +230,7 @@ export class Keeper {
     this.session.options.logger.info({}, `the bundle has changed to ${describeSelection(bundle)}`);
     this.session.bundle = bundle;
     this.session.state.changeVote(bundle);
-    this.bell.ring();
+    this.bell.notify();
   }
 
   private endTerm(): void {
@@ -258,7 +258,7 @@ export class Keeper {
 /** Startup fails for a mandatory object. A suggested one is left to the loop. */
 function checkMandatory(results: readonly Result[]): void {
   const failed = results.filter(({ outcome }) => isFailure(outcome));
-  const deposed = failed.find(({ error }) => error instanceof Deposed);
+  const deposed = failed.find(({ error }) => error instanceof SupersededError);
   if (deposed) throw deposed.error;
   const [first, ...others] = failed.filter(({ tier }) => tier === 'mandatory');
   if (!first) return;

@@ -28,7 +28,7 @@ export async function migrateBundledCrd(
 ): Promise<string | undefined> {
   const { session } = rollout;
   const { state } = session;
-  await state.census(signal);
+  await state.listPeers(signal);
   const objection = reasonNotToMigrate(rollout);
   if (objection) return objection;
   await rollout.proveWritable();
@@ -40,8 +40,8 @@ export async function migrateBundledCrd(
 
   async function checkAgreement(hash: string): Promise<void> {
     await checkServed(rollout, manifest, signal);
-    await state.election.readRoster();
-    const behind = state.election.roster.live().find(({ storage }) => storage[manifest.name] !== hash);
+    await state.election.readMembers();
+    const behind = state.election.members.live().find(({ storage }) => storage[manifest.name] !== hash);
     if (behind)
       throw new ClusterError(
         'waiting',
@@ -56,7 +56,7 @@ export async function migrateBundledCrd(
   });
 
   // An instance that has joined meanwhile may still want the version.
-  await state.census(signal);
+  await state.listPeers(signal);
   const lateObjection = reasonNotToMigrate(rollout);
   if (lateObjection) return lateObjection;
   rollout.clearedCrds.set(manifest.key, generationIdOf(live));

@@ -1,6 +1,6 @@
 import { hasCode } from '../kube/api-error.ts';
 import type { Client, Collection, Resource } from '../kube/client.ts';
-import { follow, type Follower } from '../kube/informer.ts';
+import { listAndWatch, type EventHandler } from '../kube/informer.ts';
 import type { RestoreDetector } from '../kube/restore-detector.ts';
 import { remember, scopeOf, type Scope } from '../util/async.ts';
 import { groupBy } from '../util/collections.ts';
@@ -110,7 +110,7 @@ export class Mirror {
 
   private async open(collection: Collection & { id: string }): Promise<Shelf | undefined> {
     const { id, resource, namespace } = collection;
-    const scope = scopeOf(this.client.manner.signal);
+    const scope = scopeOf(this.client.options.signal);
     const client = this.client.with({ signal: scope.signal });
     const shelf: Shelf = { objects: new Map(), resourceVersion: undefined, isCurrent: false, scope };
     try {
@@ -135,7 +135,7 @@ export class Mirror {
   }
 
   private watch(client: Client, collection: Collection, shelf: Shelf, { onChange, ...options }: Watching): void {
-    const follower: Follower = {
+    const handler: EventHandler = {
       onLost: () => (shelf.isCurrent = false),
       onList: (objects, resourceVersion) => {
         const before = [...shelf.objects.keys()];
@@ -151,7 +151,7 @@ export class Mirror {
         onChange(key);
       },
     };
-    void follow(client, collection, follower, {
+    void listAndWatch(client, collection, handler, {
       ...options,
       logger: this.logger,
       resourceVersion: shelf.resourceVersion,

@@ -4,7 +4,7 @@ import { ClusterError } from '../model/errors.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { isApf } from '../policy/apf.ts';
-import { decide, hasRunItsCourse, type Situation } from '../policy/decide.ts';
+import { decide, hasAlreadyRun, type Situation } from '../policy/decide.ts';
 import { create, follow, leave, matchesBundle } from './actions.ts';
 import type { Attempt } from './attempt.ts';
 import { explain, findResource } from './gates.ts';
@@ -13,7 +13,7 @@ import { resultOf, type Result } from './result.ts';
 import type { Rollout } from './rollout.ts';
 
 // Conflicts are ordinary, as when a controller writes a status. Past this many in a row, backing off is kinder.
-const MOST_SIGHTINGS = 5;
+const MAX_SIGHTINGS = 5;
 
 /** The one path from a manifest to the cluster, for every command: look, decide, act; and look again after a conflict. */
 export async function ensureObject(rollout: Rollout, manifest: Manifest, signal: AbortSignal): Promise<Result> {
@@ -43,8 +43,8 @@ export async function ensureObject(rollout: Rollout, manifest: Manifest, signal:
       const { live } = sighting;
       const hasChanged = isStale(error) || (live !== undefined && hasCode(error, 404));
       // The guess may have been wrong, and an object that exists may need no write at all.
-      const wasGuess = sighting === guess && error instanceof ApiError && error.persistence !== 'transient';
-      if ((hasChanged || wasGuess) && count < MOST_SIGHTINGS) {
+      const wasGuess = sighting === guess && error instanceof ApiError && error.errorClass !== 'transient';
+      if ((hasChanged || wasGuess) && count < MAX_SIGHTINGS) {
         sighting = await fetch();
         if (hasChanged || sighting.live) continue;
       }
@@ -57,7 +57,7 @@ export async function ensureObject(rollout: Rollout, manifest: Manifest, signal:
 /** A creation cannot overwrite, so for an object that is new to the bundle, trying one is cheaper than asking first. */
 function isLikelyMissing({ session }: Rollout, manifest: Manifest): boolean {
   const entry = session.state.inventory.entry(manifest.key);
-  if (hasRunItsCourse(manifest, entry)) return true;
+  if (hasAlreadyRun(manifest, entry)) return true;
   return (
     !entry?.uid && !entry?.manifest && manifest.mode !== 'patch' && !isApf(manifest) && !traitsOf(manifest).backends
   );
@@ -91,7 +91,7 @@ async function act(attempt: Attempt, { live, seenAt }: Sighting): Promise<Result
   switch (decision.action) {
     case 'create':
       return create(attempt, decision.marks);
-    case 'follow':
+    case 'update':
       return follow(attempt, decision);
     case 'leave':
       return leave(attempt, decision);

@@ -73,11 +73,11 @@ async function pass(run: Run): Promise<void> {
   const shouldRetry = command === 'plan' ? isTransient : isRetryable;
 
   if (owner) await session.insist(() => owner.require(), signal, shouldRetry);
-  const verdict = await session.insist(() => state.convene(signal), signal, shouldRetry);
+  const verdict = await session.insist(() => state.join(signal), signal, shouldRetry);
   if (verdict.role !== 'enforce') options.logger.warn({}, (run.standby = explainVerdict(verdict)));
   if (verdict.role === 'standby') return;
 
-  const rollout = new Rollout(session, verdict.role === 'caretaker' ? verdict.selected : undefined);
+  const rollout = new Rollout(session, verdict.role === 'create-only' ? verdict.selected : undefined);
   await session.insist(() => rollout.prepare(signal), signal, shouldRetry);
   await converge(rollout, {
     signal,
@@ -124,7 +124,7 @@ async function migrate(rollout: Rollout, manifest: Manifest, signal: AbortSignal
   };
   const attempt = async (): Promise<string | undefined> => {
     if (session.command === 'once') return migrateBundledCrd(rollout, manifest, signal, ensureAgain);
-    await session.state.census(signal);
+    await session.state.listPeers(signal);
     return reasonNotToMigrate(rollout);
   };
   try {

@@ -6,17 +6,17 @@ const RETRY_GAP_MS = 100;
 const RETRY_BURST = 100;
 
 const WINDOW_MS = 60_000;
-const MOST_FREE_REPAIRS = 10;
+const MAX_FREE_REPAIRS = 10;
 const FIRST_DAMPING_MS = 1000;
 
 /** When to try a failed key again. */
 export class RetryPace {
-  private readonly mostMs: number;
+  private readonly maxMs: number;
   private readonly failures = new Map<string, number>();
   private nextSlotAt = -Infinity;
 
-  constructor(mostMs: number) {
-    this.mostMs = mostMs;
+  constructor(maxMs: number) {
+    this.maxMs = maxMs;
   }
 
   delayAfterFailure(key: string, now: number): number {
@@ -24,9 +24,9 @@ export class RetryPace {
     this.failures.set(key, failures);
     this.nextSlotAt = Math.min(
       Math.max(this.nextSlotAt, now - RETRY_BURST * RETRY_GAP_MS) + RETRY_GAP_MS,
-      now + this.mostMs,
+      now + this.maxMs,
     );
-    return Math.max(backoffMs(failures, FIRST_RETRY_MS, this.mostMs), this.nextSlotAt - now);
+    return Math.max(backoffMs(failures, FIRST_RETRY_MS, this.maxMs), this.nextSlotAt - now);
   }
 
   forget(key: string): void {
@@ -42,11 +42,11 @@ interface Fight {
 
 /** Slows the repairs of an object that somebody keeps changing back. */
 export class Damper {
-  private readonly mostMs: number;
+  private readonly maxMs: number;
   private readonly fights = new Map<string, Fight>();
 
-  constructor(mostMs: number) {
-    this.mostMs = mostMs;
+  constructor(maxMs: number) {
+    this.maxMs = maxMs;
   }
 
   /** True when this repair is the one that starts the damping. */
@@ -54,9 +54,9 @@ export class Damper {
     const known = this.fights.get(key);
     const fight = known && !isOver(known, now) ? known : { repairedAt: [], delayMs: 0 };
     this.fights.set(key, fight);
-    fight.repairedAt = [...fight.repairedAt.filter((time) => now - time < WINDOW_MS).slice(-MOST_FREE_REPAIRS), now];
-    const starts = fight.delayMs === 0 && fight.repairedAt.length > MOST_FREE_REPAIRS;
-    fight.delayMs = Math.min(starts ? FIRST_DAMPING_MS : 2 * fight.delayMs, this.mostMs);
+    fight.repairedAt = [...fight.repairedAt.filter((time) => now - time < WINDOW_MS).slice(-MAX_FREE_REPAIRS), now];
+    const starts = fight.delayMs === 0 && fight.repairedAt.length > MAX_FREE_REPAIRS;
+    fight.delayMs = Math.min(starts ? FIRST_DAMPING_MS : 2 * fight.delayMs, this.maxMs);
     return starts;
   }
 

@@ -24,7 +24,7 @@ export interface Pruning {
 const FINALIZERS_MS = 5000;
 
 export const isTransient = (error: unknown): boolean =>
-  error instanceof ClusterError && error.persistence === 'transient';
+  error instanceof ClusterError && error.errorClass === 'transient';
 
 export function obsoleteEntries(rollout: Rollout): Map<string, Entry> {
   return new Map([...rollout.session.state.inventory.entries()].filter(([key]) => !rollout.isWanted(key)));

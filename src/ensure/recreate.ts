@@ -39,7 +39,7 @@ export async function recreate(attempt: Attempt, target: Target, refusal: ApiErr
   const protection = manifest.prune === false ? `its manifest has ${PRUNE}: "false"` : operatorsProtection(live);
   if (protection)
     return resultOf(manifest, 'held', `${fields} cannot be changed, and it is not recreated: ${protection}`);
-  const [rival] = await rollout.session.state.findRivals(client.manner.signal);
+  const [rival] = await rollout.session.state.findRivals(client.options.signal);
   if (rival)
     return resultOf(manifest, 'deferred', `it is recreated once the instance ${rival} has this revision too`, {
       isUnfinished: true,
@@ -47,7 +47,7 @@ export async function recreate(attempt: Attempt, target: Target, refusal: ApiErr
 
   let created = replacement;
   let mutated: Path[] = [];
-  if (!client.manner.dryRun) {
+  if (!client.options.dryRun) {
     await checkNotJustCreated(attempt, live);
     await rollout.enter(manifest);
     await client.delete(address, live);
@@ -70,7 +70,7 @@ export async function shareCreation({ rollout, manifest }: Attempt, mutated: rea
 async function checkNotJustCreated({ rollout, manifest, entry, client }: Attempt, live: KubeObject): Promise<void> {
   const { inventory } = rollout.session.state;
   if (entry?.uid === live.metadata.uid) return;
-  await sleep(PEER_RECORDS_MS, client.manner.signal);
+  await sleep(PEER_RECORDS_MS, client.options.signal);
   await inventory.refresh();
   if (inventory.entry(manifest.key)?.uid === live.metadata.uid)
     throw new ClusterError('transient', 'another instance has just created it');

@@ -15,7 +15,7 @@ const SETTLE_MS = 200;
 // However many files there are, looking at them takes at most 2% of the time.
 const REST_PER_SCAN = 50;
 const RETRY_MS = 5000;
-const MOST_PROBLEMS_LOGGED = 20;
+const MAX_PROBLEMS_LOGGED = 20;
 
 const stampOf = ({ files, problems }: Listing): string =>
   fingerprint([...files.map((file) => `${file.name} ${file.stamp}`), ...problems].join('\n'));
@@ -91,7 +91,7 @@ export class Reloader {
   }
 
   private reportBroken({ problems }: InputError): void {
-    for (const problem of problems.slice(0, MOST_PROBLEMS_LOGGED)) {
+    for (const problem of problems.slice(0, MAX_PROBLEMS_LOGGED)) {
       this.logger.error({}, `the bundle does not load, so the last good one stays in force: ${problem}`);
     }
   }

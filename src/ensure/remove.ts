@@ -3,7 +3,7 @@ import type { Access } from '../kube/credentials.ts';
 import { ClusterError } from '../model/errors.ts';
 import { labelOf } from '../model/names.ts';
 import { isFailure, OUTCOMES, type Report } from '../model/outcome.ts';
-import type { Home, Stored } from '../state/store.ts';
+import type { StateLocation, Stored } from '../state/store.ts';
 import { readObject } from './dependents.ts';
 import { notInstalled, withInstalled, type Installed } from './installed.ts';
 import { Journal } from './journal.ts';
@@ -13,21 +13,21 @@ import { retire } from './retire.ts';
 
 /** Prunes every object of a bundle, and then its state. What could not be pruned stays in the inventory. */
 export async function removeBundle(
-  home: Home,
+  location: StateLocation,
   access: Access,
   options: Options,
   keepObjects: boolean,
 ): Promise<Report> {
-  const report: Report = { bundle: home.name, revision: '', ok: true, standby: false, objects: [] };
+  const report: Report = { bundle: location.name, revision: '', ok: true, standby: false, objects: [] };
   const journal = new Journal('remove', options);
   const onResult = (result: Result): void => {
     journal.record(result);
     report.objects.push(reportOf(result));
   };
   try {
-    await withInstalled(home, access, options, async (installed) => {
+    await withInstalled(location, access, options, async (installed) => {
       report.revision = installed.state.inventory.selection?.revision ?? '';
-      report.ok = await remove(installed, home, keepObjects, onResult);
+      report.ok = await remove(installed, location, keepObjects, onResult);
     });
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
@@ -40,7 +40,7 @@ export async function removeBundle(
 
 async function remove(
   { connection, state, signal, persist }: Installed,
-  home: Home,
+  location: StateLocation,
   keepObjects: boolean,
   onResult: (result: Result) => void,
 ): Promise<boolean> {
@@ -52,7 +52,7 @@ async function remove(
       `the instance ${running} is running, and would put everything back: stop it first`,
     );
   if (!inventory.snapshot) {
-    connection.options.logger.warn({}, notInstalled(home).message);
+    connection.options.logger.warn({}, notInstalled(location).message);
     return true;
   }
 
@@ -65,7 +65,7 @@ async function remove(
       persist,
       keepObjects,
       reason: 'the bundle is removed',
-      bundleName: home.name,
+      bundleName: location.name,
       whileInUse: 'orphaned',
       finalizersMs: Infinity,
       holdAll: () => undefined,
@@ -95,7 +95,7 @@ async function remove(
   if (left.size > 0 || orphans.length > 0) await store(left);
   // A `once` that only took orphans back had no need to write the inventory. From here on it has.
   const lives = await persist(() => Promise.all(orphans.map((orphan) => readObject(reader, orphan))));
-  if (lives.some((live) => live?.metadata.labels?.[labelOf(home.name)] !== undefined)) {
+  if (lives.some((live) => live?.metadata.labels?.[labelOf(location.name)] !== undefined)) {
     await store(found.entries);
     throw appliedMeanwhile();
   }

@@ -4,15 +4,15 @@ import { without, type Path } from '../util/json.ts';
 import { MANAGER_PREFIX } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Target } from '../policy/decide.ts';
-import { locate, type Steps } from '../policy/field-set.ts';
-import { droppedFields, planFold, withoutFields, type Fold } from '../policy/take-ownership.ts';
+import { locate, type FieldPath } from '../policy/field-set.ts';
+import { droppedFields, planTakeOwnership, withoutFields, type OwnershipTransfer } from '../policy/take-ownership.ts';
 import { unwantedMarks, withMarks } from '../policy/marks.ts';
 import { surveyOwnership, type Ownership } from '../policy/ownership.ts';
 import { mergeInto } from '../policy/shapes.ts';
 import { fieldsInTheWay } from '../policy/union.ts';
 
 // One for the usual case, one after `before-first-apply` has appeared, and one after a union was cleared.
-const MOST_ROUNDS = 3;
+const MAX_ROUNDS = 3;
 
 /**
  * Gives an existing object its desired content, and returns it as it then is. Every request carries the UID and the
@@ -25,13 +25,14 @@ export async function restore(
   target: Target,
   onWritten?: () => void,
 ): Promise<KubeObject> {
-  if (client.manner.dryRun) return preview(client, address, target);
+  if (client.options.dryRun) return preview(client, address, target);
   let { live } = target;
   let isApplied = false;
-  for (let round = 0; round < MOST_ROUNDS; round += 1) {
-    const fold = foldOf(target, live);
-    if (isApplied && !fold) break;
-    if (fold) live = await client.patchAsRead(address, live, { metadata: { managedFields: fold.managedFields } });
+  for (let round = 0; round < MAX_ROUNDS; round += 1) {
+    const transfer = transferOf(target, live);
+    if (isApplied && !transfer) break;
+    if (transfer)
+      live = await client.patchAsRead(address, live, { metadata: { managedFields: transfer.managedFields } });
     try {
       live = await apply(client, address, target, live);
       isApplied = true;
@@ -45,28 +46,28 @@ export async function restore(
   return live;
 }
 
-/** Dry runs cannot build on each other, so what a fold would remove is taken out here, and a PUT brings the defaults back. */
+/** Dry runs cannot build on each other, so what taking ownership would remove is taken out here, and a PUT brings the defaults back. */
 async function preview(client: Client, address: Address, target: Target): Promise<KubeObject> {
   const { live } = target;
-  const fold = foldOf(target, live);
+  const transfer = transferOf(target, live);
   let applied: KubeObject;
   try {
     applied = await apply(client, address, target, live);
   } catch (error) {
     const blocking = inTheWay(target, live, error);
-    if (!hasCode(error, 422) || isStale(error) || (!fold && blocking.length === 0)) throw error;
+    if (!hasCode(error, 422) || isStale(error) || (!transfer && blocking.length === 0)) throw error;
     return replace(client, address, predict(target, live, blocking), error);
   }
-  const removed = [...(fold?.removed ?? []), ...(foldOf(target, applied)?.removed ?? [])];
+  const removed = [...(transfer?.removed ?? []), ...(transferOf(target, applied)?.removed ?? [])];
   return removed.length > 0 ? client.replace(address, withoutFields(applied, removed)) : applied;
 }
 
 /** What a restore comes to, worked out without the server, and so without defaults. */
 export function predict(target: Target, live = target.live, blocking: Path[] = []): KubeObject {
   const marked = markedContentOf(target);
-  const going: Steps[] = [
+  const going: FieldPath[] = [
     ...droppedFields(live, marked, ownershipOf(target, live).ours),
-    ...(foldOf(target, live)?.removed ?? []),
+    ...(transferOf(target, live)?.removed ?? []),
   ];
   const paths = going.map((steps) => locate(live, steps)).filter((path) => path !== undefined);
   return mergeInto(without(live, [...paths, ...blocking]), marked) as KubeObject;
@@ -100,6 +101,6 @@ function ownershipOf({ live: decidedOn, ownership }: Target, live: KubeObject): 
     : surveyOwnership(live, ownership.manager.slice(MANAGER_PREFIX.length), ownership.mode);
 }
 
-function foldOf(target: Target, live: KubeObject): Fold | undefined {
-  return planFold(live, markedContentOf(target), ownershipOf(target, live), unwantedMarks(live, target.marks));
+function transferOf(target: Target, live: KubeObject): OwnershipTransfer | undefined {
+  return planTakeOwnership(live, markedContentOf(target), ownershipOf(target, live), unwantedMarks(live, target.marks));
 }

@@ -12,8 +12,8 @@ import { contentOf } from '../policy/content.ts';
 import { released } from '../policy/take-ownership.ts';
 import { marksPatch, type Marks } from '../policy/marks.ts';
 import { surveyOwnership } from '../policy/ownership.ts';
-import { contains, decideFate, isContainer, mayRunController, needsController } from '../policy/prune.ts';
-import { pruneStageOf, withOrphan, type Fate } from '../policy/prune.ts';
+import { contains, decidePrune, isContainer, mayRunController, needsController } from '../policy/prune.ts';
+import { pruneStageOf, withOrphan, type PruneDecision } from '../policy/prune.ts';
 import { canBeUsed, referencesOf, usersOf } from '../policy/references.ts';
 import type { Inventory } from '../state/inventory.ts';
 import { masked } from './attempt.ts';
@@ -119,8 +119,8 @@ export async function retire(how: Retirement, entries: ReadonlyMap<string, Entry
 
 const goesFirst = ({ live }: Found): boolean => pruneStageOf(live) < 0;
 
-function fateOf({ bundleName, keepObjects }: Retirement, { entry, live }: Found): Fate {
-  return decideFate(entry, live, bundleName, keepObjects ? 'let go with --keep-objects' : undefined);
+function fateOf({ bundleName, keepObjects }: Retirement, { entry, live }: Found): PruneDecision {
+  return decidePrune(entry, live, bundleName, keepObjects ? 'let go with --keep-objects' : undefined);
 }
 
 async function find(how: Retirement, key: string, entry: Entry): Promise<Found | undefined> {
@@ -148,7 +148,7 @@ async function findLeavingUsers(how: Retirement, present: Found[], results: Resu
 /** Waits until custom resources are gone, and says why their controller must stay if they are not. */
 async function awaitFinalizers(how: Retirement, resources: Found[], results: Results): Promise<string | undefined> {
   const client = how.clientFor(-Infinity);
-  const { signal, dryRun } = client.manner;
+  const { signal, dryRun } = client.options;
   const isDeleted = ({ key }: Found): boolean => (results.get(key)?.outcome ?? 'pruned') === 'pruned';
   let left = dryRun ? [] : resources.filter(isDeleted);
   for (const endAt = performance.now() + how.finalizersMs; left.length > 0; await pause(FINALIZER_POLL_MS, signal)) {
@@ -203,7 +203,7 @@ async function obstacleTo(
       reader,
       how.bundleName,
       live,
-      reader.client.manner.dryRun ? pruned : new Set(),
+      reader.client.options.dryRun ? pruned : new Set(),
     );
     return stranger ? takes(stranger) : undefined;
   }

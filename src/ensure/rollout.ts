@@ -6,7 +6,7 @@ import { ClusterError } from '../model/errors.ts';
 import { without, type JsonObject } from '../util/json.ts';
 import { describe, groupKindOf, keyOf, type KubeObject } from '../model/object.ts';
 import { isFailure } from '../model/outcome.ts';
-import { deletesItself, hasRunItsCourse } from '../policy/decide.ts';
+import { deletesItself, hasAlreadyRun } from '../policy/decide.ts';
 import { Dependencies } from '../policy/dependencies.ts';
 import { describeSelection, type Selection } from '../policy/selection.ts';
 import { newEntry } from './attempt.ts';
@@ -163,7 +163,7 @@ export class Rollout {
       for (const manifest of recorded)
         if (!resource || !(await mirror.lookUp(resource, manifest))) unlisted.push(manifest);
       const checks = unlisted.map(async (manifest) => {
-        if (hasRunItsCourse(manifest, state.inventory.entry(manifest.key))) return;
+        if (hasAlreadyRun(manifest, state.inventory.entry(manifest.key))) return;
         // An object that only lost our label keeps its UID, which tells it from one that somebody made anew.
         const address = resource && { resource, namespace: manifest.namespace, name: manifest.name };
         if (!address || !(await client.with({ signal }).get(address, 'metadata'))) missing.add(manifest.key);

@@ -10,7 +10,7 @@ import { decideSwitches } from '../policy/decide.ts';
 import { garbledPointer } from '../policy/ignore.ts';
 import { rivalOwners, surveyOwnership } from '../policy/ownership.ts';
 import { byAge, type Selection } from '../policy/selection.ts';
-import type { Home } from '../state/store.ts';
+import type { StateLocation } from '../state/store.ts';
 import { notInstalled, withInstalled } from './installed.ts';
 import { Mirror } from './mirror.ts';
 import type { Options } from './options.ts';
@@ -32,15 +32,15 @@ export interface Status extends Selection {
 }
 
 /** How a bundle stands, from the cluster alone. */
-export function readStatus(home: Home, access: Access, options: Options): Promise<Status> {
-  return withInstalled(home, access, options, async ({ connection, state, signal, persist }) => {
+export function readStatus(location: StateLocation, access: Access, options: Options): Promise<Status> {
+  return withInstalled(location, access, options, async ({ connection, state, signal, persist }) => {
     const { client, discovery } = connection;
     const { selection } = state.inventory;
-    if (!selection) throw notInstalled(home);
+    if (!selection) throw notInstalled(location);
     const entries = [...state.inventory.entries().values()].sort((left, right) =>
       compareText(keyOf(left), keyOf(right)),
     );
-    const mirror = new Mirror(client, labelOf(home.name), options.logger);
+    const mirror = new Mirror(client, labelOf(location.name), options.logger);
     mirror.cover(entries);
 
     async function look(entry: Entry): Promise<ObjectStatus> {
@@ -48,16 +48,16 @@ export function readStatus(home: Home, access: Access, options: Options): Promis
         const resource = await discovery.findInAnyVersion(entry);
         const held = resource && (await mirror.lookUp(resource, entry));
         const address = resource && { resource, namespace: entry.namespace, name: entry.name };
-        return statusOf(entry, held?.live ?? (address && (await client.with({ signal }).get(address))), home.name);
+        return statusOf(entry, held?.live ?? (address && (await client.with({ signal }).get(address))), location.name);
       } catch (error) {
         if (!(error instanceof ClusterError)) throw error;
         options.logger.warn({}, `cannot read ${keyOf(entry)}: ${error.message}`);
-        return { ...statusOf(entry, undefined, home.name), drift: 'unknown' };
+        return { ...statusOf(entry, undefined, location.name), drift: 'unknown' };
       }
     }
 
-    const [objects] = await persist(() => Promise.all([Promise.all(entries.map(look)), state.election.readRoster()]));
-    const instances = state.election.roster
+    const [objects] = await persist(() => Promise.all([Promise.all(entries.map(look)), state.election.readMembers()]));
+    const instances = state.election.members
       .live()
       .sort(byAge)
       .map(({ id, revision, version, renewedAt }) => ({
@@ -67,7 +67,7 @@ export function readStatus(home: Home, access: Access, options: Options): Promis
         selected: revision === selection.revision,
         renewedAt,
       }));
-    return { bundle: home.name, ...selection, instances, objects };
+    return { bundle: location.name, ...selection, instances, objects };
   });
 }
 

@@ -1,9 +1,9 @@
-import { Bell, pause, scopeOf, type Scope } from '../util/async.ts';
+import { Notifier, pause, scopeOf, type Scope } from '../util/async.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { ClusterError, isRetryable, messageOf } from '../model/errors.ts';
 import { isFailure } from '../model/outcome.ts';
 import type { Selection } from '../policy/selection.ts';
-import { Deposed } from '../state/store.ts';
+import { SupersededError } from '../state/store.ts';
 import { converge } from './converge.ts';
 import { migrateBundledCrd, reasonNotToMigrate } from './migration.ts';
 import { RetryPace } from './pacing.ts';
@@ -36,7 +36,7 @@ export class Term {
   private readonly session: Session;
   private readonly instance: Instance;
   private readonly scope: Scope;
-  private readonly chores = new Bell();
+  private readonly chores = new Notifier();
   private readonly pace: RetryPace;
   private readonly migrations = new WorkQueue(
     1,
@@ -108,7 +108,7 @@ export class Term {
   /** The instances or the stored inventory have changed, so what waited for them may go ahead. */
   reconsider(): void {
     this.pruneAt = 0;
-    this.chores.ring();
+    this.chores.notify();
     for (const manifest of this.rollout.manifests) {
       const isLost = !this.rollout.caretakerOf && !this.session.state.inventory.entry(manifest.key);
       if (isLost || this.rollout.results.get(manifest.key)?.isUnfinished) this.repairs.notice(manifest.key);
@@ -123,10 +123,10 @@ export class Term {
   }
 
   private onResult(manifest: Manifest, result: Result): void {
-    if (result.error instanceof Deposed) this.instance.onDeposed();
+    if (result.error instanceof SupersededError) this.instance.onDeposed();
     // An object that was handed back may have been the last user of something obsolete.
     if (result.outcome === 'updated' && this.instance.goneSince.size > 0) this.pruneAt = 0;
-    if (this.session.state.inventory.hasUnsaved) this.chores.ring();
+    if (this.session.state.inventory.hasUnsaved) this.chores.notify();
     this.queueMigration(manifest);
   }
 
@@ -139,7 +139,7 @@ export class Term {
       this.pace.forget('');
       return this.pruneAt - performance.now();
     } catch (error) {
-      if (error instanceof Deposed) this.instance.onDeposed();
+      if (error instanceof SupersededError) this.instance.onDeposed();
       else if (!this.scope.signal.aborted) session.options.logger.error({}, messageOf(error));
       const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
       // Sleeping here keeps every repair from setting off another try.
@@ -193,7 +193,7 @@ export class Term {
       this.pace.forget(key);
       this.migrating.delete(key);
       this.pruneAt = 0;
-      this.chores.ring();
+      this.chores.notify();
     } catch (error) {
       if (signal.aborted) return;
       session.journal.record(failureOf(manifest, error));

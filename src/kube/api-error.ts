@@ -1,4 +1,4 @@
-import { ClusterError, type Persistence } from '../model/errors.ts';
+import { ClusterError, type ErrorClass } from '../model/errors.ts';
 import { isObject, objectsAt, parseJson, textAt, valueAt, type Json } from '../util/json.ts';
 
 export interface Cause {
@@ -24,7 +24,7 @@ export class ApiError extends ClusterError {
 
   constructor(code: number, status: Json | undefined, fallback: string) {
     const message = textAt(status, ['message']) ?? `the server answered ${code}: ${fallback.trim().slice(0, 200)}`;
-    super(persistenceOf(code, message), reword(code, message));
+    super(errorClassOf(code, message), reword(code, message));
     this.code = code;
     const causes: Cause[] = objectsAt(status, ['details', 'causes']);
     // A field like `data[KEY]` ends up in reports, and a mistyped key of a Secret may hold a value.
@@ -88,7 +88,7 @@ function parseStatus(text: string): Json | undefined {
   }
 }
 
-function persistenceOf(code: number, message: string): Persistence {
+function errorClassOf(code: number, message: string): ErrorClass {
   if (UNFIT_FOR_SCHEMA.test(message) || /request is too large|larger than max/.test(message)) return 'terminal';
   // RBAC, quota and namespaces may all be on their way.
   if (code === 403 || code === 404) return 'waiting';

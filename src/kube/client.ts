@@ -38,7 +38,7 @@ export interface WatchEvent {
 }
 
 /** How a client's requests are sent. */
-export interface Manner {
+export interface RequestOptions {
   signal: AbortSignal;
   fieldManager?: string;
   dryRun?: boolean;
@@ -61,24 +61,24 @@ const UNSAFE_IN_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
 /** The Kubernetes verbs, on raw JSON of any kind. */
 export class Client {
   readonly transport: Transport;
-  readonly manner: Manner;
+  readonly options: RequestOptions;
 
-  constructor(transport: Transport, manner: Manner) {
+  constructor(transport: Transport, options: RequestOptions) {
     this.transport = transport;
-    this.manner = manner;
+    this.options = options;
   }
 
-  static bounded(transport: Transport, concurrency: number, manner: Manner): Client {
-    return new Client(transport, { ...manner, limit: pLimit(concurrency) });
+  static bounded(transport: Transport, concurrency: number, options: RequestOptions): Client {
+    return new Client(transport, { ...options, limit: pLimit(concurrency) });
   }
 
   get timeoutMs(): number {
-    return this.manner.timeoutMs ?? this.transport.options.timeoutMs;
+    return this.options.timeoutMs ?? this.transport.options.timeoutMs;
   }
 
-  /** The same connections, used in another manner. */
-  with(changes: Partial<Manner>): Client {
-    return new Client(this.transport, { ...this.manner, ...changes });
+  /** The same connections, used with other options. */
+  with(changes: Partial<RequestOptions>): Client {
+    return new Client(this.transport, { ...this.options, ...changes });
   }
 
   read(path: string): Promise<JsonObject> {
@@ -150,7 +150,7 @@ export class Client {
         onEvent(event as unknown as WatchEvent);
       }
     };
-    return this.transport.stream({ verb: 'watch', method: 'GET', path, signal: this.manner.signal }, onText, idleMs);
+    return this.transport.stream({ verb: 'watch', method: 'GET', path, signal: this.options.signal }, onText, idleMs);
   }
 
   /** A forced server-side apply. Give it the UID and resourceVersion that were read. */
@@ -189,7 +189,7 @@ export class Client {
   /** Deletes the object only as it was read. One that is already gone is no error. */
   async delete(address: Address, read: KubeObject): Promise<void> {
     // With a body, the server takes `dryRun` from there and not from the query.
-    const dryRun = this.manner.dryRun ? ['All'] : undefined;
+    const dryRun = this.options.dryRun ? ['All'] : undefined;
     const body = stringifyJson({ preconditions: preconditionsOf(read), propagationPolicy: 'Background', dryRun });
     await this.write(address, { verb: 'delete', method: 'DELETE', body }).catch(tolerate(404));
   }
@@ -199,7 +199,7 @@ export class Client {
     request: Omit<Request, 'path' | 'signal'>,
     query: Query = {},
   ): Promise<KubeObject> {
-    const { fieldManager, dryRun, beforeWrite, afterWrite } = this.manner;
+    const { fieldManager, dryRun, beforeWrite, afterWrite } = this.options;
     if (request.body?.includes(TOO_DEEP)) {
       throw new ClusterError('terminal', 'a field that must stay is nested more than 500 deep, so it is left alone');
     }
@@ -210,7 +210,7 @@ export class Client {
   }
 
   private async send<T = JsonObject>(request: Omit<Request, 'signal'>, before?: () => Promise<void>): Promise<T> {
-    const { signal, limit, timeoutMs } = this.manner;
+    const { signal, limit, timeoutMs } = this.options;
     const exchange = async (): Promise<string> => {
       await before?.();
       return this.transport.send({ ...request, signal, timeoutMs });

@@ -22,7 +22,7 @@ export interface Access {
 }
 
 /** What a request needs in order to be let in. */
-export interface Pass {
+export interface Credentials {
   agent: Agent;
   tls: ConnectionOptions & Pick<RequestOptions, 'auth'>;
   headers: OutgoingHttpHeaders;
@@ -31,14 +31,14 @@ export interface Pass {
 // As client-go: files that hold tokens and certificates are read again every minute.
 const REREAD_MS = 60_000;
 // So that a server which refuses everything does not make us start a plugin for each request.
-const LEAST_RENEWAL_GAP_MS = 1000;
+const MIN_RENEWAL_GAP_MS = 1000;
 
-/** Keeps one current pass. However many requests want a new one, it is made once. */
-export class Credentials {
+/** Keeps the current credentials. However many requests want new ones, they are made once. */
+export class CredentialProvider {
   private readonly access: Access;
   private readonly timeoutMs: number;
   private readonly signal: AbortSignal;
-  private current: (Pass & { material: string; rereadAt: number }) | undefined;
+  private current: (Credentials & { material: string; rereadAt: number }) | undefined;
   private fromPlugin: ExecCredential | undefined;
   private refusedAt = -Infinity;
   private readonly renew = singleFlight(() => this.issue());
@@ -49,15 +49,15 @@ export class Credentials {
     this.signal = signal;
   }
 
-  get(): Pass | Promise<Pass> {
+  get(): Credentials | Promise<Credentials> {
     const { current } = this;
     return current && performance.now() < current.rereadAt && !this.pluginExpired() ? current : this.renew();
   }
 
-  /** After a 401. Tells whether another try would carry a newer pass. */
-  refused(pass: Pass): boolean {
-    if (pass !== this.current || this.current.rereadAt === 0) return true;
-    if (performance.now() - this.refusedAt < LEAST_RENEWAL_GAP_MS) return false;
+  /** After a 401. Tells whether another try would carry newer credentials. */
+  refused(credentials: Credentials): boolean {
+    if (credentials !== this.current || this.current.rereadAt === 0) return true;
+    if (performance.now() - this.refusedAt < MIN_RENEWAL_GAP_MS) return false;
     this.refusedAt = performance.now();
     this.current.rereadAt = 0;
     this.fromPlugin = undefined;
@@ -75,7 +75,7 @@ export class Credentials {
     return Date.parse(this.fromPlugin?.expirationTimestamp ?? '') <= Date.now();
   }
 
-  private async issue(): Promise<Pass> {
+  private async issue(): Promise<Credentials> {
     try {
       const options = await this.requestOptions();
       const { ca, cert, key, servername, rejectUnauthorized, auth } = options;

@@ -6,7 +6,7 @@ import { hasCode } from './api-error.ts';
 import type { Client, Collection } from './client.ts';
 import type { RestoreDetector, Watcher } from './restore-detector.ts';
 
-export interface Follower {
+export interface EventHandler {
   /** Everything there is. What is not among it is gone. */
   onList(objects: KubeObject[], resourceVersion: string): void;
   onChange(object: KubeObject, isGone: boolean): void;
@@ -14,7 +14,7 @@ export interface Follower {
   onLost?(error: unknown): void;
 }
 
-export interface FollowOptions {
+export interface WatchOptions {
   /** A watch that has been silent this long may be dead, so it is replaced. */
   idleMs: number;
   logger: Logger;
@@ -25,18 +25,18 @@ export interface FollowOptions {
 
 // client-go's backoff.
 const FIRST_BACKOFF_MS = 800;
-const MOST_BACKOFF_MS = 30_000;
+const MAX_BACKOFF_MS = 30_000;
 // A watch that ends sooner than this has failed, even with no error; else a broken server would make us spin.
 const SHORTEST_WATCH_MS = 1000;
 
 /** Lists and watches until the client's signal ends. It never rejects. */
-export async function follow(
+export async function listAndWatch(
   client: Client,
   collection: Collection,
-  follower: Follower,
-  options: FollowOptions,
+  handler: EventHandler,
+  options: WatchOptions,
 ): Promise<void> {
-  const { signal } = client.manner;
+  const { signal } = client.options;
   const { idleMs, logger, restores } = options;
   const restored = new Error('etcd may have been restored');
   const watcher: Watcher = { resourceVersion: options.resourceVersion, relist: () => scope.end(restored) };
@@ -51,13 +51,13 @@ export async function follow(
     try {
       if (watcher.resourceVersion === undefined) {
         const list = await scoped.list(collection);
-        follower.onList(list.items, list.resourceVersion);
+        handler.onList(list.items, list.resourceVersion);
         watcher.resourceVersion = list.resourceVersion;
         startedAt = performance.now();
       }
       await scoped.watch(collection, watcher.resourceVersion, idleMs, ({ type, object }) => {
         watcher.resourceVersion = object.metadata.resourceVersion;
-        if (type !== 'BOOKMARK') follower.onChange(object, type === 'DELETED');
+        if (type !== 'BOOKMARK') handler.onChange(object, type === 'DELETED');
         if (heldUp()) failures = 0;
       });
       if (!heldUp()) throw new ClusterError('transient', 'the server closed the watch at once');
@@ -66,7 +66,7 @@ export async function follow(
       if (signal.aborted) break;
       // Always list again: after an outage the server may hold an etcd backup, in which our version means nothing.
       watcher.resourceVersion = undefined;
-      follower.onLost?.(error);
+      handler.onLost?.(error);
       scope.end();
       scope = scopeOf(signal);
       if (error === restored) continue;
@@ -74,7 +74,7 @@ export async function follow(
       const isRoutine = hasCode(error, 410) && failures === 1;
       logger[isRoutine ? 'debug' : 'warn']({}, `cannot watch ${collection.resource.plural}: ${messageOf(error)}`);
       const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
-      await pause(isRoutine ? 0 : Math.max(askedMs, backoffMs(failures, FIRST_BACKOFF_MS, MOST_BACKOFF_MS)), signal);
+      await pause(isRoutine ? 0 : Math.max(askedMs, backoffMs(failures, FIRST_BACKOFF_MS, MAX_BACKOFF_MS)), signal);
     }
   }
   restores.watchers.delete(watcher);

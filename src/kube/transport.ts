@@ -9,7 +9,7 @@ import { ClusterError, messageOf } from '../model/errors.ts';
 import { VERSION } from '../model/version.ts';
 import type { Logger } from '../observe/log.ts';
 import { ApiError, ConnectionError, hasCode } from './api-error.ts';
-import { Credentials, type Access, type Pass } from './credentials.ts';
+import { CredentialProvider, type Access, type Credentials } from './credentials.ts';
 import { openFilesProblem } from './open-files.ts';
 import { isLoopback } from './proxy.ts';
 
@@ -31,7 +31,7 @@ export interface TransportOptions {
   onResponse?: (verb: string, code: string) => void;
 }
 
-const MOST_WARNINGS = 100;
+const MAX_WARNINGS = 100;
 
 /** HTTP/1.1 on kept-alive connections: unlike one HTTP/2 session, a dead connection takes only one request along. */
 export class Transport {
@@ -39,7 +39,7 @@ export class Transport {
   readonly options: TransportOptions;
   private readonly endpoint: { protocol: string; hostname: string; port: string; prefix: string; gzip: boolean };
   private readonly life: Scope = scopeOf(undefined);
-  private readonly credentials: Credentials;
+  private readonly provider: CredentialProvider;
   private readonly warnings = new Set<string>();
   /** Each ends one watch as the server would, so that it resumes on a new connection. */
   private readonly streams = new Set<() => void>();
@@ -51,7 +51,7 @@ export class Transport {
     this.server = url.origin + prefix;
     this.endpoint = { protocol, hostname: urlToHttpOptions(url).hostname!, port, prefix, gzip: !isLoopback(url) };
     this.options = options;
-    this.credentials = new Credentials(access, options.timeoutMs, this.life.signal);
+    this.provider = new CredentialProvider(access, options.timeoutMs, this.life.signal);
   }
 
   /** The body of a successful answer, all within the time-out. */
@@ -68,12 +68,12 @@ export class Transport {
   async stream(request: Request, onText: (text: string) => void, idleMs?: number): Promise<void> {
     request.signal.throwIfAborted();
     for (let isFirst = true; ; isFirst = false) {
-      const coming = this.credentials.get();
-      const pass = coming instanceof Promise ? await unlessAborted(coming, request.signal) : coming;
+      const coming = this.provider.get();
+      const credentials = coming instanceof Promise ? await unlessAborted(coming, request.signal) : coming;
       try {
-        return await this.exchange(request, pass, onText, idleMs);
+        return await this.exchange(request, credentials, onText, idleMs);
       } catch (error) {
-        const renewed = hasCode(error, 401) && this.credentials.refused(pass);
+        const renewed = hasCode(error, 401) && this.provider.refused(credentials);
         if (!isFirst || !(renewed || error instanceof ClosedWhileIdle)) throw error;
       }
     }
@@ -81,19 +81,24 @@ export class Transport {
 
   close(): void {
     this.life.end();
-    this.credentials.disconnect('all');
+    this.provider.disconnect('all');
   }
 
-  private exchange(request: Request, pass: Pass, onText: (text: string) => void, idleMs?: number): Promise<void> {
+  private exchange(
+    request: Request,
+    credentials: Credentials,
+    onText: (text: string) => void,
+    idleMs?: number,
+  ): Promise<void> {
     const { signal, timeoutMs = this.options.timeoutMs } = request;
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      const outgoing = this.open(request, pass);
+      const outgoing = this.open(request, credentials);
       let answered = false;
       let settled = false;
       let timer = setTimeout(() => {
         // The path may be dead. Idle connections would each cost another time-out, and watches would never notice.
-        this.credentials.disconnect('idle');
+        this.provider.disconnect('idle');
         for (const endStream of this.streams) endStream();
         finish(new ConnectionError(this.server, `no answer in ${formatDuration(timeoutMs)}`));
       }, timeoutMs);
@@ -154,20 +159,32 @@ export class Transport {
     });
   }
 
-  private open({ verb, method, path, body, contentType, accept }: Request, pass: Pass): http.ClientRequest {
+  private open(
+    { verb, method, path, body, contentType, accept }: Request,
+    credentials: Credentials,
+  ): http.ClientRequest {
     const { protocol, hostname, port, prefix, gzip } = this.endpoint;
     // The spreads come last: adding to a spread object is twenty times slower in Node.js 20.
     const headers: http.OutgoingHttpHeaders = {
       accept: accept ?? 'application/json',
       'user-agent': `kube-ensure/${VERSION}`,
-      ...pass.headers,
+      ...credentials.headers,
     };
     if (gzip && verb === 'list') headers['accept-encoding'] = 'gzip';
     if (body !== undefined) {
       headers['content-type'] = contentType ?? 'application/json';
       headers['content-length'] = Buffer.byteLength(body);
     }
-    const options = { agent: pass.agent, protocol, hostname, port, method, path: prefix + path, headers, ...pass.tls };
+    const options = {
+      agent: credentials.agent,
+      protocol,
+      hostname,
+      port,
+      method,
+      path: prefix + path,
+      headers,
+      ...credentials.tls,
+    };
     return (protocol === 'https:' ? https : http).request(options);
   }
 
@@ -178,7 +195,7 @@ export class Transport {
     const { warning } = headers;
     // A webhook's warning about a Secret could quote it.
     if (!warning || path.includes('/secrets') || this.warnings.has(warning)) return;
-    if (this.warnings.size >= MOST_WARNINGS) return;
+    if (this.warnings.size >= MAX_WARNINGS) return;
     this.warnings.add(warning);
     logger.warn({}, `the server warns: ${warning.replace(/(^|, )299 - /g, '$1')}`);
   }

@@ -59,7 +59,7 @@ export async function migrateCrd(context: MigrationContext, crd: KubeObject, mig
       {},
       `${name}: waiting ${formatDuration(settleMs)} for writes in flight, before migrating to ${storage}`,
     );
-    await sleep(settleMs, client.manner.signal);
+    await sleep(settleMs, client.options.signal);
     await readUnchanged(client, crd);
     await checkNoLoss(client, crd, crd);
   }

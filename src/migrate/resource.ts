@@ -20,7 +20,7 @@ export async function migrateResource(context: MigrationContext, name: string, d
   const { client, discovery, logger, concurrency, onRewritten } = context;
 
   async function waitFor<T>(attempt: () => Promise<T>): Promise<T> {
-    const { signal, ...scope } = scopeOf(client.manner.signal, deadlineOf(deadlineMs, client.transport.server));
+    const { signal, ...scope } = scopeOf(client.options.signal, deadlineOf(deadlineMs, client.transport.server));
     let said = '';
     const onRetry = ({ message }: Error): void =>
       void (said !== message && logger.info({}, `waiting: ${(said = message)}`));

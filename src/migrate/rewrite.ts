@@ -18,9 +18,9 @@ export interface RewriteOptions {
 }
 
 // Enough for a busy object or a hiccup. A lasting refusal is for the caller to report.
-const MOST_TRIES = 6;
+const MAX_TRIES = 6;
 // Past this many, the cause is not in single objects.
-const MOST_FAILURES = 100;
+const MAX_FAILURES = 100;
 
 /** Rewrites a resource's objects a page at a time, and gives their number. Throws if any one of them fails. */
 export async function rewriteObjects(client: Client, resource: Resource, options: RewriteOptions): Promise<number> {
@@ -35,7 +35,7 @@ export async function rewriteObjects(client: Client, resource: Resource, options
       const total = listed + remaining;
       const page = limit.map(items, async (object) => {
         try {
-          if (failures.length >= MOST_FAILURES || !(await rewrite(client, resource, object, options))) return;
+          if (failures.length >= MAX_FAILURES || !(await rewrite(client, resource, object, options))) return;
           options.onRewritten?.({ activity: `migrating ${resource.plural}`, done: ++done, total });
         } catch (error) {
           failures.push(`${describe(referenceTo(object))}: ${redactMessage(messageOf(error), [object])}`);
@@ -44,12 +44,12 @@ export async function rewriteObjects(client: Client, resource: Resource, options
       // The next page is fetched while this one is written, and no more than that is held.
       await previousPage;
       previousPage = page;
-      if (failures.length >= MOST_FAILURES) break;
+      if (failures.length >= MAX_FAILURES) break;
     }
   } finally {
     await previousPage;
   }
-  client.manner.signal.throwIfAborted();
+  client.options.signal.throwIfAborted();
   if (failures.length === 0) return done;
   const others = failures.length > 1 ? ` (and ${countOf(failures.length - 1, 'other')})` : '';
   throw new ClusterError('terminal', `cannot migrate ${failures[0]}${others}`);
@@ -82,8 +82,8 @@ async function rewrite(
   }
 
   const shouldRetry = (error: unknown): boolean =>
-    isStale(error) ? tries < 4 * MOST_TRIES : (error as ClusterError).persistence === 'transient' && tries < MOST_TRIES;
-  return retry(attempt, { signal: client.manner.signal, shouldRetry });
+    isStale(error) ? tries < 4 * MAX_TRIES : (error as ClusterError).errorClass === 'transient' && tries < MAX_TRIES;
+  return retry(attempt, { signal: client.options.signal, shouldRetry });
 }
 
 /** An object that is gone needs nothing. A resource that is gone is another matter: its objects may all be there. */

@@ -12,23 +12,23 @@ export class InputError extends Error {
 }
 
 /** `terminal`: trying again cannot help. `transient`: it may. `waiting`: it will, once somebody else has acted. */
-export type Persistence = 'terminal' | 'transient' | 'waiting';
+export type ErrorClass = 'terminal' | 'transient' | 'waiting';
 
 /** Something could not be done in the cluster. */
 export class ClusterError extends Error {
   override readonly name: string = 'ClusterError';
-  readonly persistence: Persistence;
+  readonly errorClass: ErrorClass;
   /** How long the server asked us to stay away. */
   retryAfterMs = 0;
 
-  constructor(persistence: Persistence, message: string, options?: ErrorOptions) {
+  constructor(errorClass: ErrorClass, message: string, options?: ErrorOptions) {
     super(message, options);
-    this.persistence = persistence;
+    this.errorClass = errorClass;
   }
 }
 
 export function isRetryable(error: unknown): error is ClusterError {
-  return error instanceof ClusterError && error.persistence !== 'terminal';
+  return error instanceof ClusterError && error.errorClass !== 'terminal';
 }
 
 export function messageOf(error: unknown): string {

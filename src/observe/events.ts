@@ -3,7 +3,7 @@ import type { JsonObject } from '../util/json.ts';
 import type { Reference } from '../model/object.ts';
 import type { Logger } from './log.ts';
 
-export interface Happening {
+export interface EventSpec {
   about: Reference & { uid?: string };
   type: 'Normal' | 'Warning';
   reason: string;
@@ -13,7 +13,7 @@ export interface Happening {
 // client-go's burst. After it, one Event in five seconds.
 const BURST = 25;
 const REFILL_MS = 5000;
-const MOST_MESSAGE_LENGTH = 1000;
+const MAX_MESSAGE_LENGTH = 1000;
 
 /** Sends Kubernetes Events one at a time, in the background. Those over the rate are dropped: the log has them all. */
 export class EventRecorder {
@@ -29,7 +29,7 @@ export class EventRecorder {
     this.logger = logger;
   }
 
-  record({ about, type, reason, message }: Happening): void {
+  record({ about, type, reason, message }: EventSpec): void {
     const now = performance.now();
     this.tokens = Math.min(BURST, this.tokens + (now - this.refilledAt) / REFILL_MS);
     this.refilledAt = now;
@@ -43,7 +43,7 @@ export class EventRecorder {
       metadata: { generateName: 'kube-ensure-' },
       involvedObject: { apiVersion, kind, namespace, name, uid },
       source: { component: 'kube-ensure' },
-      message: message.slice(0, MOST_MESSAGE_LENGTH),
+      message: message.slice(0, MAX_MESSAGE_LENGTH),
       ...{ type, reason, firstTimestamp: time, lastTimestamp: time, count: 1 },
     };
     this.sending = this.sending

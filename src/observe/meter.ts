@@ -17,7 +17,7 @@ export interface Meter {
 }
 
 /** How a running instance stands. */
-export interface Vitals {
+export interface Stats {
   isStandby: boolean;
   /** The instance that a standby waits for. */
   waitingFor: string | undefined;

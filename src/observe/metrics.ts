@@ -1,11 +1,11 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { isChange, OUTCOMES } from '../model/outcome.ts';
-import type { Meter, Vitals } from './meter.ts';
+import type { Meter, Stats } from './meter.ts';
 
 export interface Metrics {
   meter: Meter;
   contentType: string;
-  render(vitals: Vitals): Promise<string>;
+  render(stats: Stats): Promise<string>;
 }
 
 const PREFIX = 'kube_ensure_';
@@ -51,14 +51,14 @@ export function createMetrics(bundle: string): Metrics {
       onRepair: (seconds) => repairs.observe(seconds),
       onMigrated: () => migrated.inc(),
     },
-    render(vitals) {
-      for (const [state, count] of Object.entries(vitals.objects)) objects.set({ state }, count);
-      queueDepth.set(vitals.queueDepth);
-      lastSuccess.set((vitals.lastSuccessAt?.getTime() ?? 0) / 1000);
-      bundleValid.set(Number(vitals.isBundleValid));
-      standby.set(Number(vitals.isStandby));
+    render(stats) {
+      for (const [state, count] of Object.entries(stats.objects)) objects.set({ state }, count);
+      queueDepth.set(stats.queueDepth);
+      lastSuccess.set((stats.lastSuccessAt?.getTime() ?? 0) / 1000);
+      bundleValid.set(Number(stats.isBundleValid));
+      standby.set(Number(stats.isStandby));
       standbyInfo.reset();
-      if (vitals.waitingFor) standbyInfo.set({ waiting_for: vitals.waitingFor }, 1);
+      if (stats.waitingFor) standbyInfo.set({ waiting_for: stats.waitingFor }, 1);
       return registry.metrics();
     },
   };

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import http from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { InputError, messageOf } from '../model/errors.ts';
-import type { Vitals } from './meter.ts';
+import type { Stats } from './meter.ts';
 import type { Metrics } from './metrics.ts';
 
 export interface Endpoint {
@@ -15,7 +15,7 @@ export interface Endpoint {
 export async function serveProbes(
   { host, port }: Endpoint,
   metrics: Metrics,
-  instance: { isReady: boolean; vitals(): Vitals },
+  instance: { isReady: boolean; stats(): Stats },
 ): Promise<{ port: number; close(): void }> {
   const server = http.createServer((request, response) => {
     const answer = (code: number, text: string, type = 'text/plain; charset=utf-8'): void =>
@@ -27,7 +27,7 @@ export async function serveProbes(
       case '/readyz':
         return instance.isReady ? answer(200, 'ok\n') : answer(503, 'starting\n');
       case '/metrics':
-        return void metrics.render(instance.vitals()).then(
+        return void metrics.render(instance.stats()).then(
           (text) => answer(200, text, metrics.contentType),
           (error) => answer(500, `${messageOf(error)}\n`),
         );

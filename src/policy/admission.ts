@@ -8,7 +8,7 @@ import { parseQuantity } from '../model/quantity.ts';
 import { contentOf } from './content.ts';
 import type { Target } from './decide.ts';
 import type { Desired } from './desired.ts';
-import { fieldSteps, reaches } from './field-set.ts';
+import { fieldPathOf, reaches } from './field-set.ts';
 import { managersOf, type Ownership } from './ownership.ts';
 import { counterpartAt, pairItems } from './shapes.ts';
 
@@ -112,7 +112,7 @@ export function withAdmittedValues(
   const admitted = Object.entries(entry?.values ?? {}).filter(
     ([key, digest]) =>
       valueAt(desired.content.data, [key]) !== undefined &&
-      reaches(ownership.ours, fieldSteps('data', key)) &&
+      reaches(ownership.ours, fieldPathOf('data', key)) &&
       digest === digestOf(manifest.body, key, entry?.uid),
   );
   if (admitted.length === 0) return desired;

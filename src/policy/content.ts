@@ -3,7 +3,7 @@ import { fingerprint, isObject, stringifyJson, valueAt, without, type JsonObject
 import { traitsOf } from '../model/kinds.ts';
 import { APF_SWITCH, LABEL_PREFIX, PREFIX } from '../model/names.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
-import { fieldSetOf, fieldSteps, locate, membersOf, reaches, type FieldSet } from './field-set.ts';
+import { fieldSetOf, fieldPathOf, locate, membersOf, reaches, type FieldSet } from './field-set.ts';
 import { ignoredTokens } from './ignore.ts';
 import { filledInOf, REPLICAS, type Ownership } from './ownership.ts';
 import { expand, isWithin } from './shapes.ts';
@@ -16,7 +16,7 @@ export function contentOf(object: KubeObject, ours: FieldSet | undefined, declar
   const content: JsonObject = {};
   const metadata: JsonObject = {};
   for (const field of ['labels', 'annotations'] as const) {
-    const applied = valueAt(ours, fieldSteps('metadata', field));
+    const applied = valueAt(ours, fieldPathOf('metadata', field));
     const isContent = (key: string): boolean =>
       !isMark(key) && (reaches(applied as FieldSet, [`f:${key}`]) || declared?.metadata[field]?.[key] !== undefined);
     const entries = Object.entries(object.metadata[field] ?? {}).filter(([key]) => isContent(key));
@@ -37,7 +37,7 @@ export function contentFingerprint(live: KubeObject, directions: Directions, own
   const content = contentOf(live, ownership.ours);
   // No fast hash of a Secret's values is stored. Whoever changes a value becomes its manager, and that is hashed.
   if (isSecret(live) && isObject(live.data)) {
-    const isOurs = (key: string): boolean => reaches(ownership.ours, fieldSteps('data', key));
+    const isOurs = (key: string): boolean => reaches(ownership.ours, fieldPathOf('data', key));
     content.data = Object.fromEntries(Object.keys(live.data).map((key) => [key, isOurs(key)]));
   }
   const free = [...ignored.flatMap((tokens) => expand(live, tokens)), ...keptPaths(live, ownership)];
@@ -50,7 +50,7 @@ function keptPaths(live: KubeObject, { ours, claims }: Ownership): Path[] {
   const othersOwn = claims.filter(({ steps }) => !reaches(ours, steps) && !reaches(contested, steps));
 
   // What the server allocates has no manager, nor have replicas that were never declared.
-  const isScalable = traitsOf(live).scalable && !reaches(contested, fieldSteps(...REPLICAS));
+  const isScalable = traitsOf(live).scalable && !reaches(contested, fieldPathOf(...REPLICAS));
   const candidates = [...filledInOf(live), ...(isScalable ? [REPLICAS] : [])].flatMap((tokens) =>
     expand(live, tokens).map((path) => ({ path, lastStep: `f:${tokens.at(-1)}` })),
   );

@@ -47,7 +47,7 @@ export interface Target {
 
 export type Decision =
   | { action: 'create'; marks: Marks }
-  | ({ action: 'follow'; drift: Drift; isConfirmed: boolean; isSameManifest: boolean; isEdited: boolean } & Target)
+  | ({ action: 'update'; drift: Drift; isConfirmed: boolean; isSameManifest: boolean; isEdited: boolean } & Target)
   | ({ action: 'leave'; outcome: 'operator-owned' | 'deferred'; reason: string } & Target)
   /** The switch hangs on whether the content matches, which only the server can tell. */
   | ({ action: 'compare' } & Target)
@@ -112,7 +112,7 @@ export function decide(situation: Situation): Decision {
   const isConfirmed = isAsRecorded && isSameManifest && entry.uid === live.metadata.uid && entry.tier === manifest.tier;
   const isEdited = entry?.content !== undefined && !isAsRecorded;
   const drift = driftOf(target, { isConfirmed, isSameManifest, isStock });
-  return { action: 'follow', drift, isConfirmed, isSameManifest, isEdited, ...target };
+  return { action: 'update', drift, isConfirmed, isSameManifest, isEdited, ...target };
 }
 
 export function deletesItself(manifest: Manifest): boolean {
@@ -123,14 +123,14 @@ export function deletesItself(manifest: Manifest): boolean {
 }
 
 /** A Job that deletes itself is created once for each content. */
-export function hasRunItsCourse(manifest: Manifest, entry: Entry | undefined): boolean {
+export function hasAlreadyRun(manifest: Manifest, entry: Entry | undefined): boolean {
   return deletesItself(manifest) && entry?.manifest === manifest.fingerprint;
 }
 
 function decideMissing(situation: Situation): Decision {
   const { manifest, entry } = situation;
   if (manifest.mode === 'patch') return { action: 'wait', reason: 'it does not exist, and a patch never creates it' };
-  if (hasRunItsCourse(manifest, entry)) return { action: 'skip', reason: 'it has run, and deleted itself' };
+  if (hasAlreadyRun(manifest, entry)) return { action: 'skip', reason: 'it has run, and deleted itself' };
   const follows = !manifest.createdAsOperators;
   const row = apfRowOf(manifest.body, undefined);
   const switches = row ? apfSwitchesAtCreation(row, follows) : { [SWITCH]: String(follows) };

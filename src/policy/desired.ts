@@ -3,7 +3,7 @@ import { isEqual, textAt, valueAt, without, type Json, type JsonObject, type Pat
 import { isCustom } from '../model/kinds.ts';
 import type { KubeObject } from '../model/object.ts';
 import { isMark } from './content.ts';
-import { fieldSteps, locate, reaches } from './field-set.ts';
+import { fieldPathOf, locate, reaches } from './field-set.ts';
 import { ignoredTokens, overlay } from './ignore.ts';
 import type { Ownership } from './ownership.ts';
 import { mergeInto } from './shapes.ts';
@@ -33,7 +33,7 @@ export function desiredOf(manifest: Manifest, live: KubeObject, { ours, claims }
       return declaredAt && !isEqual(valueAt(content, declaredAt), valueAt(live, path)) ? [declaredAt] : [];
     });
   const managedByOthers = ignored.filter((tokens) => {
-    const steps = fieldSteps(...tokens);
+    const steps = fieldPathOf(...tokens);
     return !reaches(ours, steps) && claims.some(({ entry }) => reaches(entry.fieldsV1, steps));
   });
   return { content: without(content, yielded), unsent: managedByOthers };
@@ -62,7 +62,7 @@ function withOurMetadata(overlaid: KubeObject, declared: KubeObject, ours: Owner
   const foreign = (['labels', 'annotations'] as const).flatMap((field) =>
     Object.keys(overlaid.metadata[field] ?? {})
       .filter((key) => declared.metadata[field]?.[key] === undefined)
-      .filter((key) => isMark(key) || !reaches(ours, fieldSteps('metadata', field, key)))
+      .filter((key) => isMark(key) || !reaches(ours, fieldPathOf('metadata', field, key)))
       .map((key) => ['metadata', field, key]),
   );
   return without(overlaid, foreign);

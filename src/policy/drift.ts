@@ -4,8 +4,8 @@ import { mutatedFields } from './admission.ts';
 import { hasSameSpec } from './apf.ts';
 import { contentOf } from './content.ts';
 import type { Target } from './decide.ts';
-import { fieldSteps, locate, membersOf, reaches } from './field-set.ts';
-import { droppedFields, planFold } from './take-ownership.ts';
+import { fieldPathOf, locate, membersOf, reaches } from './field-set.ts';
+import { droppedFields, planTakeOwnership } from './take-ownership.ts';
 import { unwantedMarks, withMarks } from './marks.ts';
 import { filledInOf } from './ownership.ts';
 import { expand, seemsIncluded } from './shapes.ts';
@@ -29,7 +29,7 @@ export function driftOf(
     ownership.ours !== undefined &&
     (seemsIncluded(content, live) || (known.isSameManifest && differsOnlyWhereWeWrote(target))) &&
     droppedFields(live, marked, ownership.ours).length === 0 &&
-    !planFold(live, marked, ownership, unwantedMarks(live, marks));
+    !planTakeOwnership(live, marked, ownership, unwantedMarks(live, marks));
   return seemsRestored ? 'unlikely' : 'likely';
 }
 
@@ -57,7 +57,7 @@ function holdsBeyondFingerprint({ live, desired: { content }, ownership }: Targe
   const metadataAgrees = (['labels', 'annotations'] as const).every((field) =>
     Object.entries(content.metadata[field] ?? {}).every(
       ([key, value]) =>
-        live.metadata[field]?.[key] === value || reaches(ownership.ours, fieldSteps('metadata', field, key)),
+        live.metadata[field]?.[key] === value || reaches(ownership.ours, fieldPathOf('metadata', field, key)),
     ),
   );
   return othersAgree && noneVanished && metadataAgrees;

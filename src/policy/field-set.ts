@@ -1,21 +1,12 @@
-import {
-  childOf,
-  isEqual,
-  isObject,
-  parseJson,
-  valueAt,
-  type Json,
-  type JsonObject,
-  type Path,
-} from '../util/json.ts';
+import { childOf, isEqual, isObject, parseJson, valueAt, type Json, type JsonObject, type Path } from '../util/json.ts';
 
 /** The way to a field in `managedFields`: `f:name` for a key, `k:{…}` or `v:…` for a list item. */
-export type Steps = readonly string[];
+export type FieldPath = readonly string[];
 
 /** A `fieldsV1` tree. A member is a leaf, or a node that has the key `.`. */
 export type FieldSet = JsonObject;
 
-export function membersOf(set: FieldSet | undefined, above: Steps = []): Steps[] {
+export function membersOf(set: FieldSet | undefined, above: FieldPath = []): FieldPath[] {
   return Object.entries(set ?? {}).flatMap(([step, below]) => {
     if (step === '.') return [above];
     const steps = [...above, step];
@@ -23,7 +14,7 @@ export function membersOf(set: FieldSet | undefined, above: Steps = []): Steps[]
   });
 }
 
-export function fieldSetOf(members: readonly Steps[]): FieldSet {
+export function fieldSetOf(members: readonly FieldPath[]): FieldSet {
   const root: FieldSet = {};
   const nodes = members.map((steps) => steps.reduce((node, step) => (node[step] ??= {}) as FieldSet, root));
   for (const node of nodes) if (Object.keys(node).length > 0) node['.'] = {};
@@ -31,16 +22,16 @@ export function fieldSetOf(members: readonly Steps[]): FieldSet {
 }
 
 /** Whether the set has this field, or anything inside it. */
-export function reaches(set: FieldSet | undefined, steps: Steps): boolean {
+export function reaches(set: FieldSet | undefined, steps: FieldPath): boolean {
   return valueAt(set, steps) !== undefined;
 }
 
-export function fieldSteps(...names: string[]): Steps {
+export function fieldPathOf(...names: string[]): FieldPath {
   return names.map((name) => `f:${name}`);
 }
 
 /** Where the field is in a document, if it is there. */
-export function locate(root: Json | undefined, steps: Steps): Path | undefined {
+export function locate(root: Json | undefined, steps: FieldPath): Path | undefined {
   const path: (string | number)[] = [];
   let node = root;
   for (const step of steps) {

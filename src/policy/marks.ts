@@ -1,6 +1,6 @@
 import { isEqual, type JsonObject } from '../util/json.ts';
 import type { KubeObject, OwnerReference } from '../model/object.ts';
-import { fieldSteps, reaches, type Steps } from './field-set.ts';
+import { fieldPathOf, reaches, type FieldPath } from './field-set.ts';
 
 /** What kube-ensure itself puts on an object, beside the content. Null removes a key. */
 export interface Marks {
@@ -11,8 +11,8 @@ export interface Marks {
 }
 
 const FIELDS = ['labels', 'annotations'] as const;
-const ownerSteps = (uid: string): Steps => [
-  ...fieldSteps('metadata', 'ownerReferences'),
+const ownerPath = (uid: string): FieldPath => [
+  ...fieldPathOf('metadata', 'ownerReferences'),
   `k:${JSON.stringify({ uid })}`,
 ];
 
@@ -29,11 +29,11 @@ export function withMarks(content: KubeObject, marks: Marks): KubeObject {
 }
 
 /** The marks that are there and should not be. */
-export function unwantedMarks(live: KubeObject, marks: Marks): Steps[] {
+export function unwantedMarks(live: KubeObject, marks: Marks): FieldPath[] {
   return FIELDS.flatMap((field) =>
     Object.keys(marks[field])
       .filter((key) => marks[field][key] === null && live.metadata[field]?.[key] !== undefined)
-      .map((key) => fieldSteps('metadata', field, key)),
+      .map((key) => fieldPathOf('metadata', field, key)),
   );
 }
 
@@ -57,7 +57,7 @@ export function marksPatch(
     uid !== marks.owner?.uid &&
     !declared?.metadata.ownerReferences?.some((reference) => reference.uid === uid) &&
     (live.metadata.managedFields ?? []).some(
-      (entry) => entry.manager === manager && reaches(entry.fieldsV1, ownerSteps(uid)),
+      (entry) => entry.manager === manager && reaches(entry.fieldsV1, ownerPath(uid)),
     );
   const isMissing = marks.owner && !present.some(({ uid }) => uid === marks.owner?.uid);
   const wanted = [...present.filter((reference) => !isStale(reference)), ...(isMissing ? [marks.owner!] : [])];

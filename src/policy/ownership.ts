@@ -5,13 +5,13 @@ import { traitsOf } from '../model/kinds.ts';
 import { LABEL_PREFIX, labelOf, MANAGER_PREFIX, managerOf } from '../model/names.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../model/object.ts';
 import { parsePointer } from '../util/pointer.ts';
-import { locate, membersOf, type FieldSet, type Steps } from './field-set.ts';
+import { locate, membersOf, type FieldSet, type FieldPath } from './field-set.ts';
 import { isWithin } from './shapes.ts';
 
 /** A field of the content that somebody else manages. */
 export interface Claim {
   entry: ManagedFieldsEntry;
-  steps: Steps;
+  steps: FieldPath;
   path: Path;
   /** `removable`: it goes unless it is declared. `kept`: it stays unless it is declared. `prevailing`: it stays. */
   standing: 'removable' | 'kept' | 'prevailing';
@@ -104,7 +104,7 @@ export function surveyOwnership(live: KubeObject, bundleName: string, mode: Mode
 
 /** The other managers of the given fields, to name whose edit a restore undoes. */
 export function managersOf(live: KubeObject, paths: readonly Path[], ourManager: string): string[] {
-  const touches = (steps: Steps, fields: FieldSet | undefined): boolean => {
+  const touches = (steps: FieldPath, fields: FieldSet | undefined): boolean => {
     const owned = locate(live, steps);
     const isLeaf = isEmpty(valueAt(fields, steps));
     return owned !== undefined && paths.some((path) => startsWith(owned, path) || (isLeaf && startsWith(path, owned)));
@@ -133,7 +133,7 @@ export function contestedField(
 }
 
 /** Not a container that others may add to, nor part of the key by which they must name a list item. */
-function holdsValue({ fieldsV1 }: ManagedFieldsEntry, steps: Steps, liveValue: Json | undefined): boolean {
+function holdsValue({ fieldsV1 }: ManagedFieldsEntry, steps: FieldPath, liveValue: Json | undefined): boolean {
   const [parent = '', step = ''] = ['', ...steps].slice(-2);
   const isKey = parent.startsWith('k:') && parent.includes(`${JSON.stringify(step.slice(2))}:`);
   return !isKey && step.startsWith('f:') && isEmpty(valueAt(fieldsV1, steps)) && !isEmpty(liveValue);

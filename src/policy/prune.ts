@@ -9,7 +9,7 @@ import { rivalOwners } from './ownership.ts';
 import { hasOptedOut, manifestsProtection, operatorsProtection } from './protection.ts';
 
 /** What becomes of an object that has left the bundle, as far as the object itself decides it. */
-export type Fate =
+export type PruneDecision =
   | { action: 'delete' | 'unpatch' }
   /** `marks` are those with which it is let go. */
   | { action: 'orphan'; reason: string; marks: Marks };
@@ -55,10 +55,10 @@ export function contains(container: KubeObject, other: Reference): boolean {
 }
 
 /** `reasonToKeep` is one that the object itself does not show. */
-export function decideFate(entry: Entry, live: KubeObject, bundleName: string, reasonToKeep?: string): Fate {
+export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, reasonToKeep?: string): PruneDecision {
   const { labels = {}, annotations = {} } = live.metadata;
   const isOn = parseBool(annotations[SWITCH]) === true;
-  const orphan = (reason: string, switches: Marks['annotations'] = {}): Fate => ({
+  const orphan = (reason: string, switches: Marks['annotations'] = {}): PruneDecision => ({
     action: 'orphan',
     reason,
     marks: { labels: { [labelOf(bundleName)]: null }, annotations: switches, owner: undefined },

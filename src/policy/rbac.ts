@@ -35,7 +35,7 @@ export interface Rbac {
 
 const RBAC_GROUP = 'rbac.authorization.k8s.io';
 // Even with the longest names, this many entries fit in one ConfigMap.
-const MOST_UNSHARDED = 2000;
+const MAX_UNSHARDED = 2000;
 const BUILT_IN_GROUP = /^$|^(apps|batch|autoscaling|policy)$|^(?!gateway\.|snapshot\.)[a-z.]+\.k8s\.io$/;
 
 /** Kubernetes' own rule for the kinds that it ships. A CRD may choose otherwise. */
@@ -61,7 +61,7 @@ export function rbacFor(request: RbacRequest): Rbac {
 
   const grants = [
     ...manifests.flatMap((manifest) => grantsFor(manifest, pluralOf(manifest), anyName)),
-    ...stateGrants(bundle, anyName || manifests.length > MOST_UNSHARDED),
+    ...stateGrants(bundle, anyName || manifests.length > MAX_UNSHARDED),
     ...(owner ? [{ ...owner, verbs: ['get'] }] : []),
   ];
   const byNamespace = [...groupBy(grants, ({ namespace }) => namespace)].sort(([left], [right]) =>

@@ -21,7 +21,7 @@ export type Verdict =
   | { role: 'enforce' | 'claim' }
   | { role: 'standby'; waitingFor: Vote }
   /** Nobody holds the selected revision, and nobody may replace it: it only creates missing mandatory objects. */
-  | { role: 'caretaker'; selected: Selection };
+  | { role: 'create-only'; selected: Selection };
 
 /** No version is the lowest. */
 function byVersion({ version: left }: Selection, { version: right }: Selection): number {
@@ -45,7 +45,7 @@ export function select(selected: Selection | undefined, self: Vote, others: read
 
   const holder = standing > 0 ? undefined : highest.find(({ revision }) => revision === selected?.revision);
   const winner = holder ?? (standing >= 0 ? best : highest.find(({ allowDowngrade }) => allowDowngrade));
-  if (!winner) return { role: 'caretaker', selected: selected! };
+  if (!winner) return { role: 'create-only', selected: selected! };
   if (winner.revision !== self.revision) return { role: 'standby', waitingFor: winner };
   if (holder) return { role: 'enforce' };
   return standing >= 0 || self.allowDowngrade ? { role: 'claim' } : { role: 'standby', waitingFor: winner };
@@ -59,7 +59,7 @@ export function explainVerdict(verdict: Verdict): string {
   switch (verdict.role) {
     case 'standby':
       return `standing by for ${verdict.waitingFor.id}, which has ${describeSelection(verdict.waitingFor)}`;
-    case 'caretaker':
+    case 'create-only':
       return (
         `the cluster has the higher ${describeSelection(verdict.selected)}, so only missing mandatory objects are ` +
         'created; pass --allow-downgrade to go back'

@@ -1,24 +1,24 @@
 import { isEmpty, isObject, valueAt, without } from '../util/json.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../model/object.ts';
-import { fieldSetOf, locate, membersOf, reaches, type Steps } from './field-set.ts';
+import { fieldSetOf, locate, membersOf, reaches, type FieldPath } from './field-set.ts';
 import { bundleBehind, isAppliedBy, isPerson, releasedNameOf, type Ownership } from './ownership.ts';
 
-/** An apply removes only fields that we alone manage. Folding others' fields into our entry first makes them go too. */
-export interface Fold {
+/** An apply removes only fields that we alone manage. Taking ownership of others' fields first makes them go too. */
+export interface OwnershipTransfer {
   managedFields: ManagedFieldsEntry[];
   /** What the next apply removes because of it. */
-  removed: Steps[];
+  removed: FieldPath[];
 }
 
-const idOf = (steps: Steps): string => steps.join('\n');
+const idOf = (steps: FieldPath): string => steps.join('\n');
 
 /** `unwanted` names metadata of ours that must go whoever manages it. Undefined if a plain apply is enough. */
-export function planFold(
+export function planTakeOwnership(
   live: KubeObject,
   desired: KubeObject,
   ownership: Ownership,
-  unwanted: Steps[],
-): Fold | undefined {
+  unwanted: FieldPath[],
+): OwnershipTransfer | undefined {
   const { manager, ours, claims } = ownership;
   const entries = live.metadata.managedFields ?? [];
   const others = entries.filter((entry) => !isAppliedBy(manager, entry));
@@ -27,14 +27,14 @@ export function planFold(
   const staying = fieldSetOf(claims.filter(({ standing }) => standing !== 'removable').map(({ steps }) => steps));
   const filledIn = new Set(claims.filter(({ isFilledIn }) => isFilledIn).map(({ steps }) => idOf(steps)));
   // A map stays for the sake of a kept field inside it; a list item does not.
-  const shelters = (steps: Steps): boolean => steps.at(-1)!.startsWith('f:') && reaches(staying, steps);
-  const isInAddedItem = (steps: Steps): boolean => {
+  const holdsKeptField = (steps: FieldPath): boolean => steps.at(-1)!.startsWith('f:') && reaches(staying, steps);
+  const isInAddedItem = (steps: FieldPath): boolean => {
     const item = steps.findLastIndex((step) => step.startsWith('k:'));
     return item >= 0 && !locate(desired, steps.slice(0, item + 1));
   };
   const added = claims.filter(
     ({ standing, steps }) =>
-      standing === 'removable' && !locate(desired, steps) && (!shelters(steps) || isInAddedItem(steps)),
+      standing === 'removable' && !locate(desired, steps) && (!holdsKeptField(steps) || isInAddedItem(steps)),
   );
   // Whoever set a value before we adopted it still shares it, and would keep it alive after the manifest drops it.
   const dropped = (ownership.mode === 'patch' ? [] : droppedFields(live, desired, ours)).filter(
@@ -43,7 +43,7 @@ export function planFold(
       !(isObject(valueAt(live, locate(live, steps)!)) && steps.at(-1)!.startsWith('f:') && isShared(steps, others)),
   );
 
-  const removed = new Map<string, Steps>();
+  const removed = new Map<string, FieldPath>();
   const remaining = others.flatMap((entry) => {
     const yieldsDropped = (entry.operation === 'Update' || isPerson(entry)) && entry.subresource !== 'status';
     const taken = [
@@ -67,7 +67,8 @@ export function planFold(
     ...entries.find((entry) => isAppliedBy(manager, entry)),
     fieldsV1: fieldSetOf([...membersOf(ours), ...removed.values()]),
   };
-  const isStillHeld = (steps: Steps): boolean => remaining.some(({ fieldsV1 }) => isEmpty(valueAt(fieldsV1, steps)));
+  const isStillHeld = (steps: FieldPath): boolean =>
+    remaining.some(({ fieldsV1 }) => isEmpty(valueAt(fieldsV1, steps)));
   return {
     managedFields: [ourEntry, ...remaining],
     removed: [...removed.values()].filter((steps) => !isStillHeld(steps)),
@@ -75,16 +76,16 @@ export function planFold(
 }
 
 /** Whether others manage something inside the field, not just the field itself. */
-function isShared(steps: Steps, others: ManagedFieldsEntry[]): boolean {
+function isShared(steps: FieldPath, others: ManagedFieldsEntry[]): boolean {
   return others.some(({ fieldsV1 }) => Object.keys(valueAt(fieldsV1, steps) ?? {}).length > 0);
 }
 
 /** What we applied before and no longer declare. */
-export function droppedFields(live: KubeObject, desired: KubeObject, ours: Ownership['ours']): Steps[] {
+export function droppedFields(live: KubeObject, desired: KubeObject, ours: Ownership['ours']): FieldPath[] {
   return membersOf(ours).filter((steps) => !locate(desired, steps) && locate(live, steps));
 }
 
-export function withoutFields(object: KubeObject, fields: readonly Steps[]): KubeObject {
+export function withoutFields(object: KubeObject, fields: readonly FieldPath[]): KubeObject {
   const paths = fields.map((steps) => locate(object, steps)).filter((path) => path !== undefined);
   return without(object, paths);
 }

@@ -3,8 +3,8 @@ import { singleFlight } from '../util/async.ts';
 import type { ClusterError } from '../model/errors.ts';
 import { byAge, select, type Selection, type Verdict, type Vote } from '../policy/selection.ts';
 import { Obstruction } from './obstruction.ts';
-import { LEASE_MS, Roster, type Ballot } from './members.ts';
-import { Deposed } from './store.ts';
+import { LEASE_MS, Members, type LeaseRecord } from './members.ts';
+import { SupersededError } from './store.ts';
 
 // Two renewals can fail before the Lease expires.
 export const RENEW_MS = LEASE_MS / 3;
@@ -12,7 +12,7 @@ export const RENEW_MS = LEASE_MS / 3;
 const TRUST_MS = LEASE_MS - 3000;
 
 /** What an election needs of the cluster. */
-export interface Polls {
+export interface ElectionStore {
   /** A monotonic clock, in milliseconds. */
   now(): number;
   /** The selection as last read or written. */
@@ -20,18 +20,18 @@ export interface Polls {
   readSelection(): Promise<void>;
   /** Gives a compare-and-swap on the selection as it was last read. */
   prepareClaim(): (selection: Selection) => Promise<boolean>;
-  listBallots(): Promise<Ballot[]>;
-  removeBallot(ballot: Ballot): Promise<void>;
+  listLeases(): Promise<LeaseRecord[]>;
+  removeLease(record: LeaseRecord): Promise<void>;
   /** Absent for `once`, which keeps no Lease. */
-  renew?(vote: Vote): Promise<Ballot>;
+  renew?(vote: Vote): Promise<LeaseRecord>;
 }
 
 /** One instance's part in choosing the revision. There is no leader: all who hold the selected revision enforce it. */
 export class Election {
-  readonly roster: Roster;
+  readonly members: Members;
   /** Why the selection or the Lease cannot be written, while that is so. */
   obstacles: { claim?: ClusterError; lease?: ClusterError } = {};
-  private readonly polls: Polls;
+  private readonly store: ElectionStore;
   private self: Vote;
   /** When the last renewal that succeeded was sent, and when the next is due. */
   private renewedAt = -Infinity;
@@ -43,15 +43,15 @@ export class Election {
   private readonly obstruction = new Obstruction();
   private readonly inTurn = pLimit(1);
   private readonly readSelection = singleFlight(async () => {
-    const startedAt = this.polls.now();
-    await this.polls.readSelection();
+    const startedAt = this.store.now();
+    await this.store.readSelection();
     this.readAt = startedAt;
   });
 
-  constructor(polls: Polls, self: Vote) {
-    this.polls = polls;
+  constructor(store: ElectionStore, self: Vote) {
+    this.store = store;
     this.self = self;
-    this.roster = new Roster(() => polls.now());
+    this.members = new Members(() => store.now());
   }
 
   get id(): string {
@@ -59,13 +59,13 @@ export class Election {
   }
 
   /** The live instances that carry another revision. */
-  rivals(): Ballot[] {
-    return this.roster.live().filter(({ revision }) => revision !== this.self.revision);
+  rivals(): LeaseRecord[] {
+    return this.members.live().filter(({ revision }) => revision !== this.self.revision);
   }
 
   /** The live instance that has been there longer than this one, if any. */
-  elder(): Ballot | undefined {
-    return this.roster.live().find((other) => byAge(other, this.self) < 0);
+  elder(): LeaseRecord | undefined {
+    return this.members.live().find((other) => byAge(other, this.self) < 0);
   }
 
   /** Changes the vote, or only renews it early. The next step writes it. */
@@ -79,15 +79,15 @@ export class Election {
     return this.inTurn(async () => {
       // A state that this release refuses must be found before anything is written.
       if (this.readAt === -Infinity) await this.readSelection();
-      const isDoubtful = this.hasLapsed() || !this.polls.renew;
-      if (this.polls.now() >= this.renewAt) await this.renew();
+      const isDoubtful = this.hasLapsed() || !this.store.renew;
+      if (this.store.now() >= this.renewAt) await this.renew();
       const { self } = this;
 
       for (let isFresh = false; ; isFresh = true) {
-        const claim = this.polls.prepareClaim();
-        const selected = this.polls.selection();
-        const verdict = select(selected, self, this.roster.live());
-        if (!isFresh && (isDoubtful || verdict.role === 'claim' || this.roster.hasNewlyExpired())) {
+        const claim = this.store.prepareClaim();
+        const selected = this.store.selection();
+        const verdict = select(selected, self, this.members.live());
+        if (!isFresh && (isDoubtful || verdict.role === 'claim' || this.members.hasNewlyExpired())) {
           await this.readAll();
           continue;
         }
@@ -109,22 +109,22 @@ export class Election {
    * resourceVersion seen then can therefore never undo the work of a revision that was selected later.
    */
   async fence(revision: string, seenAt: number): Promise<void> {
-    const since = this.hasLapsed() ? this.polls.now() : seenAt;
+    const since = this.hasLapsed() ? this.store.now() : seenAt;
     while (this.readAt < since) await this.readSelection();
-    const selected = this.polls.selection()?.revision;
-    if (selected !== undefined && selected !== revision && selected !== this.overruled) throw new Deposed();
+    const selected = this.store.selection()?.revision;
+    if (selected !== undefined && selected !== revision && selected !== this.overruled) throw new SupersededError();
   }
 
   /** Reads the Leases, and removes those that have expired. */
-  async readRoster(): Promise<void> {
-    const startedAt = this.polls.now();
-    const ballots = await this.polls.listBallots();
-    this.roster.seeAll(ballots.filter(({ id }) => id !== this.self.id));
+  async readMembers(): Promise<void> {
+    const startedAt = this.store.now();
+    const records = await this.store.listLeases();
+    this.members.seeAll(records.filter(({ id }) => id !== this.self.id));
     // An answer this old, as after a freeze, says nothing about who is alive now.
-    if (this.polls.now() - startedAt > RENEW_MS) this.roster.forgive();
-    for (const ballot of this.roster.confirmExpired()) {
-      await this.polls.removeBallot(ballot).then(
-        () => this.roster.drop(ballot.id),
+    if (this.store.now() - startedAt > RENEW_MS) this.members.forgive();
+    for (const record of this.members.confirmExpired()) {
+      await this.store.removeLease(record).then(
+        () => this.members.drop(record.id),
         // It has been renewed after all, or may not be deleted. The next read tells.
         () => undefined,
       );
@@ -133,21 +133,21 @@ export class Election {
 
   private async readAll(): Promise<void> {
     // In this order, whoever recorded the selection is among the Leases.
-    for (const since = this.polls.now(); this.readAt < since;) await this.readSelection();
-    await this.readRoster();
+    for (const since = this.store.now(); this.readAt < since;) await this.readSelection();
+    await this.readMembers();
   }
 
   private hasLapsed(): boolean {
-    return this.polls.renew !== undefined && this.polls.now() - this.renewedAt > TRUST_MS;
+    return this.store.renew !== undefined && this.store.now() - this.renewedAt > TRUST_MS;
   }
 
   private async renew(): Promise<void> {
-    if (!this.polls.renew) return;
-    const sentAt = this.polls.now();
+    if (!this.store.renew) return;
+    const sentAt = this.store.now();
     const vote = this.self;
     this.obstacles.lease = await this.obstruction.of(async () => {
-      const { joinedAt } = await this.polls.renew!(vote);
-      if (this.hasLapsed()) this.roster.forgive();
+      const { joinedAt } = await this.store.renew!(vote);
+      if (this.hasLapsed()) this.members.forgive();
       this.renewedAt = sentAt;
       const isUnchanged = this.self === vote;
       this.self = { ...this.self, joinedAt };
@@ -160,7 +160,7 @@ export class Election {
   private async tryClaim(claim: () => Promise<boolean>): Promise<boolean> {
     let won = true;
     this.obstacles.claim = await this.obstruction.of(async () => void (won = await claim()));
-    this.overruled = this.obstacles.claim && this.polls.selection()?.revision;
+    this.overruled = this.obstacles.claim && this.store.selection()?.revision;
     return won;
   }
 }

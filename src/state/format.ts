@@ -12,7 +12,7 @@ import type { Selection } from '../policy/selection.ts';
 const FORMAT = 1;
 export const OBJECTS_KEY = 'objects.json.gz';
 // A ConfigMap holds 1 MiB.
-const MOST_PART_BYTES = 700 * 1024;
+const MAX_PART_BYTES = 700 * 1024;
 
 export interface Head {
   selection: Selection | undefined;
@@ -87,8 +87,8 @@ export function encodeEntry(entry: Entry): string {
 export function encodeEntries(entries: Iterable<Entry>): string[] {
   // Mostly hashes, which a higher level does not shrink.
   const bytes = gzipSync(`[${Array.from(entries, encodeEntry).join(',\n')}]`, { level: 3 });
-  return Array.from({ length: Math.ceil(bytes.length / MOST_PART_BYTES) }, (_, index) =>
-    bytes.subarray(index * MOST_PART_BYTES, (index + 1) * MOST_PART_BYTES).toString('base64'),
+  return Array.from({ length: Math.ceil(bytes.length / MAX_PART_BYTES) }, (_, index) =>
+    bytes.subarray(index * MAX_PART_BYTES, (index + 1) * MAX_PART_BYTES).toString('base64'),
   );
 }
 

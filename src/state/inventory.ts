@@ -5,7 +5,7 @@ import { InputError } from '../model/errors.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Selection } from '../policy/selection.ts';
 import { encodeEntry } from './format.ts';
-import { Deposed, type Store, type Stored } from './store.ts';
+import { SupersededError, type Store, type Stored } from './store.ts';
 
 /** What a bundle keeps: the stored entries, and on top of them this instance's changes that are not yet saved. */
 export class Inventory {
@@ -75,7 +75,7 @@ export class Inventory {
     return this.inTurn(async () => {
       for (;;) {
         const { stored } = this;
-        if (!stored || stored.head.selection?.revision !== revision) throw new Deposed();
+        if (!stored || stored.head.selection?.revision !== revision) throw new SupersededError();
         const saving = new Map(this.unsaved);
         const entries = this.entries();
         const baseline = [...entries.keys()].every(isWanted) ? entries.size : stored.head.baseline;

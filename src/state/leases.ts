@@ -8,8 +8,8 @@ import { isObject, parseJson, textAt } from '../util/json.ts';
 import { inventoryNameOf, PREFIX, STATE_LABEL } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Vote } from '../policy/selection.ts';
-import { LEASE_MS, type Ballot } from './members.ts';
-import type { Home } from './store.ts';
+import { LEASE_MS, type LeaseRecord } from './members.ts';
+import type { StateLocation } from './store.ts';
 
 const REVISION = `${PREFIX}revision`;
 const VERSION = `${PREFIX}version`;
@@ -31,21 +31,21 @@ export function newInstanceId(): string {
 export class Leases {
   readonly collection: Collection;
   private readonly client: Client;
-  private readonly home: Home;
+  private readonly location: StateLocation;
   private readonly prefix: string;
   private readonly restores: RestoreDetector;
   /** Of our own Lease, as the last renewal left it. */
   private resourceVersion: string | undefined;
 
-  constructor(client: Client, home: Home, restores: RestoreDetector) {
+  constructor(client: Client, location: StateLocation, restores: RestoreDetector) {
     this.restores = restores;
     this.client = client;
-    this.home = home;
-    this.prefix = `${inventoryNameOf(home.name)}.`;
+    this.location = location;
+    this.prefix = `${inventoryNameOf(location.name)}.`;
     this.collection = {
       resource: LEASES,
-      namespace: home.stateNamespace,
-      labelSelector: `${STATE_LABEL}=${home.name}`,
+      namespace: location.stateNamespace,
+      labelSelector: `${STATE_LABEL}=${location.name}`,
     };
   }
 
@@ -53,7 +53,7 @@ export class Leases {
     return this.resourceVersion !== undefined;
   }
 
-  ballotOf({ metadata, spec }: KubeObject): Ballot {
+  recordOf({ metadata, spec }: KubeObject): LeaseRecord {
     const annotations = metadata.annotations ?? {};
     return {
       id: metadata.name.slice(this.prefix.length),
@@ -67,18 +67,18 @@ export class Leases {
     };
   }
 
-  async list(): Promise<Ballot[]> {
-    return (await this.client.list(this.collection)).items.map((lease) => this.ballotOf(lease));
+  async list(): Promise<LeaseRecord[]> {
+    return (await this.client.list(this.collection)).items.map((lease) => this.recordOf(lease));
   }
 
-  async renew(vote: Vote, storage: Ballot['storage']): Promise<Ballot> {
+  async renew(vote: Vote, storage: LeaseRecord['storage']): Promise<LeaseRecord> {
     const address = this.addressOf(vote.id);
     const lease = {
       apiVersion: LEASES.apiVersion,
       kind: LEASES.kind,
       metadata: {
         name: address.name,
-        labels: { [STATE_LABEL]: this.home.name },
+        labels: { [STATE_LABEL]: this.location.name },
         annotations: {
           [REVISION]: vote.revision,
           [VERSION]: vote.version ?? '',
@@ -102,7 +102,7 @@ export class Leases {
     if (this.hasOwn && !patched) this.restores.relistAll();
     else compare(renewed.metadata.resourceVersion);
     this.resourceVersion = renewed.metadata.resourceVersion;
-    return this.ballotOf(renewed);
+    return this.recordOf(renewed);
   }
 
   /** With a stamp, only if the Lease has not been renewed since. */
@@ -112,14 +112,14 @@ export class Leases {
   }
 
   private addressOf(id: string): Address {
-    return { resource: LEASES, namespace: this.home.stateNamespace, name: this.prefix + id };
+    return { resource: LEASES, namespace: this.location.stateNamespace, name: this.prefix + id };
   }
 }
 
-function parseStorage(text = '{}'): Ballot['storage'] {
+function parseStorage(text = '{}'): LeaseRecord['storage'] {
   try {
     const storage = parseJson(text);
-    return isObject(storage) ? (storage as Ballot['storage']) : {};
+    return isObject(storage) ? (storage as LeaseRecord['storage']) : {};
   } catch {
     return {};
   }

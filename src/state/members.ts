@@ -3,7 +3,7 @@ import type { Vote } from '../policy/selection.ts';
 export const LEASE_MS = 15_000;
 
 /** A vote as its Lease shows it. */
-export interface Ballot extends Vote {
+export interface LeaseRecord extends Vote {
   /** Changes with every renewal. */
   stamp: string;
   /** By the instance's own clock, and so only for people to read. */
@@ -12,8 +12,8 @@ export interface Ballot extends Vote {
   storage: Readonly<Record<string, string>>;
 }
 
-interface Sighting {
-  ballot: Ballot;
+interface Member {
+  record: LeaseRecord;
   changedAt: number;
   /** We have seen it change, so somebody is behind it. */
   isProven: boolean;
@@ -22,58 +22,58 @@ interface Sighting {
 }
 
 /** The other instances. A Lease expires 15 s after we last saw it change, so nobody's wall clock matters. */
-export class Roster {
+export class Members {
   private readonly now: () => number;
-  private sightings = new Map<string, Sighting>();
+  private members = new Map<string, Member>();
 
   constructor(now: () => number) {
     this.now = now;
   }
 
-  see(ballot: Ballot): void {
-    const known = this.sightings.get(ballot.id);
-    if (known?.ballot.stamp === ballot.stamp) return;
-    this.sightings.set(ballot.id, { ballot, changedAt: this.now(), isProven: known !== undefined });
+  see(record: LeaseRecord): void {
+    const known = this.members.get(record.id);
+    if (known?.record.stamp === record.stamp) return;
+    this.members.set(record.id, { record, changedAt: this.now(), isProven: known !== undefined });
   }
 
-  seeAll(ballots: readonly Ballot[]): void {
-    const ids = new Set(ballots.map(({ id }) => id));
-    this.sightings = new Map([...this.sightings].filter(([id]) => ids.has(id)));
-    for (const ballot of ballots) this.see(ballot);
+  seeAll(records: readonly LeaseRecord[]): void {
+    const ids = new Set(records.map(({ id }) => id));
+    this.members = new Map([...this.members].filter(([id]) => ids.has(id)));
+    for (const record of records) this.see(record);
   }
 
   drop(id: string): void {
-    this.sightings.delete(id);
+    this.members.delete(id);
   }
 
   /** After a time in which we could not renew, the others get a full term: they may have been cut off too. */
   forgive(): void {
-    for (const sighting of this.sightings.values()) sighting.changedAt = this.now();
+    for (const member of this.members.values()) member.changedAt = this.now();
   }
 
-  live(): Ballot[] {
-    return this.where((sighting) => !this.isExpired(sighting));
+  live(): LeaseRecord[] {
+    return this.where((member) => !this.isExpired(member));
   }
 
   hasNewlyExpired(): boolean {
-    return this.where((sighting) => this.isExpired(sighting) && !sighting.isKnownDead).length > 0;
+    return this.where((member) => this.isExpired(member) && !member.isKnownDead).length > 0;
   }
 
   /** To be called right after a fresh read. */
-  confirmExpired(): Ballot[] {
-    return this.where((sighting) => (sighting.isKnownDead = this.isExpired(sighting)));
+  confirmExpired(): LeaseRecord[] {
+    return this.where((member) => (member.isKnownDead = this.isExpired(member)));
   }
 
   /** Not expired, but not yet seen to renew either. */
-  unproven(): Ballot[] {
-    return this.where((sighting) => !sighting.isProven && !this.isExpired(sighting));
+  unproven(): LeaseRecord[] {
+    return this.where((member) => !member.isProven && !this.isExpired(member));
   }
 
-  private isExpired({ changedAt }: Sighting): boolean {
+  private isExpired({ changedAt }: Member): boolean {
     return this.now() - changedAt >= LEASE_MS;
   }
 
-  private where(test: (sighting: Sighting) => boolean): Ballot[] {
-    return [...this.sightings.values()].filter(test).map(({ ballot }) => ballot);
+  private where(test: (member: Member) => boolean): LeaseRecord[] {
+    return [...this.members.values()].filter(test).map(({ record }) => record);
   }
 }

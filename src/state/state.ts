@@ -1,18 +1,18 @@
 import { ApiError, hasCode } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
-import { follow } from '../kube/informer.ts';
+import { listAndWatch } from '../kube/informer.ts';
 import { RestoreDetector } from '../kube/restore-detector.ts';
 import { sleep } from '../util/async.ts';
 import { ClusterError, InputError, messageOf } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Selection, Verdict } from '../policy/selection.ts';
-import { Election, RENEW_MS, type Polls } from './election.ts';
+import { Election, RENEW_MS, type ElectionStore } from './election.ts';
 import { Inventory } from './inventory.ts';
 import { Leases, newInstanceId } from './leases.ts';
 import { Obstruction } from './obstruction.ts';
 import { LEASE_MS } from './members.ts';
-import { Deposed, Store, type Home } from './store.ts';
+import { SupersededError, Store, type StateLocation } from './store.ts';
 
 export interface StateOptions {
   allowDowngrade: boolean;
@@ -37,7 +37,7 @@ export class State {
   /** Set while reading the inventory fails. */
   private unreadable: { since: number; error: ClusterError; isReported?: boolean } | undefined;
 
-  constructor(client: Client, bundle: Home & Selection & { namespace?: string }, options: StateOptions) {
+  constructor(client: Client, bundle: StateLocation & Selection & { namespace?: string }, options: StateOptions) {
     // A renewal must not queue behind ten thousand objects, nor a fence behind the writes that wait for it.
     this.client = client.with({ limit: undefined });
     this.options = options;
@@ -49,33 +49,33 @@ export class State {
     );
     const { revision, version } = bundle;
     const vote = { id: newInstanceId(), revision, version, allowDowngrade: options.allowDowngrade };
-    this.election = new Election(this.polls(), vote);
+    this.election = new Election(this.store(), vote);
   }
 
   /** The first verdict. It does not stand by for a Lease before it has seen that somebody still renews it. */
-  async convene(signal: AbortSignal): Promise<Verdict> {
+  async join(signal: AbortSignal): Promise<Verdict> {
     for (let hasSaidSo = false; ; hasSaidSo = true) {
       const verdict = await this.election.step();
       const doubted = verdict.role === 'enforce' ? undefined : this.unprovenRival();
       if (!doubted) return verdict;
       if (!hasSaidSo) this.options.logger.info({}, `waiting to see whether the instance ${doubted} is alive`);
       await sleep(RIVAL_POLL_MS, signal);
-      if (this.options.keepsLease) await this.election.readRoster();
+      if (this.options.keepsLease) await this.election.readMembers();
     }
   }
 
   /** Reads the Leases afresh. `once` cannot come back later, so it waits until it knows which of them are alive. */
-  async census(signal: AbortSignal, doubted = (): unknown => this.election.roster.unproven()[0]): Promise<void> {
-    await this.election.readRoster();
+  async listPeers(signal: AbortSignal, doubted = (): unknown => this.election.members.unproven()[0]): Promise<void> {
+    await this.election.readMembers();
     while (!this.options.keepsLease && doubted()) {
       await sleep(RIVAL_POLL_MS, signal);
-      await this.election.readRoster();
+      await this.election.readMembers();
     }
   }
 
   /** The live instances on another revision. */
   async findRivals(signal: AbortSignal): Promise<string[]> {
-    await this.census(signal, () => this.unprovenRival());
+    await this.listPeers(signal, () => this.unprovenRival());
     return this.election.rivals().map(({ id }) => id);
   }
 
@@ -89,7 +89,7 @@ export class State {
 
   /** A write that changes nothing, which admission and RBAC judge like any other. */
   async checkWritable(): Promise<void> {
-    if (this.client.manner.dryRun) return;
+    if (this.client.options.dryRun) return;
     await this.inventory.store.touch().catch((error: unknown) => {
       throw error instanceof ClusterError ? this.unwritable(error) : error;
     });
@@ -97,32 +97,32 @@ export class State {
 
   /** Saves the inventory, first recording the selection if that has not worked so far or has been lost. */
   async commit(revision: string, isWanted: (key: string) => boolean): Promise<void> {
-    if (this.client.manner.dryRun) return;
+    if (this.client.options.dryRun) return;
     if (this.unreadable) await this.readSelection();
     if (this.unreadable) throw this.unreadable.error;
     try {
       for (;;) {
         if (this.inventory.selection?.revision !== revision) {
           // Having been replaced is no reason to claim the selection back.
-          if (this.inventory.selection && !this.election.obstacles.claim) throw new Deposed();
-          if ((await this.election.step()).role !== 'enforce') throw new Deposed();
+          if (this.inventory.selection && !this.election.obstacles.claim) throw new SupersededError();
+          if ((await this.election.step()).role !== 'enforce') throw new SupersededError();
           if (this.election.obstacles.claim) throw this.election.obstacles.claim;
         }
         try {
           return await this.inventory.save(revision, isWanted);
         } catch (error) {
           // With no selection at all, the inventory was deleted under us.
-          if (!(error instanceof Deposed) || this.inventory.selection) throw error;
+          if (!(error instanceof SupersededError) || this.inventory.selection) throw error;
         }
       }
     } catch (error) {
-      throw error instanceof ClusterError && !(error instanceof Deposed) ? this.unwritable(error) : error;
+      throw error instanceof ClusterError && !(error instanceof SupersededError) ? this.unwritable(error) : error;
     }
   }
 
   private unwritable(cause: ClusterError): ClusterError {
     const message = `cannot write the inventory ${this.inventory.store.headName}: ${messageOf(cause)}`;
-    return Object.assign(new ClusterError(cause.persistence, message, { cause }), { retryAfterMs: cause.retryAfterMs });
+    return Object.assign(new ClusterError(cause.errorClass, message, { cause }), { retryAfterMs: cause.retryAfterMs });
   }
 
   /** Tells the other instances which storage version this one's API server shows for a CRD. */
@@ -137,7 +137,7 @@ export class State {
     this.election.vote(selection);
   }
 
-  /** Keeps the selection and the roster current until the client's signal ends. */
+  /** Keeps the selection and the members current until the client's signal ends. */
   async watch(idleMs: number, onChange: () => void): Promise<void> {
     const { inventory, election, leases } = this;
     const options = { idleMs, logger: this.options.logger, restores: this.restores };
@@ -147,19 +147,19 @@ export class State {
       void inventory.refresh().then(onChange, () => undefined);
     };
     const onLease = (lease: KubeObject, isGone: boolean): void => {
-      const ballot = leases.ballotOf(lease);
-      if (ballot.id === election.id) return;
-      if (isGone) election.roster.drop(ballot.id);
-      else election.roster.see(ballot);
+      const record = leases.recordOf(lease);
+      if (record.id === election.id) return;
+      if (isGone) election.members.drop(record.id);
+      else election.members.see(record);
       onChange();
     };
     const onLeases = (all: KubeObject[]): void => {
-      election.roster.seeAll(all.map((lease) => leases.ballotOf(lease)).filter(({ id }) => id !== election.id));
+      election.members.seeAll(all.map((lease) => leases.recordOf(lease)).filter(({ id }) => id !== election.id));
       onChange();
     };
     await Promise.all([
-      follow(this.client, leases.collection, { onList: onLeases, onChange: onLease }, options),
-      follow(
+      listAndWatch(this.client, leases.collection, { onList: onLeases, onChange: onLease }, options),
+      listAndWatch(
         this.client,
         inventory.store.collection,
         { onList: ([head]) => onHead(head), onChange: (head, isGone) => onHead(isGone ? undefined : head) },
@@ -197,13 +197,13 @@ export class State {
 
   private unprovenRival(): string | undefined {
     const rivals = this.election.rivals();
-    return this.election.roster.unproven().find((ballot) => rivals.includes(ballot))?.id;
+    return this.election.members.unproven().find((record) => rivals.includes(record))?.id;
   }
 
-  private polls(): Polls {
+  private store(): ElectionStore {
     const { inventory, leases } = this;
-    const { dryRun } = this.client.manner;
-    const polls: Polls = {
+    const { dryRun } = this.client.options;
+    const store: ElectionStore = {
       now: () => performance.now(),
       selection: () => inventory.selection,
       readSelection: () => this.readSelection(),
@@ -215,13 +215,13 @@ export class State {
           return dryRun || this.inNamespace(() => inventory.claim(selection, expected));
         };
       },
-      listBallots: () => leases.list(),
-      removeBallot: (ballot) => (dryRun ? Promise.reject(new Error('a plan deletes nothing')) : leases.remove(ballot)),
+      listLeases: () => leases.list(),
+      removeLease: (record) => (dryRun ? Promise.reject(new Error('a plan deletes nothing')) : leases.remove(record)),
     };
     if (this.options.keepsLease) {
-      polls.renew = (vote) => this.inNamespace(() => leases.renew(vote, this.storage));
+      store.renew = (vote) => this.inNamespace(() => leases.renew(vote, this.storage));
     }
-    return polls;
+    return store;
   }
 
   private async inNamespace<T>(write: () => Promise<T>): Promise<T> {

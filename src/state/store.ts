@@ -9,7 +9,7 @@ import type { KubeObject } from '../model/object.ts';
 import * as format from './format.ts';
 
 /** Where a bundle's state lives. */
-export interface Home {
+export interface StateLocation {
   name: string;
   stateNamespace: string;
 }
@@ -27,18 +27,18 @@ export interface Stored {
 export class Store {
   readonly headName: string;
   private readonly client: Client;
-  private readonly home: Home;
+  private readonly location: StateLocation;
 
-  constructor(client: Client, home: Home) {
+  constructor(client: Client, location: StateLocation) {
     this.client = client;
-    this.home = home;
-    this.headName = inventoryNameOf(home.name);
+    this.location = location;
+    this.headName = inventoryNameOf(location.name);
   }
 
   /** For watching the head. */
   get collection(): Collection {
     const fieldSelector = `metadata.name=${this.headName}`;
-    return { resource: CONFIG_MAPS, namespace: this.home.stateNamespace, fieldSelector };
+    return { resource: CONFIG_MAPS, namespace: this.location.stateNamespace, fieldSelector };
   }
 
   /** Gives `known` back if it is still current, which costs only a small read. */
@@ -112,7 +112,7 @@ export class Store {
 
   /** A writer that started from an older head has lost already, so shards up to the head's generation are safe to judge. */
   private async listShards(generation: number): Promise<KubeObject[]> {
-    const { name, stateNamespace: namespace } = this.home;
+    const { name, stateNamespace: namespace } = this.location;
     const collection = { resource: CONFIG_MAPS, namespace, labelSelector: `${STATE_LABEL}=${name}` };
     const { items } = await this.client.list(collection, 'metadata');
     return items.filter(({ metadata: { name } }) => this.isShard(name) && format.generationOfShard(name) <= generation);
@@ -127,7 +127,7 @@ export class Store {
   }
 
   private create(name: string, content: JsonObject): Promise<KubeObject> {
-    const metadata = { name, namespace: this.home.stateNamespace, labels: { [STATE_LABEL]: this.home.name } };
+    const metadata = { name, namespace: this.location.stateNamespace, labels: { [STATE_LABEL]: this.location.name } };
     return this.client.applyIfAbsent(this.addressOf(name), {
       apiVersion: 'v1',
       kind: 'ConfigMap',
@@ -137,7 +137,7 @@ export class Store {
   }
 
   private addressOf(name: string): Address {
-    return { resource: CONFIG_MAPS, namespace: this.home.stateNamespace, name };
+    return { resource: CONFIG_MAPS, namespace: this.location.stateNamespace, name };
   }
 }
 
@@ -146,7 +146,7 @@ function withoutData({ apiVersion, kind, metadata }: KubeObject): KubeObject {
 }
 
 /** Another revision has been selected, so this instance must write no more. */
-export class Deposed extends ClusterError {
+export class SupersededError extends ClusterError {
   constructor() {
     super('terminal', 'another revision of the bundle was selected meanwhile');
   }

@@ -72,28 +72,28 @@ export async function waitAtMost(milliseconds: number, work: Promise<unknown>, s
   waiting.end();
 }
 
-/** Wakes a loop. A ring while the loop is busy makes its next wait return at once. */
-export class Bell {
-  private rung = false;
+/** Wakes a loop. A notification while the loop is busy makes its next wait return at once. */
+export class Notifier {
+  private isNotified = false;
   private wake: (() => void) | undefined;
 
-  readonly ring = (): void => {
-    this.rung = true;
+  readonly notify = (): void => {
+    this.isNotified = true;
     this.wake?.();
   };
 
   async wait(atMostMs: number, signal: AbortSignal): Promise<void> {
-    if (!this.rung) {
+    if (!this.isNotified) {
       const waiting = scopeOf(signal);
       this.wake = () => waiting.end();
       await pause(atMostMs, waiting.signal);
       waiting.end();
     }
-    this.rung = false;
+    this.isNotified = false;
   }
 }
 
-/** Doubles from `firstMs` up to `mostMs`, with jitter so that instances do not move in step. */
-export function backoffMs(failures: number, firstMs: number, mostMs: number): number {
-  return Math.min(firstMs * 2 ** (failures - 1), mostMs) * (0.75 + Math.random() / 4);
+/** Doubles from `firstMs` up to `maxMs`, with jitter so that instances do not move in step. */
+export function backoffMs(failures: number, firstMs: number, maxMs: number): number {
+  return Math.min(firstMs * 2 ** (failures - 1), maxMs) * (0.75 + Math.random() / 4);
 }

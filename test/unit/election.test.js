@@ -25,15 +25,15 @@ test.each([
     'standby',
   ],
   ['a higher version', vote('', 'a', '1.9.0'), vote('2', 'b', '1.10.0'), [vote('1', 'a', '1.9.0')], 'claim'],
-  ['a pre-release', vote('', 'a', '1.0.0'), vote('2', 'b', '1.0.0-rc.1'), [], 'caretaker'],
-  ['no version', vote('', 'a', '0.0.1'), vote('2', 'b'), [], 'caretaker'],
+  ['a pre-release', vote('', 'a', '1.0.0'), vote('2', 'b', '1.0.0-rc.1'), [], 'create-only'],
+  ['no version', vote('', 'a', '0.0.1'), vote('2', 'b'), [], 'create-only'],
   ['an allowed downgrade', vote('', 'a', '2.0.0'), vote('2', 'b', '1.0.0', true), [], 'claim'],
   [
     'a downgrade past a live higher one',
     vote('', 'a', '3.0.0'),
     vote('1', 'b', '1.0.0', true),
     [vote('2', 'c', '2.0.0')],
-    'caretaker',
+    'create-only',
   ],
 ])('%s', (_case, selected, self, others, role) => expect(select(selected, self, others).role).toBe(role));
 
@@ -93,7 +93,7 @@ async function simulate(seed) {
     }
     const snapshot = () => ({ selection: store.selection, stamp: store.stamp });
     instance.learn = (state) => void (state.stamp > instance.known.stamp && (instance.known = state));
-    const drop = (id) => store.leases.delete(id) && broadcast(({ election }) => election.roster.drop(id));
+    const drop = (id) => store.leases.delete(id) && broadcast(({ election }) => election.members.drop(id));
     const offset = random.below(1e9);
 
     instance.election = new Election(
@@ -101,8 +101,8 @@ async function simulate(seed) {
         now: () => now + offset,
         selection: () => instance.known.selection,
         readSelection: async () => instance.learn(await call(snapshot)),
-        listBallots: () => call(() => [...store.leases.values()]),
-        removeBallot: ({ id, stamp }) => call(() => store.leases.get(id)?.stamp === stamp && drop(id)),
+        listLeases: () => call(() => [...store.leases.values()]),
+        removeLease: ({ id, stamp }) => call(() => store.leases.get(id)?.stamp === stamp && drop(id)),
         prepareClaim() {
           const expected = instance.known.stamp;
           return async (selection) => {
@@ -119,15 +119,15 @@ async function simulate(seed) {
         },
         renew: (cast) =>
           call(() => {
-            const ballot = {
+            const record = {
               ...cast,
               joinedAt: store.leases.get(cast.id)?.joinedAt ?? `${1000 + Math.floor(now / 1000)}`,
               stamp: `${now}`,
               storage: {},
             };
-            store.leases.set(cast.id, ballot);
-            broadcast((other) => other !== instance && other.election.roster.see(ballot));
-            return ballot;
+            store.leases.set(cast.id, record);
+            broadcast((other) => other !== instance && other.election.members.see(record));
+            return record;
           }),
       },
       self,
