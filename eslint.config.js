@@ -3,7 +3,7 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 
 // A layer imports only from those after it (docs/architecture.md).
-const layers = ['cli', 'ensure', 'state', 'migrate', 'bundle', 'policy', 'kube', 'observe', 'model'];
+const layers = ['cli', 'ensure', 'state', 'migrate', 'bundle', 'policy', 'kube', 'observe', 'model', 'util'];
 const forbiddenIn = (layer) => [
   ...layers.slice(0, layers.indexOf(layer)),
   // Decisions are pure, so they cannot reach the cluster or the logs either.

@@ -3,6 +3,7 @@ import { styleText } from 'node:util';
 import { printable } from '../util/text.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Progress } from '../observe/meter.ts';
+import * as clock from '../util/clock.ts';
 
 export type Style = 'red' | 'green' | 'yellow' | 'cyan' | 'bold' | 'dim';
 export type Paint = (style: Style | undefined, text: string) => string;
@@ -38,7 +39,7 @@ const QUIET_MS = 500;
 /** Standard error: log lines, and below them a progress bar if it is a terminal. */
 export class Console {
   private readonly stream: NodeJS.WriteStream;
-  private nextAt = performance.now() + QUIET_MS;
+  private nextAt = clock.now() + QUIET_MS;
   private isDrawn = false;
 
   constructor(stream: NodeJS.WriteStream) {
@@ -52,8 +53,8 @@ export class Console {
 
   /** Where there is no terminal, `logger` gets a line now and then. */
   progress({ activity, done, total }: Progress, logger: Logger | undefined): void {
-    if (performance.now() < this.nextAt) return;
-    this.nextAt = performance.now() + (this.stream.isTTY ? REDRAW_MS : LOG_EVERY_MS);
+    if (clock.now() < this.nextAt) return;
+    this.nextAt = clock.now() + (this.stream.isTTY ? REDRAW_MS : LOG_EVERY_MS);
     if (!this.stream.isTTY) return logger?.info({ done, total }, `${activity}: ${done} of ${total}`);
     const filled = Math.min(BAR_WIDTH, Math.floor((BAR_WIDTH * done) / total));
     const line = `${printable(activity)} [${'#'.repeat(filled).padEnd(BAR_WIDTH, '-')}] ${done}/${total}`;

@@ -16,6 +16,7 @@ import { checkBackends, isOnlyPlanned } from './gates.ts';
 import { recreate, shareCreation } from './recreate.ts';
 import { predict, restore } from './restore.ts';
 import { resultOf, type Result } from './result.ts';
+import * as clock from '../util/clock.ts';
 
 export type Following = Extract<Decision, { action: 'update' }>;
 
@@ -143,7 +144,7 @@ export async function leave(attempt: Attempt, decision: Extract<Decision, { acti
   const live = await mark(attempt, decision);
   const { uid } = live.metadata;
   const operatorOwned = outcome === 'operator-owned';
-  mirror.note(address.resource, manifest, { live, seenAt: performance.now() });
+  mirror.note(address.resource, manifest, { live, seenAt: clock.now() });
   // The fingerprints stay those of the last time that it matched, under the directions of that time.
   const kept = entry?.uid === uid && entry?.content ? entry : newEntry(manifest, entry);
   state.inventory.note(manifest.key, { ...kept, tier: manifest.tier, uid, operatorOwned });

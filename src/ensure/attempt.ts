@@ -15,6 +15,7 @@ import { keepMarkerOf } from '../policy/protection.ts';
 import { canUse } from '../policy/references.ts';
 import type { Change, Result } from './result.ts';
 import type { Rollout } from './rollout.ts';
+import * as clock from '../util/clock.ts';
 
 /** One try at one object, on one sighting of it. */
 export interface Attempt {
@@ -57,7 +58,7 @@ export function confirm(attempt: Attempt, live: KubeObject, details?: Partial<En
     values,
     ...details,
   };
-  session.mirror.note(address.resource, manifest, { live, seenAt: performance.now() });
+  session.mirror.note(address.resource, manifest, { live, seenAt: clock.now() });
   if (!rollout.caretakerOf) session.state.inventory.note(manifest.key, entry);
   if (mutated.length > 0) rollout.admissionChecked.add(manifest.key);
   return mutated;

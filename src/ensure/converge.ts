@@ -12,6 +12,7 @@ import { readinessOf } from '../policy/readiness.ts';
 import { checkServed } from './crd.ts';
 import { failureOf, type Result } from './result.ts';
 import type { Rollout } from './rollout.ts';
+import * as clock from '../util/clock.ts';
 
 export interface Convergence {
   signal: AbortSignal;
@@ -56,9 +57,9 @@ export async function converge(rollout: Rollout, how: Convergence): Promise<Resu
   }
 
   function insist<T>(manifest: Manifest, attempt: () => Promise<T>): Promise<T> {
-    const startedAt = performance.now();
+    const startedAt = clock.now();
     const onRetry = (error: Error): void =>
-      void (performance.now() - startedAt > QUIET_MS && journal.retrying(failureOf(manifest, error)));
+      void (clock.now() - startedAt > QUIET_MS && journal.retrying(failureOf(manifest, error)));
     return retry(attempt, { signal, shouldRetry, onRetry });
   }
 

@@ -13,6 +13,7 @@ import { changeOf, type Attempt } from './attempt.ts';
 import { predict } from './restore.ts';
 import type { Result } from './result.ts';
 import type { Rollout } from './rollout.ts';
+import * as clock from '../util/clock.ts';
 
 export const generationIdOf = ({ metadata }: KubeObject): string => `${metadata.uid}/${metadata.generation}`;
 
@@ -73,7 +74,7 @@ export async function checkServed({ session }: Rollout, crd: Manifest, signal: A
   let live = (await mirror.lookUp(CRDS, crd))?.live;
   if (!isEstablished(live)) {
     live = await client.with({ signal }).get({ resource: CRDS, name: crd.name });
-    mirror.note(CRDS, crd, { live, seenAt: performance.now() });
+    mirror.note(CRDS, crd, { live, seenAt: clock.now() });
   }
   const names = live && conditionOf(live, 'NamesAccepted');
   if (names?.status === 'False')

@@ -1,5 +1,5 @@
 import type { Access } from '../kube/credentials.ts';
-import { backoffMs, Notifier, pause, scopeOf, unlessAborted, waitAtMost } from '../util/async.ts';
+import { backoffMs, Notifier, scopeOf, unlessAborted, waitAtMost } from '../util/async.ts';
 import type { Bundle } from '../model/bundle.ts';
 import { groupBy } from '../util/collections.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
@@ -18,6 +18,7 @@ import type { Result } from './result.ts';
 import { DuplicateError, withoutNamespaces } from './rollout.ts';
 import { Session } from './session.ts';
 import { Term } from './term.ts';
+import * as clock from '../util/clock.ts';
 
 // Looking costs no request unless a renewal is due or a Lease has expired.
 const TICK_MS = 1000;
@@ -128,7 +129,7 @@ export class Keeper {
         if (signal.aborted) return;
         this.complain(`cannot take part in the vote: ${messageOf(error)}`);
         const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
-        await pause(Math.max(askedMs, backoffMs(++failures, 250, 4000)), signal);
+        await clock.pause(Math.max(askedMs, backoffMs(++failures, 250, 4000)), signal);
       }
     }
   }

@@ -6,6 +6,7 @@ import { ClusterError } from '../model/errors.ts';
 import { droppedVersions } from '../policy/storage.ts';
 import { checkServed, generationIdOf } from './crd.ts';
 import type { Rollout } from './rollout.ts';
+import * as clock from '../util/clock.ts';
 
 /** Why this instance leaves a migration for later or to another, if it does. It asks the server nothing. */
 export function reasonNotToMigrate({ session }: Rollout): string | undefined {
@@ -33,7 +34,7 @@ export async function migrateBundledCrd(
   if (objection) return objection;
   await rollout.proveWritable();
 
-  const client = rollout.clientFor(performance.now(), signal);
+  const client = rollout.clientFor(clock.now(), signal);
   const address = { resource: CRDS, name: manifest.name };
   const live = await client.get(address);
   if (!live || live.metadata.deletionTimestamp) return undefined;

@@ -6,6 +6,7 @@ import { remember, scopeOf, type Scope } from '../util/async.ts';
 import { groupBy } from '../util/collections.ts';
 import { keyOf, referenceTo, type Kind, type KubeObject, type Reference } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
+import * as clock from '../util/clock.ts';
 
 /** An object, or its absence, and when we learned of it. */
 export interface Sighting {
@@ -147,7 +148,7 @@ export class Mirror {
         shelf.resourceVersion = live.metadata.resourceVersion;
         if (isAfter(shelf.objects.get(key)?.live, shelf.resourceVersion)) return;
         if (isGone) shelf.objects.delete(key);
-        else shelf.objects.set(key, { live, seenAt: performance.now() });
+        else shelf.objects.set(key, { live, seenAt: clock.now() });
         onChange(key);
       },
     };
@@ -159,7 +160,7 @@ export class Mirror {
   }
 
   private fill(shelf: Shelf, objects: KubeObject[], resourceVersion: string): void {
-    const seenAt = performance.now();
+    const seenAt = clock.now();
     shelf.objects = new Map(objects.map((live) => [keyOf(referenceTo(live)), { live, seenAt }]));
     shelf.resourceVersion = resourceVersion;
     shelf.isCurrent = true;

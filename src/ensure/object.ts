@@ -11,6 +11,7 @@ import { explain, findResource } from './gates.ts';
 import type { Sighting } from './mirror.ts';
 import { resultOf, type Result } from './result.ts';
 import type { Rollout } from './rollout.ts';
+import * as clock from '../util/clock.ts';
 
 // Conflicts are ordinary, as when a controller writes a status. Past this many in a row, backing off is kinder.
 const MAX_SIGHTINGS = 5;
@@ -22,7 +23,7 @@ export async function ensureObject(rollout: Rollout, manifest: Manifest, signal:
   const address = { resource, namespace: manifest.namespace, name: manifest.name };
 
   const fetch = async (): Promise<Sighting> => {
-    const sighting = { live: await client.with({ signal }).get(address), seenAt: performance.now() };
+    const sighting = { live: await client.with({ signal }).get(address), seenAt: clock.now() };
     mirror.note(resource, manifest, sighting);
     return sighting;
   };

@@ -3,6 +3,7 @@ import { ClusterError, InputError } from '../model/errors.ts';
 import type { OwnerReference } from '../model/object.ts';
 import { quote } from '../util/text.ts';
 import type { Connection } from './connection.ts';
+import * as clock from '../util/clock.ts';
 
 export interface OwnerName {
   kind: string;
@@ -41,13 +42,13 @@ export class Owner {
   }
 
   async require(): Promise<void> {
-    if (await this.existsSince(performance.now())) return;
+    if (await this.existsSince(clock.now())) return;
     throw new ClusterError('terminal', `the owner ${this.text} does not exist: create it first, or correct --owner`);
   }
 
   private async fetch(): Promise<void> {
     const { client, discovery } = this.connection;
-    const startedAt = performance.now();
+    const startedAt = clock.now();
     const resource = (this.kind ??= await discovery.findByName(this.wanted.kind));
     if (!resource) throw new InputError(`the owner ${this.text}: the server has no kind ${quote(this.wanted.kind)}`);
     const namespace = resource.namespaced ? this.wanted.namespace : '';

@@ -1,3 +1,4 @@
+import * as clock from '../util/clock.ts';
 /**
  * A work queue of keys, after client-go's: a key is never worked on twice at once, and however often it is added
  * meanwhile, it runs once more.
@@ -37,12 +38,12 @@ export class WorkQueue {
       this.timers.delete(key);
       this.add(key, lane);
     };
-    this.timers.set(key, setTimeout(release, delayMs));
+    this.timers.set(key, clock.setTimer(release, delayMs));
   }
 
   stop(): void {
     this.isStopped = true;
-    this.timers.forEach(clearTimeout);
+    this.timers.forEach(clock.clearTimer);
     this.timers.clear();
     this.lanes.length = 0;
   }
@@ -53,7 +54,7 @@ export class WorkQueue {
       if (!lane) return;
       const [key] = lane;
       lane.delete(key!);
-      clearTimeout(this.timers.get(key!));
+      clock.clearTimer(this.timers.get(key!));
       this.timers.delete(key!);
       this.running.set(key!, null);
       void this.run(key!);
@@ -62,7 +63,7 @@ export class WorkQueue {
 
   private async run(key: string): Promise<void> {
     // Most keys need no request. Without this turn of the event loop, a full pass would starve watches and probes.
-    await new Promise(setImmediate);
+    await clock.nextTurn();
     if (!this.isStopped) await this.work(key);
     const lane = this.running.get(key);
     this.running.delete(key);

@@ -1,5 +1,4 @@
 import { hasCode, isAdmissionFailure, type ApiError } from '../kube/api-error.ts';
-import { sleep } from '../util/async.ts';
 import { unique } from '../util/collections.ts';
 import { ClusterError } from '../model/errors.ts';
 import type { Path } from '../util/json.ts';
@@ -11,6 +10,7 @@ import { withMarks } from '../policy/marks.ts';
 import { holdsData, operatorsProtection } from '../policy/protection.ts';
 import { changeOf, confirm, withAdmission, type Attempt } from './attempt.ts';
 import { resultOf, type Result } from './result.ts';
+import * as clock from '../util/clock.ts';
 
 // Time for another instance to record an object that it has just created.
 const PEER_RECORDS_MS = 1000;
@@ -70,7 +70,7 @@ export async function shareCreation({ rollout, manifest }: Attempt, mutated: rea
 async function checkNotJustCreated({ rollout, manifest, entry, client }: Attempt, live: KubeObject): Promise<void> {
   const { inventory } = rollout.session.state;
   if (entry?.uid === live.metadata.uid) return;
-  await sleep(PEER_RECORDS_MS, client.options.signal);
+  await clock.sleep(PEER_RECORDS_MS, client.options.signal);
   await inventory.refresh();
   if (inventory.entry(manifest.key)?.uid === live.metadata.uid)
     throw new ClusterError('transient', 'another instance has just created it');

@@ -2,11 +2,11 @@ import { warnOfLeftOut } from '../bundle/left-out.ts';
 import { loadListing, type LoadOptions } from '../bundle/load.ts';
 import { listFiles, type Listing } from '../bundle/sources.ts';
 import { namesOpenFilesLimit } from '../kube/open-files.ts';
-import { pause } from '../util/async.ts';
 import type { Bundle } from '../model/bundle.ts';
 import { InputError, messageOf } from '../model/errors.ts';
 import { fingerprint } from '../util/json.ts';
 import type { Logger } from '../observe/log.ts';
+import * as clock from '../util/clock.ts';
 
 // Polling sees what file watches miss: link swaps, network file systems, and a folder that is replaced whole.
 const POLL_MS = 500;
@@ -53,15 +53,15 @@ export class Reloader {
     this.loaded = undefined;
     let lastSeen = stamp;
     for (let restMs = POLL_MS; ;) {
-      await pause(restMs, signal);
+      await clock.pause(restMs, signal);
       if (signal.aborted) return;
-      const startedAt = performance.now();
+      const startedAt = clock.now();
       const listing = listFiles(this.paths);
       const seen = stampOf(listing);
       const stoodStill = seen === lastSeen;
       lastSeen = seen;
       this.isChanging = seen !== stamp;
-      restMs = this.isChanging ? SETTLE_MS : Math.max(POLL_MS, REST_PER_SCAN * (performance.now() - startedAt));
+      restMs = this.isChanging ? SETTLE_MS : Math.max(POLL_MS, REST_PER_SCAN * (clock.now() - startedAt));
       if (!this.isChanging || !stoodStill) continue;
 
       const next = await this.reload(listing, bundle).catch((error: unknown) =>

@@ -6,6 +6,7 @@ import { Damper, RetryPace } from './pacing.ts';
 import { WorkQueue } from './queue.ts';
 import type { Result } from './result.ts';
 import type { Rollout } from './rollout.ts';
+import * as clock from '../util/clock.ts';
 
 /** Damage goes before the periodic pass, and in each, mandatory objects go first. */
 const laneOf = ({ tier }: Manifest, cause: 'event' | 'pass'): number =>
@@ -51,12 +52,12 @@ export class Repairs {
       dependencies.byKey.get(liveKey) ?? dependencies.byKey.get(liveKey.replace('//', `/${bundle.namespace}/`));
     if (!manifest) return;
     const { key } = manifest;
-    if (!this.noticedAt.has(key)) this.noticedAt.set(key, performance.now());
+    if (!this.noticedAt.has(key)) this.noticedAt.set(key, clock.now());
     if (this.admitted.has(key)) this.queue.add(key, laneOf(manifest, 'event'));
   }
 
   passOverAll(): void {
-    this.damper.sweep(performance.now());
+    this.damper.sweep(clock.now());
     for (const manifest of this.rollout.manifests) {
       if (this.admitted.has(manifest.key)) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
     }
@@ -66,10 +67,10 @@ export class Repairs {
     const { rollout, signal } = this;
     const { logger, meter } = rollout.session.options;
     const manifest = rollout.dependencies.byKey.get(key)!;
-    const waitMs = this.damper.waitMs(key, performance.now());
+    const waitMs = this.damper.waitMs(key, clock.now());
     if (waitMs > 0) return this.queue.addAfter(waitMs, key, laneOf(manifest, 'event'));
 
-    const noticedAt = this.noticedAt.get(key) ?? performance.now();
+    const noticedAt = this.noticedAt.get(key) ?? clock.now();
     const hadFailed = rollout.results.get(key)?.outcome === 'failed';
     this.noticedAt.delete(key);
     rollout.written.delete(key);
@@ -78,8 +79,8 @@ export class Repairs {
     if (signal.aborted && result.outcome === 'failed') return;
     await rollout.settle(key, result);
 
-    if (result.isRepair) meter.onRepair?.((performance.now() - noticedAt) / 1000);
-    if (rollout.written.delete(key) && this.damper.noteRepair(key, performance.now())) {
+    if (result.isRepair) meter.onRepair?.((clock.now() - noticedAt) / 1000);
+    if (rollout.written.delete(key) && this.damper.noteRepair(key, clock.now())) {
       const rival = result.overwrote?.join(', ') || 'somebody';
       logger.warn({}, `${describe(manifest)}: ${rival} keeps changing it back, so its repairs are slowed down`);
     }
@@ -93,7 +94,7 @@ export class Repairs {
   private followUp(manifest: Manifest, result: Result): void {
     const { key } = manifest;
     if (isRetryable(result.error)) {
-      const delayMs = Math.max(result.error.retryAfterMs, this.pace.delayAfterFailure(key, performance.now()));
+      const delayMs = Math.max(result.error.retryAfterMs, this.pace.delayAfterFailure(key, clock.now()));
       this.queue.addAfter(delayMs, key, laneOf(manifest, 'pass'));
     } else {
       this.pace.forget(key);

@@ -1,6 +1,5 @@
 import { hasCode, isStale } from '../kube/api-error.ts';
 import { preconditionsOf, type Address, type Client } from '../kube/client.ts';
-import { pause } from '../util/async.ts';
 import type { Entry } from '../model/bundle.ts';
 import { groupBy } from '../util/collections.ts';
 import { ClusterError } from '../model/errors.ts';
@@ -20,6 +19,7 @@ import { masked } from './attempt.ts';
 import type { Connection } from './connection.ts';
 import { findOrphanNeeding, findProtectedContent, readObject } from './dependents.ts';
 import { failureOf, resultOf, type Result } from './result.ts';
+import * as clock from '../util/clock.ts';
 
 export interface Retirement {
   connection: Connection;
@@ -129,7 +129,7 @@ async function find(how: Retirement, key: string, entry: Entry): Promise<Found |
   const address = { resource, namespace: entry.namespace, name: entry.name };
   const live = await how.clientFor(-Infinity).get(address);
   if (!live || how.isStillWanted?.(live)) return undefined;
-  return { key, entry, address, live, seenAt: performance.now() };
+  return { key, entry, address, live, seenAt: clock.now() };
 }
 
 /** Who needs what, among the objects that have left the bundle but stay in the cluster for now or for good. */
@@ -151,10 +151,10 @@ async function awaitFinalizers(how: Retirement, resources: Found[], results: Res
   const { signal, dryRun } = client.options;
   const isDeleted = ({ key }: Found): boolean => (results.get(key)?.outcome ?? 'pruned') === 'pruned';
   let left = dryRun ? [] : resources.filter(isDeleted);
-  for (const endAt = performance.now() + how.finalizersMs; left.length > 0; await pause(FINALIZER_POLL_MS, signal)) {
+  for (const endAt = clock.now() + how.finalizersMs; left.length > 0; await clock.pause(FINALIZER_POLL_MS, signal)) {
     const now = await Promise.all(left.map(({ address, live }) => client.get(address, 'metadata').catch(() => live)));
     left = left.filter(({ live }, index) => now[index]?.metadata.uid === live.metadata.uid);
-    if (left.length === 0 || signal.aborted || performance.now() > endAt) break;
+    if (left.length === 0 || signal.aborted || clock.now() > endAt) break;
   }
   for (const { key, entry, live } of left) {
     const finalizers = (live.metadata.finalizers as string[] | undefined)?.join(', ') ?? 'its finalizers';

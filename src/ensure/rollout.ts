@@ -13,6 +13,7 @@ import { newEntry } from './attempt.ts';
 import { ensureObject } from './object.ts';
 import { failureOf, type Result } from './result.ts';
 import type { Session } from './session.ts';
+import * as clock from '../util/clock.ts';
 
 // How long one slow API may hold up the start. What has not answered by then is asked again object by object.
 const SURVEY_MS = 1000;
@@ -24,7 +25,7 @@ export class Rollout {
   readonly bundle: Bundle;
   /** The higher version that is selected, if this one only creates missing mandatory objects. */
   readonly caretakerOf: Selection | undefined;
-  readonly startedAt = performance.now();
+  readonly startedAt = clock.now();
   readonly results = new Map<string, Result>();
   /** Written, but not ready yet, under `--wait`. */
   readonly unready = new Set<string>();

@@ -1,4 +1,4 @@
-import { Notifier, pause, scopeOf, type Scope } from '../util/async.ts';
+import { Notifier, scopeOf, type Scope } from '../util/async.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { ClusterError, isRetryable, messageOf } from '../model/errors.ts';
 import { isFailure } from '../model/outcome.ts';
@@ -13,6 +13,7 @@ import { Repairs } from './repairs.ts';
 import { failureOf, type Result } from './result.ts';
 import { Rollout } from './rollout.ts';
 import type { Session } from './session.ts';
+import * as clock from '../util/clock.ts';
 
 /** What a term needs of the instance, which outlives it. */
 export interface Instance {
@@ -92,16 +93,16 @@ export class Term {
     this.isConverged = true;
     for (const manifest of this.rollout.manifests) this.queueMigration(manifest);
 
-    for (let passAt = performance.now() + intervalMs; !signal.aborted;) {
-      if (performance.now() >= passAt) {
+    for (let passAt = clock.now() + intervalMs; !signal.aborted;) {
+      if (clock.now() >= passAt) {
         this.noteSuccess();
         this.repairs.passOverAll();
-        passAt = performance.now() + intervalMs;
+        passAt = clock.now() + intervalMs;
         this.pruneAt = 0;
       }
       const retryInMs = this.rollout.caretakerOf ? Infinity : await this.doChores();
-      await this.chores.wait(Math.max(0, Math.min(retryInMs, passAt - performance.now())), signal);
-      await pause(Math.min(SAVE_DELAY_MS, intervalMs), signal);
+      await this.chores.wait(Math.max(0, Math.min(retryInMs, passAt - clock.now())), signal);
+      await clock.pause(Math.min(SAVE_DELAY_MS, intervalMs), signal);
     }
   }
 
@@ -134,16 +135,16 @@ export class Term {
   private async doChores(): Promise<number> {
     const { rollout, session } = this;
     try {
-      if (performance.now() >= this.pruneAt) await this.pruneWhatIsDue();
+      if (clock.now() >= this.pruneAt) await this.pruneWhatIsDue();
       if (session.state.inventory.hasUnsaved) await rollout.commit();
       this.pace.forget('');
-      return this.pruneAt - performance.now();
+      return this.pruneAt - clock.now();
     } catch (error) {
       if (error instanceof SupersededError) this.instance.onDeposed();
       else if (!this.scope.signal.aborted) session.options.logger.error({}, messageOf(error));
       const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
       // Sleeping here keeps every repair from setting off another try.
-      await pause(Math.max(askedMs, this.pace.delayAfterFailure('', performance.now())), this.scope.signal);
+      await clock.pause(Math.max(askedMs, this.pace.delayAfterFailure('', clock.now())), this.scope.signal);
       return 0;
     }
   }
@@ -152,7 +153,7 @@ export class Term {
     const { rollout, instance } = this;
     const { goneSince } = instance;
     const { signal } = this.scope;
-    const now = performance.now();
+    const now = clock.now();
     const obsolete = obsoleteEntries(rollout);
     for (const key of goneSince.keys()) if (!obsolete.has(key)) goneSince.delete(key);
     for (const key of obsolete.keys()) if (!goneSince.has(key)) goneSince.set(key, now);
@@ -198,9 +199,7 @@ export class Term {
       if (signal.aborted) return;
       session.journal.record(failureOf(manifest, error));
       // A migration reads every object, so one that cannot pass by itself is tried only once an interval.
-      const delayMs = isRetryable(error)
-        ? this.pace.delayAfterFailure(key, performance.now())
-        : session.options.intervalMs;
+      const delayMs = isRetryable(error) ? this.pace.delayAfterFailure(key, clock.now()) : session.options.intervalMs;
       this.migrations.addAfter(delayMs, key);
     }
   }
@@ -208,6 +207,6 @@ export class Term {
   private noteSuccess(): void {
     const { manifests, results } = this.rollout;
     if (manifests.every(({ key }) => !isFailure(results.get(key)?.outcome ?? 'failed')))
-      this.lastSuccessAt = new Date();
+      this.lastSuccessAt = clock.wallTime();
   }
 }

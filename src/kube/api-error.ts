@@ -1,5 +1,6 @@
 import { ClusterError, type ErrorClass } from '../model/errors.ts';
 import { isObject, objectsAt, parseJson, textAt, valueAt, type Json } from '../util/json.ts';
+import * as clock from '../util/clock.ts';
 
 export interface Cause {
   field?: string;
@@ -42,7 +43,7 @@ export class ApiError extends ClusterError {
 
   static fromResponse(code: number, text: string, retryAfter: string | undefined): ApiError {
     const error = new ApiError(code, parseStatus(text), text);
-    const askedMs = Number(retryAfter) * 1000 || Date.parse(retryAfter ?? '') - Date.now();
+    const askedMs = Number(retryAfter) * 1000 || Date.parse(retryAfter ?? '') - clock.wallTime().getTime();
     if (askedMs > 0) error.retryAfterMs = Math.min(askedMs, 3_600_000);
     return error;
   }

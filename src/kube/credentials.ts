@@ -7,6 +7,7 @@ import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { singleFlight } from '../util/async.ts';
 import { ClusterError, InputError, messageOf } from '../model/errors.ts';
 import { runExecPlugin, type ExecConfig, type ExecCredential } from './exec-plugin.ts';
+import * as clock from '../util/clock.ts';
 
 /** A kubeconfig's user, with the fields that client-node lacks. */
 export interface Identity extends User {
@@ -51,14 +52,14 @@ export class CredentialProvider {
 
   get(): Credentials | Promise<Credentials> {
     const { current } = this;
-    return current && performance.now() < current.rereadAt && !this.pluginExpired() ? current : this.renew();
+    return current && clock.now() < current.rereadAt && !this.pluginExpired() ? current : this.renew();
   }
 
   /** After a 401. Tells whether another try would carry newer credentials. */
   refused(credentials: Credentials): boolean {
     if (credentials !== this.current || this.current.rereadAt === 0) return true;
-    if (performance.now() - this.refusedAt < MIN_RENEWAL_GAP_MS) return false;
-    this.refusedAt = performance.now();
+    if (clock.now() - this.refusedAt < MIN_RENEWAL_GAP_MS) return false;
+    this.refusedAt = clock.now();
     this.current.rereadAt = 0;
     this.fromPlugin = undefined;
     return true;
@@ -72,7 +73,7 @@ export class CredentialProvider {
   }
 
   private pluginExpired(): boolean {
-    return Date.parse(this.fromPlugin?.expirationTimestamp ?? '') <= Date.now();
+    return Date.parse(this.fromPlugin?.expirationTimestamp ?? '') <= clock.wallTime().getTime();
   }
 
   private async issue(): Promise<Credentials> {
@@ -85,7 +86,7 @@ export class CredentialProvider {
       if (!reusable) this.disconnect('idle');
       this.current = {
         material,
-        rereadAt: performance.now() + REREAD_MS,
+        rereadAt: clock.now() + REREAD_MS,
         agent: reusable?.agent ?? keptAlive(options.agent as Agent),
         tls: reusable?.tls ?? {
           secureContext: createSecureContext({ ca, cert, key }),

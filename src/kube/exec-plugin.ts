@@ -4,6 +4,7 @@ import type { Cluster } from '@kubernetes/client-node';
 import { formatDuration } from '../model/duration.ts';
 import { ClusterError } from '../model/errors.ts';
 import { causeOf } from './open-files.ts';
+import * as clock from '../util/clock.ts';
 
 export interface ExecConfig {
   command: string;
@@ -49,11 +50,11 @@ export function runExecPlugin(
       killSignal: 'SIGKILL',
       stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
     });
-    const timer = setTimeout(() => {
+    const timer = clock.setTimer(() => {
       fail(new ClusterError('transient', `${plugin} gave no answer in ${formatDuration(limitMs)}`));
     }, limitMs);
     function fail(error: Error): void {
-      clearTimeout(timer);
+      clock.clearTimer(timer);
       child.kill('SIGKILL');
       child.stdout?.destroy();
       reject(error);
@@ -66,7 +67,7 @@ export function runExecPlugin(
       fail(new ClusterError('terminal', `${plugin} cannot be run: ${causeOf(cause)}${hint}`, { cause }));
     });
     child.on('close', (code) => {
-      clearTimeout(timer);
+      clock.clearTimer(timer);
       const credential = parseCredential(output);
       if (code !== 0) reject(new ClusterError('transient', `${plugin} failed with exit code ${code}`));
       else if (credential) resolve(credential);

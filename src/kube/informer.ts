@@ -1,10 +1,11 @@
-import { backoffMs, pause, scopeOf } from '../util/async.ts';
+import { backoffMs, scopeOf } from '../util/async.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import { hasCode } from './api-error.ts';
 import type { Client, Collection } from './client.ts';
 import type { RestoreDetector, Watcher } from './restore-detector.ts';
+import * as clock from '../util/clock.ts';
 
 export interface EventHandler {
   /** Everything there is. What is not among it is gone. */
@@ -45,15 +46,15 @@ export async function listAndWatch(
   restores.watchers.add(watcher);
 
   while (!signal.aborted) {
-    let startedAt = performance.now();
-    const heldUp = (): boolean => performance.now() - startedAt >= SHORTEST_WATCH_MS;
+    let startedAt = clock.now();
+    const heldUp = (): boolean => clock.now() - startedAt >= SHORTEST_WATCH_MS;
     const scoped = client.with({ signal: scope.signal });
     try {
       if (watcher.resourceVersion === undefined) {
         const list = await scoped.list(collection);
         handler.onList(list.items, list.resourceVersion);
         watcher.resourceVersion = list.resourceVersion;
-        startedAt = performance.now();
+        startedAt = clock.now();
       }
       await scoped.watch(collection, watcher.resourceVersion, idleMs, ({ type, object }) => {
         watcher.resourceVersion = object.metadata.resourceVersion;
@@ -74,7 +75,10 @@ export async function listAndWatch(
       const isRoutine = hasCode(error, 410) && failures === 1;
       logger[isRoutine ? 'debug' : 'warn']({}, `cannot watch ${collection.resource.plural}: ${messageOf(error)}`);
       const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
-      await pause(isRoutine ? 0 : Math.max(askedMs, backoffMs(failures, FIRST_BACKOFF_MS, MAX_BACKOFF_MS)), signal);
+      await clock.pause(
+        isRoutine ? 0 : Math.max(askedMs, backoffMs(failures, FIRST_BACKOFF_MS, MAX_BACKOFF_MS)),
+        signal,
+      );
     }
   }
   restores.watchers.delete(watcher);

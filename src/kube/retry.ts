@@ -1,7 +1,7 @@
 import pRetry from 'p-retry';
-import { sleep } from '../util/async.ts';
 import { formatDuration } from '../model/duration.ts';
 import { ClusterError, isRetryable } from '../model/errors.ts';
+import * as clock from '../util/clock.ts';
 
 export class DeadlineError extends ClusterError {
   override readonly name = 'DeadlineError';
@@ -35,7 +35,7 @@ export async function retry<T>(attempt: () => Promise<T>, options: RetryOptions)
         if (signal.aborted || !(error instanceof ClusterError) || !shouldRetry(error)) return false;
         last = error;
         onRetry?.(error);
-        if (error.retryAfterMs > 0) await sleep(error.retryAfterMs, signal);
+        if (error.retryAfterMs > 0) await clock.sleep(error.retryAfterMs, signal);
         return true;
       },
     });

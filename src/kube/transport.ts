@@ -12,6 +12,7 @@ import { ApiError, ConnectionError, hasCode } from './api-error.ts';
 import { CredentialProvider, type Access, type Credentials } from './credentials.ts';
 import { openFilesProblem } from './open-files.ts';
 import { isLoopback } from './proxy.ts';
+import * as clock from '../util/clock.ts';
 
 export interface Request {
   /** The Kubernetes verb, for metrics. */
@@ -96,7 +97,7 @@ export class Transport {
       const outgoing = this.open(request, credentials);
       let answered = false;
       let settled = false;
-      let timer = setTimeout(() => {
+      let timer = clock.setTimer(() => {
         // The path may be dead. Idle connections would each cost another time-out, and watches would never notice.
         this.provider.disconnect('idle');
         for (const endStream of this.streams) endStream();
@@ -112,7 +113,7 @@ export class Transport {
         if (settled) return;
         settled = true;
         this.streams.delete(endStream);
-        clearTimeout(timer);
+        clock.clearTimer(timer);
         signal.removeEventListener('abort', abort);
         if (!answered && !signal.aborted) this.options.onResponse?.(request.verb, 'error');
         if (!error) return resolve();
@@ -140,8 +141,8 @@ export class Transport {
           return;
         }
         if (idleMs !== undefined) {
-          clearTimeout(timer);
-          timer = setTimeout(endStream, idleMs);
+          clock.clearTimer(timer);
+          timer = clock.setTimer(endStream, idleMs);
           this.streams.add(endStream);
           body.on('data', () => settled || timer.refresh());
         }

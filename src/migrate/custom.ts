@@ -1,7 +1,6 @@
 import type { Client } from '../kube/client.ts';
 import type { Discovery } from '../kube/discovery.ts';
 import { CRDS } from '../kube/resources.ts';
-import { sleep } from '../util/async.ts';
 import { definitionOf, servedApiVersion, storageHashOf, type Definition } from '../model/crd.ts';
 import { formatDuration } from '../model/duration.ts';
 import { ClusterError } from '../model/errors.ts';
@@ -11,6 +10,7 @@ import type { Logger } from '../observe/log.ts';
 import type { Progress } from '../observe/meter.ts';
 import { checkNoLoss, resourceOf } from './loss.ts';
 import { rewriteObjects } from './rewrite.ts';
+import * as clock from '../util/clock.ts';
 
 export interface MigrationContext {
   client: Client;
@@ -59,7 +59,7 @@ export async function migrateCrd(context: MigrationContext, crd: KubeObject, mig
       {},
       `${name}: waiting ${formatDuration(settleMs)} for writes in flight, before migrating to ${storage}`,
     );
-    await sleep(settleMs, client.options.signal);
+    await clock.sleep(settleMs, client.options.signal);
     await readUnchanged(client, crd);
     await checkNoLoss(client, crd, crd);
   }

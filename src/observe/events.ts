@@ -2,6 +2,7 @@ import { messageOf } from '../model/errors.ts';
 import type { JsonObject } from '../util/json.ts';
 import type { Reference } from '../model/object.ts';
 import type { Logger } from './log.ts';
+import * as clock from '../util/clock.ts';
 
 export interface EventSpec {
   about: Reference & { uid?: string };
@@ -20,7 +21,7 @@ export class EventRecorder {
   private readonly send: (namespace: string, event: JsonObject) => Promise<unknown>;
   private readonly logger: Logger;
   private tokens = BURST;
-  private refilledAt = performance.now();
+  private refilledAt = clock.now();
   private sending: Promise<unknown> = Promise.resolve();
   private waiting = 0;
 
@@ -30,7 +31,7 @@ export class EventRecorder {
   }
 
   record({ about, type, reason, message }: EventSpec): void {
-    const now = performance.now();
+    const now = clock.now();
     this.tokens = Math.min(BURST, this.tokens + (now - this.refilledAt) / REFILL_MS);
     this.refilledAt = now;
     if (this.tokens < 1 || this.waiting >= BURST) return;
@@ -38,7 +39,7 @@ export class EventRecorder {
     this.waiting += 1;
 
     const { apiVersion, kind, namespace, name, uid } = about;
-    const time = new Date().toISOString();
+    const time = clock.wallTime().toISOString();
     const event = {
       metadata: { generateName: 'kube-ensure-' },
       involvedObject: { apiVersion, kind, namespace, name, uid },

@@ -10,6 +10,7 @@ import type { KubeObject } from '../model/object.ts';
 import type { Vote } from '../policy/selection.ts';
 import { LEASE_MS, type LeaseRecord } from './members.ts';
 import type { StateLocation } from './store.ts';
+import * as clock from '../util/clock.ts';
 
 const REVISION = `${PREFIX}revision`;
 const VERSION = `${PREFIX}version`;
@@ -89,7 +90,7 @@ export class Leases {
       spec: {
         holderIdentity: vote.id,
         leaseDurationSeconds: LEASE_MS / 1000,
-        renewTime: new Date().toISOString().replace('Z', '000Z'),
+        renewTime: clock.wallTime().toISOString().replace('Z', '000Z'),
       },
     };
     const { resourceVersion } = this;

@@ -2,7 +2,6 @@ import { ApiError, hasCode } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { listAndWatch } from '../kube/informer.ts';
 import { RestoreDetector } from '../kube/restore-detector.ts';
-import { sleep } from '../util/async.ts';
 import { ClusterError, InputError, messageOf } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
@@ -13,6 +12,7 @@ import { Leases, newInstanceId } from './leases.ts';
 import { Obstruction } from './obstruction.ts';
 import { LEASE_MS } from './members.ts';
 import { SupersededError, Store, type StateLocation } from './store.ts';
+import * as clock from '../util/clock.ts';
 
 export interface StateOptions {
   allowDowngrade: boolean;
@@ -59,7 +59,7 @@ export class State {
       const doubted = verdict.role === 'enforce' ? undefined : this.unprovenRival();
       if (!doubted) return verdict;
       if (!hasSaidSo) this.options.logger.info({}, `waiting to see whether the instance ${doubted} is alive`);
-      await sleep(RIVAL_POLL_MS, signal);
+      await clock.sleep(RIVAL_POLL_MS, signal);
       if (this.options.keepsLease) await this.election.readMembers();
     }
   }
@@ -68,7 +68,7 @@ export class State {
   async listPeers(signal: AbortSignal, doubted = (): unknown => this.election.members.unproven()[0]): Promise<void> {
     await this.election.readMembers();
     while (!this.options.keepsLease && doubted()) {
-      await sleep(RIVAL_POLL_MS, signal);
+      await clock.sleep(RIVAL_POLL_MS, signal);
       await this.election.readMembers();
     }
   }
@@ -185,9 +185,8 @@ export class State {
       const isAnswer = cause instanceof InputError || cause instanceof ApiError;
       if (!isAnswer || !this.options.keepsLease || !this.inventory.snapshot) throw cause;
       const error = new ClusterError('waiting', `cannot read the inventory: ${cause.message}`, { cause });
-      const unreadable = (this.unreadable = { since: performance.now(), ...this.unreadable, error });
-      const isLasting =
-        cause instanceof InputError || cause.code === 403 || performance.now() - unreadable.since > LEASE_MS;
+      const unreadable = (this.unreadable = { since: clock.now(), ...this.unreadable, error });
+      const isLasting = cause instanceof InputError || cause.code === 403 || clock.now() - unreadable.since > LEASE_MS;
       if (!isLasting || this.election.rivals().length > 0) throw error;
       if (!unreadable.isReported)
         this.options.logger.error({}, `${error.message}; objects are still ensured, but nothing is deleted`);
@@ -204,7 +203,7 @@ export class State {
     const { inventory, leases } = this;
     const { dryRun } = this.client.options;
     const store: ElectionStore = {
-      now: () => performance.now(),
+      now: () => clock.now(),
       selection: () => inventory.selection,
       readSelection: () => this.readSelection(),
       prepareClaim: () => {

@@ -1,15 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { setTimeout } from 'node:timers/promises';
-
-/** Rejects with the signal's own reason. */
-export async function sleep(milliseconds: number, signal: AbortSignal): Promise<void> {
-  await setTimeout(milliseconds, undefined, { signal }).catch(() => signal.throwIfAborted());
-}
-
-/** Like `sleep`, for loops that check the signal themselves. */
-export async function pause(milliseconds: number, signal: AbortSignal): Promise<void> {
-  await setTimeout(milliseconds, undefined, { signal }).catch(() => undefined);
-}
+import * as clock from './clock.ts';
 
 export interface Scope {
   readonly signal: AbortSignal;
@@ -22,9 +12,9 @@ export function scopeOf(parent: AbortSignal | undefined, deadline?: { afterMs: n
   const controller = new AbortController();
   setMaxListeners(0, controller.signal);
   const follow = (): void => end(parent?.reason);
-  const timer = deadline && globalThis.setTimeout(() => end(deadline.reason), deadline.afterMs);
+  const timer = deadline && clock.setTimer(() => end(deadline.reason), deadline.afterMs);
   function end(reason?: unknown): void {
-    clearTimeout(timer);
+    clock.clearTimer(timer);
     parent?.removeEventListener('abort', follow);
     controller.abort(reason);
   }
@@ -60,7 +50,7 @@ export function remember<T>(cache: Map<string, Promise<T>>, key: string, work: (
   cache.set(key, answer);
   answer.catch((error: { retryAfterMs?: number }) => {
     const forget = (): unknown => cache.get(key) === answer && cache.delete(key);
-    globalThis.setTimeout(forget, Math.max(error.retryAfterMs ?? 0, 40)).unref();
+    clock.setTimer(forget, Math.max(error.retryAfterMs ?? 0, 40)).unref();
   });
   return answer;
 }
@@ -68,7 +58,7 @@ export function remember<T>(cache: Map<string, Promise<T>>, key: string, work: (
 /** Waits for the work, but only so long. The work goes on, and its failure is for others to meet. */
 export async function waitAtMost(milliseconds: number, work: Promise<unknown>, signal?: AbortSignal): Promise<void> {
   const waiting = scopeOf(signal);
-  await Promise.race([work.catch(() => undefined), pause(milliseconds, waiting.signal)]);
+  await Promise.race([work.catch(() => undefined), clock.pause(milliseconds, waiting.signal)]);
   waiting.end();
 }
 
@@ -86,7 +76,7 @@ export class Notifier {
     if (!this.isNotified) {
       const waiting = scopeOf(signal);
       this.wake = () => waiting.end();
-      await pause(atMostMs, waiting.signal);
+      await clock.pause(atMostMs, waiting.signal);
       waiting.end();
     }
     this.isNotified = false;
