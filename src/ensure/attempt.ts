@@ -8,7 +8,7 @@ import { formatPointer } from '../util/pointer.ts';
 import { maskValues } from '../observe/redact.ts';
 import { digestsOfReplaced, mutatedFields } from '../policy/admission.ts';
 import { contentFingerprint, contentOf } from '../policy/content.ts';
-import type { Target } from '../policy/decide.ts';
+import type { Target } from '../policy/target.ts';
 import { desiredOf } from '../policy/desired.ts';
 import { surveyOwnership } from '../policy/ownership.ts';
 import { keepMarkerOf } from '../policy/protection.ts';

@@ -5,7 +5,7 @@ import type { Path } from '../util/json.ts';
 import { PRUNE, RECREATE } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import { isBuiltIn } from '../policy/apf.ts';
-import type { Target } from '../policy/decide.ts';
+import type { Target } from '../policy/target.ts';
 import { withMarks } from '../policy/marks.ts';
 import { holdsData, operatorsProtection } from '../policy/protection.ts';
 import { changeOf, confirm, withAdmission, type Attempt } from './attempt.ts';

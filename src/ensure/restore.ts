@@ -3,7 +3,7 @@ import { preconditionsOf, type Address, type Client } from '../kube/client.ts';
 import { without, type Path } from '../util/json.ts';
 import { MANAGER_PREFIX } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
-import type { Target } from '../policy/decide.ts';
+import type { Target } from '../policy/target.ts';
 import { locate, type FieldPath } from '../policy/field-set.ts';
 import { droppedFields, planTakeOwnership, withoutFields, type OwnershipTransfer } from '../policy/take-ownership.ts';
 import { unwantedMarks, withMarks } from '../policy/marks.ts';

@@ -6,7 +6,7 @@ import type { Entry, Manifest } from '../model/bundle.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { parseQuantity } from '../model/quantity.ts';
 import { contentOf } from './content.ts';
-import type { Target } from './decide.ts';
+import type { Target } from './target.ts';
 import type { Desired } from './desired.ts';
 import { fieldPathOf, reaches } from './field-set.ts';
 import { managersOf, type Ownership } from './ownership.ts';

@@ -16,15 +16,16 @@ import {
   type Switches,
 } from './apf.ts';
 import { contentFingerprint } from './content.ts';
-import { desiredOf, type Desired } from './desired.ts';
+import { desiredOf } from './desired.ts';
 import { driftOf, type Drift } from './drift.ts';
 import { garbledPointer } from './ignore.ts';
 import type { Marks } from './marks.ts';
-import { contestedField, rivalOwners, surveyOwnership, type Ownership } from './ownership.ts';
+import { contestedField, rivalOwners, surveyOwnership } from './ownership.ts';
 import { hasOptedOut, keepMarkerOf, manifestsProtection, operatorsProtection } from './protection.ts';
 import { isContainer } from './prune.ts';
 import { seemsIncluded } from './shapes.ts';
 import { followsBundle, spell, type SwitchFacts } from './switch.ts';
+import type { Target } from './target.ts';
 
 export interface Situation {
   bundleName: string;
@@ -35,14 +36,6 @@ export interface Situation {
   owner?: { reference: OwnerReference; namespace: string };
   /** The answer to an earlier `compare`. */
   matchesBundle?: boolean;
-}
-
-/** What it takes to make, or to preview, a restore. */
-export interface Target {
-  live: KubeObject;
-  desired: Desired;
-  marks: Marks;
-  ownership: Ownership;
 }
 
 export type Decision =

@@ -3,7 +3,7 @@ import type { KubeObject } from '../model/object.ts';
 import { mutatedFields } from './admission.ts';
 import { hasSameSpec } from './apf.ts';
 import { contentOf } from './content.ts';
-import type { Target } from './decide.ts';
+import type { Target } from './target.ts';
 import { fieldPathOf, locate, membersOf, reaches } from './field-set.ts';
 import { droppedFields, planTakeOwnership } from './take-ownership.ts';
 import { unwantedMarks, withMarks } from './marks.ts';
