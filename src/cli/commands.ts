@@ -56,7 +56,10 @@ export async function run(invocation: Invocation): Promise<number> {
   await checkPathNotForgotten(invocation, bundle);
   const metrics = flags.listen && (await import('../observe/metrics.ts')).createMetrics(bundle.name);
   const keeper = new Keeper(bundle, invocation.access(), invocation.options(metrics?.meter), reloader);
-  const probes = metrics && (await (await import('../observe/probes.ts')).serveProbes(flags.listen!, metrics, keeper));
+  metrics?.observe(() => keeper.stats());
+  const probes =
+    metrics &&
+    (await (await import('../observe/probes.ts')).serveProbes(flags.listen!, metrics.registry, () => keeper.isReady));
   if (probes) logger.info({ port: probes.port }, `serving /livez, /readyz and /metrics on port ${probes.port}`);
   await keeper.run().finally(() => probes?.close());
   return EXIT.done;

@@ -1,9 +1,8 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import type { AddressInfo } from 'node:net';
+import type { Registry } from 'prom-client';
 import { InputError, messageOf } from '../model/errors.ts';
-import type { Stats } from './meter.ts';
-import type { Metrics } from './metrics.ts';
 
 export interface Endpoint {
   /** Empty for every interface. */
@@ -14,8 +13,8 @@ export interface Endpoint {
 /** Serves /livez, /readyz and /metrics. None of them asks the API server, whose outage must not restart us. */
 export async function serveProbes(
   { host, port }: Endpoint,
-  metrics: Metrics,
-  instance: { isReady: boolean; stats(): Stats },
+  registry: Registry,
+  isReady: () => boolean,
 ): Promise<{ port: number; close(): void }> {
   const server = http.createServer((request, response) => {
     const answer = (code: number, text: string, type = 'text/plain; charset=utf-8'): void =>
@@ -25,10 +24,10 @@ export async function serveProbes(
       case '/livez':
         return answer(200, 'ok\n');
       case '/readyz':
-        return instance.isReady ? answer(200, 'ok\n') : answer(503, 'starting\n');
+        return isReady() ? answer(200, 'ok\n') : answer(503, 'starting\n');
       case '/metrics':
-        return void metrics.render(instance.stats()).then(
-          (text) => answer(200, text, metrics.contentType),
+        return void registry.metrics().then(
+          (text) => answer(200, text, registry.contentType),
           (error) => answer(500, `${messageOf(error)}\n`),
         );
       default:
