@@ -1,5 +1,5 @@
-import { scrypt } from 'node:crypto';
-import type { Directions, Manifest, Settings } from '../model/bundle.ts';
+import { scrypt, scryptSync } from 'node:crypto';
+import type { Contents, Directions } from '../model/bundle.ts';
 import { fingerprint, isObject, sortKeys, stringifyJson } from '../util/json.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { compareText } from '../util/text.ts';
@@ -10,18 +10,32 @@ export function canonicalText(body: KubeObject, { mode, ignore }: Directions): s
   return stringifyJson([sortKeys(safe), mode, ignore]);
 }
 
+const REVISION_BYTES = 8;
+
 /** A digest of what the bundle asks for, whatever files it is spread over. */
-export async function revisionOf(settings: Settings, manifests: readonly Manifest[]): Promise<string> {
+export async function revisionOf(contents: Contents): Promise<string> {
+  const { open, secret } = partsOf(contents);
+  if (secret === undefined) return open.slice(0, 2 * REVISION_BYTES);
+  // Whoever reads a revision must not be able to try passwords against it quickly.
+  return new Promise((resolve, reject) => {
+    scrypt(secret, open, REVISION_BYTES, (error, key) => (error ? reject(error) : resolve(key.toString('hex'))));
+  });
+}
+
+/** The same digest. With a Secret in the bundle, it blocks for as long as scrypt takes. */
+export function revisionOfSync(contents: Contents): string {
+  const { open, secret } = partsOf(contents);
+  if (secret === undefined) return open.slice(0, 2 * REVISION_BYTES);
+  return scryptSync(secret, open, REVISION_BYTES).toString('hex');
+}
+
+/** A digest of all but the Secrets' values, and those values. */
+function partsOf({ name, version, namespace, stateNamespace, manifests }: Contents): { open: string; secret?: string } {
   const sorted = manifests.toSorted((left, right) => compareText(left.key, right.key));
-  const { name, version, namespace, stateNamespace } = settings;
   const objects = sorted.map((manifest) =>
     [manifest.fingerprint, manifest.tier, manifest.prune, manifest.recreate, manifest.createdAsOperators].join(),
   );
   const open = fingerprint(JSON.stringify([name, version, namespace, stateNamespace, objects]));
   const values = sorted.filter(isSecret).map(({ body }) => sortKeys(body.data));
-  if (values.length === 0) return open.slice(0, 16);
-  // Whoever reads a revision must not be able to try passwords against it quickly.
-  return new Promise((resolve, reject) => {
-    scrypt(stringifyJson(values), open, 8, (error, key) => (error ? reject(error) : resolve(key.toString('hex'))));
-  });
+  return { open, secret: values.length > 0 ? stringifyJson(values) : undefined };
 }

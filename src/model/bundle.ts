@@ -23,7 +23,7 @@ export interface Manifest extends Reference, Directions {
   createdAsOperators: boolean;
   /** Of the body and of how it is kept. A Secret's values are not in it. */
   fingerprint: string;
-  /** `file:line` */
+  /** `file:line`, or `objects[3]` for one that was built in code. */
   source: string;
 }
 
@@ -34,11 +34,23 @@ export interface Settings {
   stateNamespace: string;
 }
 
-export interface Bundle extends Settings {
-  revision: string;
+/** What a revision is worked out from. */
+export interface Contents extends Settings {
   manifests: readonly Manifest[];
   /** Names each hook that is not among the manifests, with its place and its events. */
   leftOut: readonly string[];
+}
+
+/** What a program sees of a manifest. It is a frozen copy. */
+export interface BundleObject extends Readonly<Reference & Pick<Manifest, 'tier' | 'mode' | 'source'>> {
+  /** The manifest without the directions, the status and the server's metadata. A Secret's values are in it. */
+  readonly object: Readonly<KubeObject>;
+}
+
+export interface Bundle extends Contents {
+  revision: string;
+  /** Made when it is first read. It is not enumerable, so logs and `{ ...bundle }` leave it out. */
+  readonly objects: readonly BundleObject[];
 }
 
 /** One object in the inventory. */

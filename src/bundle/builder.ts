@@ -1,0 +1,166 @@
+import type { Contents, Manifest, Settings, Tier } from '../model/bundle.ts';
+import { definitionOf } from '../model/crd.ts';
+import { InputError } from '../model/errors.ts';
+import { fingerprint, isObject, stringifyJson, textAt, valueAt, type JsonObject } from '../util/json.ts';
+import { stageOf, traitsOf } from '../model/kinds.ts';
+import { inventoryNameOf } from '../model/names.ts';
+import { describe, groupKindOf, isCrd, isSecret, keyOf, referenceTo, type KubeObject } from '../model/object.ts';
+import { quote } from '../util/text.ts';
+import { isPlainName, mayBeSecret, redactQuotes } from '../observe/redact.ts';
+import { operatorsApfFields } from '../policy/apf.ts';
+import { checkObject } from './check.ts';
+import { readDirections } from './directions.ts';
+import { hookOf } from './hooks.ts';
+import * as limits from './limits.ts';
+import { normalise } from './normalise.ts';
+import type { Problem } from './problem.ts';
+import type { Found } from './read.ts';
+import { canonicalText } from './revision.ts';
+import { dnsLabelFault, isSettings, readSettings, type WrittenSettings } from './settings.ts';
+
+/** A checked object that waits for the settings, which may come in a later file. */
+interface Draft {
+  written: KubeObject;
+  folderTier: Tier | undefined;
+  source: string;
+  /** Its directions have been complained about already. */
+  isFaulty: boolean;
+}
+
+/** Checks objects one by one, wherever they come from, and makes a bundle's contents of them. */
+export class BundleBuilder {
+  /** One line for each. Whoever reads the objects adds their own. */
+  readonly problems: string[] = [];
+  readonly #drafts: Draft[] = [];
+  readonly #leftOut: string[] = [];
+  #document: { written: WrittenSettings; source: string } | undefined;
+
+  add(found: Found): void {
+    const { object, folderTier } = found;
+    const source = found.placeOf();
+    const faults: Problem[] = [];
+    const report = (subject: string): void => {
+      for (const { at, message } of faults) {
+        this.problems.push(`${found.placeOf(at)}: ${subject}${mayBeSecret(object) ? redactQuotes(message) : message}`);
+      }
+    };
+    if (isSettings(object)) {
+      if (this.#document)
+        this.problems.push(`${source}: a second Bundle document; the first is at ${this.#document.source}`);
+      const written = readSettings(object, faults);
+      this.#document ??= { written, source };
+      return report('');
+    }
+    // Before the checks: a hook may well have a generateName, or the name of another object.
+    const hook = hookOf(object);
+    if (hook && !hook.isInstalled) {
+      return void this.#leftOut.push(`${subjectOf(object) ?? 'a manifest'} (${hook.events.join(', ')}) at ${source}`);
+    }
+    faults.push(...checkObject(object));
+    const written = object as KubeObject;
+    const isSound = faults.length === 0;
+    readDirections(kindOf(object), stringAnnotations(object), folderTier ?? 'suggested', faults);
+    const subject = faults.length > 0 && textAt(object, ['metadata', 'name']) && subjectOf(object);
+    report(subject ? `${subject}: ` : '');
+    if (isSound) this.#drafts.push({ written, folderTier, source, isFaulty: faults.length > 0 });
+    if (this.#drafts.length > limits.MAX_OBJECTS) throw new InputError(`${source}: ${limits.TOO_MANY_OBJECTS}`);
+  }
+
+  /** `options` override the Bundle document, and `nameless` stands in for a missing name. Throws an InputError that lists every problem. */
+  build(options: WrittenSettings, nameless?: string): Contents {
+    const { problems } = this;
+    const leftOut = this.#leftOut;
+    const written = this.#document?.written ?? {};
+    const settings: Settings = {
+      name: options.name ?? written.name ?? nameless ?? '',
+      version: options.version ?? written.version,
+      namespace: options.namespace ?? written.namespace ?? 'default',
+      stateNamespace: options.stateNamespace ?? written.stateNamespace ?? 'kube-ensure',
+    };
+    for (const field of ['name', 'namespace', 'stateNamespace'] as const) {
+      const fault = options[field] !== undefined && dnsLabelFault(settings[field]);
+      if (fault) problems.push(`the ${field} cannot be ${quote(settings[field])}: ${fault}`);
+    }
+    const manifests = toManifests(
+      this.#drafts,
+      settings,
+      options.defaultTier ?? written.defaultTier ?? 'suggested',
+      problems,
+    );
+
+    if (problems.length === 0 && manifests.length === 0) {
+      const but = leftOut.length > 0 ? ` but hooks that no install or upgrade runs (${leftOut.join('; ')})` : '';
+      problems.push(
+        `the bundle has no objects${but}: check the path, or use \`kube-ensure remove\` to take a bundle away`,
+      );
+    }
+    if (
+      settings.name === '' &&
+      nameless === undefined &&
+      manifests.length > 0 &&
+      !problems.some((line) => line.includes('Bundle:'))
+    ) {
+      problems.push(
+        'the bundle has no name: pass --name, or add a document with apiVersion: kube-ensure.io/v1, kind: Bundle and name',
+      );
+    }
+    if (problems.length > 0) throw new InputError(problems);
+    return { ...settings, manifests, leftOut };
+  }
+}
+
+const kindOf = (object: JsonObject): { apiVersion: string; kind: string } => ({
+  apiVersion: textAt(object, ['apiVersion']) ?? '',
+  kind: textAt(object, ['kind']) ?? '',
+});
+
+function stringAnnotations(object: JsonObject): Record<string, string> {
+  const annotations = valueAt(object, ['metadata', 'annotations']);
+  const entries = Object.entries(isObject(annotations) ? annotations : {});
+  return Object.fromEntries(entries.filter((entry): entry is [string, string] => typeof entry[1] === 'string'));
+}
+
+/** Names a document that has not passed the checks. */
+function subjectOf(object: JsonObject): string | undefined {
+  const [written, generateName, namespace = ''] = ['name', 'generateName', 'namespace'].map((field) =>
+    textAt(object, ['metadata', field])?.slice(0, 253),
+  );
+  const name = written || generateName;
+  const { apiVersion, kind } = kindOf(object);
+  if (!kind || !name || (mayBeSecret(object) && ![kind, namespace, name].every(isPlainName))) return undefined;
+  return describe({ apiVersion, kind: kind.slice(0, 63), namespace, name });
+}
+
+function toManifests(drafts: Draft[], settings: Settings, defaultTier: Tier, problems: string[]): Manifest[] {
+  const definitions = drafts
+    .map(({ written }) => written)
+    .filter(isCrd)
+    .map(definitionOf);
+  const clusterScoped = new Set(definitions.filter(({ namespaced }) => !namespaced).map(({ groupKind }) => groupKind));
+  const inventoryKey = `ConfigMap/${settings.stateNamespace}/${inventoryNameOf(settings.name)}`;
+  const byKey = new Map<string, Manifest>();
+
+  for (const { written, folderTier, source, isFaulty } of drafts) {
+    const body = normalise(written);
+    if (traitsOf(body).clusterScoped || clusterScoped.has(groupKindOf(body))) delete body.metadata.namespace;
+    else body.metadata.namespace ||= settings.namespace;
+    const reference = referenceTo(body);
+    const key = keyOf(reference);
+    const complain = (message: string): void => void problems.push(`${source}: ${describe(reference)}: ${message}`);
+
+    // Only now is the tier known, as the Bundle document may come last.
+    const faults: Problem[] = [];
+    const directions = readDirections(body, written.metadata.annotations ?? {}, folderTier ?? defaultTier, faults);
+    directions.ignore = [...directions.ignore, ...operatorsApfFields(body)];
+    if (!isFaulty) faults.forEach(({ message }) => complain(message));
+
+    const text = canonicalText(body, directions);
+    if (Buffer.byteLength(isSecret(body) ? stringifyJson(body) : text) > limits.MAX_OBJECT_BYTES)
+      complain(limits.OBJECT_TOO_LARGE);
+    if (key === inventoryKey) complain("this is the name of the bundle's inventory: choose another");
+    const first = byKey.get(key);
+    if (first) complain(`it is defined twice; the first is at ${first.source}`);
+    else byKey.set(key, { ...reference, ...directions, key, body, source, fingerprint: fingerprint(text) });
+  }
+  return [...byKey.values()].sort((left, right) => stageOf(left) - stageOf(right));
+}
