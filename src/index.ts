@@ -1,23 +1,35 @@
 import type { KubeConfig } from '@kubernetes/client-node';
+import type { Registry } from 'prom-client';
+import { createBundle as create, type BundleSettings } from './bundle/create.ts';
+import { iterableSource } from './bundle/iterable-source.ts';
 import { warnOfLeftOut } from './bundle/left-out.ts';
 import { loadBundle as load, type LoadOptions } from './bundle/load.ts';
-import { Keeper } from './ensure/keep.ts';
-import { ensureOnce } from './ensure/once.ts';
-import { withDefaults, type Tuning } from './ensure/options.ts';
+import { once, plan as planOnce } from './commands/once.ts';
+import { withDefaults, type Options, type Tuning } from './commands/options.ts';
+import { remove as removeBundle } from './commands/remove.ts';
+import { Instance, type Listeners } from './commands/run.ts';
+import { status as readStatus, type Status } from './commands/status.ts';
 import type { Access } from './kube/credentials.ts';
-import type { Bundle as LoadedBundle } from './model/bundle.ts';
-import { InputError } from './model/errors.ts';
+import { isBundle, type Bundle as LoadedBundle } from './model/bundle.ts';
+import { InputError, messageOf } from './model/errors.ts';
+import { DEFAULT_STATE_NAMESPACE, isDnsLabel } from './model/names.ts';
 import type { Report } from './model/outcome.ts';
 import type { Logger } from './observe/log.ts';
+import type { StateLocation } from './state/store.ts';
 
+export { StartupError } from './commands/run.ts';
+export type { ObjectStatus, Status } from './commands/status.ts';
 export { InputError } from './model/errors.ts';
 export type { ObjectReport, Outcome, Report } from './model/outcome.ts';
 export type { Logger } from './observe/log.ts';
 
-export type { LoadOptions };
+export type { BundleSettings, LoadOptions };
 
-/** Made by `loadBundle` only. */
-export type Bundle = Readonly<Pick<LoadedBundle, 'name' | 'version' | 'revision'>>;
+/** Made by `loadBundle` and `createBundle` only. */
+export type Bundle = Readonly<Pick<LoadedBundle, 'name' | 'version' | 'revision' | 'stateNamespace' | 'objects'>>;
+
+/** An installed bundle: a Bundle, its name, or its name and state namespace. */
+export type Installation = string | { readonly name: string; readonly stateNamespace?: string };
 
 export interface EnsureOptions extends Partial<Omit<Tuning, 'intervalMs'>> {
   /** Its current context is used. */
@@ -27,9 +39,15 @@ export interface EnsureOptions extends Partial<Omit<Tuning, 'intervalMs'>> {
   logger?: Logger;
 }
 
-export interface KeepOptions extends EnsureOptions, Partial<Pick<Tuning, 'intervalMs'>> {
-  /** Called once, when startup has succeeded. */
-  onReady?: () => void;
+export interface KeepOptions extends EnsureOptions, Partial<Pick<Tuning, 'intervalMs'>>, Listeners {
+  /** New releases of the bundle. */
+  updates?: AsyncIterable<Bundle>;
+  /** Gets the `kube_ensure_*` metrics. */
+  registry?: Registry;
+}
+
+export interface RemoveOptions extends EnsureOptions {
+  keepObjects?: boolean;
 }
 
 /** Reads folders and files. It rejects with an InputError that lists every problem. */
@@ -37,19 +55,43 @@ export function loadBundle(paths: string | readonly string[], options?: LoadOpti
   return load(paths, options);
 }
 
+/** Makes a bundle of objects that were built in code. It throws an InputError that lists every problem. */
+export function createBundle(objects: Iterable<object>, settings: BundleSettings): Bundle {
+  return create(objects, settings);
+}
+
 /** As `kube-ensure once`. Trouble in the cluster is in the report; it rejects for bad input, or with the signal's reason. */
-export async function ensure(bundle: Bundle, options: EnsureOptions): Promise<Report> {
-  return ensureOnce('once', loaded(bundle, options), accessOf(options), withDefaults(options));
+export async function ensure(bundle: Bundle, given: EnsureOptions): Promise<Report> {
+  const options = withDefaults(given);
+  return once(checked(bundle, options), accessOf(given), options);
 }
 
 /** As `kube-ensure plan`: what `ensure` would do, with diffs. It writes nothing. */
-export async function plan(bundle: Bundle, options: EnsureOptions): Promise<Report> {
-  return ensureOnce('plan', loaded(bundle, options), accessOf(options), withDefaults(options));
+export async function plan(bundle: Bundle, given: EnsureOptions): Promise<Report> {
+  const options = withDefaults(given);
+  return planOnce(checked(bundle, options), accessOf(given), options);
 }
 
-/** As `kube-ensure run`. It resolves once the signal has stopped it, and rejects only if startup fails. */
-export async function keep(bundle: Bundle, options: KeepOptions): Promise<void> {
-  await new Keeper(loaded(bundle, options), accessOf(options), withDefaults(options)).run(options.onReady);
+/** As `kube-ensure run`. It resolves once the signal has stopped it, and rejects if startup fails or `updates` throws. */
+export async function keep(bundle: Bundle, given: KeepOptions): Promise<void> {
+  const options = withDefaults(given);
+  const first = checked(bundle, options);
+  const source = iterableSource(given.updates);
+  const metrics = given.registry && (await import('./observe/metrics.ts')).createMetrics(first.name, given.registry);
+  const listeners = { onReady: failSafe(given.onReady, options), onResult: failSafe(given.onResult, options) };
+  const instance = new Instance(first, source, accessOf(given), { ...options, meter: metrics?.meter ?? {} }, listeners);
+  const stopObserving = metrics?.observe(() => instance.stats());
+  await instance.run().finally(stopObserving);
+}
+
+/** As `kube-ensure status`. It rejects if the bundle is not installed, or the cluster cannot be read. */
+export async function status(bundle: Installation, given: EnsureOptions): Promise<Status & { ok: true }> {
+  return { ok: true, ...(await readStatus(locationOf(bundle), accessOf(given), withDefaults(given))) };
+}
+
+/** As `kube-ensure remove`. Trouble in the cluster is in the report. */
+export async function remove(bundle: Installation, given: RemoveOptions): Promise<Report> {
+  return removeBundle(locationOf(bundle), accessOf(given), withDefaults(given), given.keepObjects ?? false);
 }
 
 function accessOf({ kubeConfig }: EnsureOptions): Access {
@@ -58,8 +100,25 @@ function accessOf({ kubeConfig }: EnsureOptions): Access {
   return { cluster, user: kubeConfig.getCurrentUser() ?? { name: 'anonymous' } };
 }
 
-function loaded(bundle: Bundle, { logger }: EnsureOptions): LoadedBundle {
-  if (!('manifests' in bundle)) throw new InputError('the bundle must come from loadBundle, and be awaited');
-  if (logger) warnOfLeftOut(logger, bundle as LoadedBundle);
-  return bundle as LoadedBundle;
+function checked(bundle: Bundle, { logger }: Options): LoadedBundle {
+  if (!isBundle(bundle))
+    throw new InputError('the bundle must come from createBundle, or from loadBundle and be awaited');
+  warnOfLeftOut(logger, bundle);
+  return bundle;
+}
+
+function locationOf(bundle: Installation): StateLocation {
+  const { name, stateNamespace = DEFAULT_STATE_NAMESPACE } =
+    typeof bundle === 'string' ? { name: bundle } : { ...bundle };
+  if ([name, stateNamespace].every((text) => typeof text === 'string' && isDnsLabel(text)))
+    return { name, stateNamespace };
+  throw new InputError(
+    'name the bundle with a Bundle, its name, or { name, stateNamespace }, in lower-case DNS labels',
+  );
+}
+
+/** A callback that throws or rejects must stop no repair. */
+function failSafe<T>(callback: ((value: T) => unknown) | undefined, { logger }: Options): (value: T) => void {
+  const call = async (value: T): Promise<unknown> => await callback?.(value);
+  return (value) => void call(value).catch((error) => logger.error({}, `a callback failed: ${messageOf(error)}`));
 }

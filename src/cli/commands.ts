@@ -1,13 +1,12 @@
+import { FileSource } from '../bundle/file-source.ts';
 import { warnOfLeftOut } from '../bundle/left-out.ts';
 import { loadBundle, loadListing } from '../bundle/load.ts';
 import { listFiles } from '../bundle/sources.ts';
-import { Connection } from '../ensure/connection.ts';
-import { Keeper } from '../ensure/keep.ts';
-import { ensureOnce } from '../ensure/once.ts';
-import { Reloader } from '../ensure/reload.ts';
-import { removeBundle } from '../ensure/remove.ts';
-import { readStatus } from '../ensure/status.ts';
-import { migrateResource } from '../migrate/resource.ts';
+import { migrate as migrateResource } from '../commands/migrate.ts';
+import { once, plan } from '../commands/once.ts';
+import { remove as removeBundle } from '../commands/remove.ts';
+import { Instance } from '../commands/run.ts';
+import { status as readStatus } from '../commands/status.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
 import { isChange, isFailure, type Report } from '../model/outcome.ts';
 import { countOf, printable } from '../util/text.ts';
@@ -35,8 +34,7 @@ export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocatio
   warnOfLeftOut(invocation.logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
   await checkPathNotForgotten(invocation, bundle);
-  const report = await ensureOnce(
-    command,
+  const report = await (command === 'plan' ? plan : once)(
     bundle,
     invocation.access(),
     invocation.options(progressMeter(invocation)),
@@ -49,19 +47,19 @@ export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocatio
 
 export async function run(invocation: Invocation): Promise<number> {
   const { flags, logger } = invocation;
-  const reloader = new Reloader(invocation.paths, flags, logger);
-  const bundle = await reloader.load();
+  const source = new FileSource(invocation.paths, flags);
+  const bundle = await source.load();
   warnOfLeftOut(invocation.logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
   await checkPathNotForgotten(invocation, bundle);
   const metrics = flags.listen && (await import('../observe/metrics.ts')).createMetrics(bundle.name);
-  const keeper = new Keeper(bundle, invocation.access(), invocation.options(metrics?.meter), reloader);
-  metrics?.observe(() => keeper.stats());
+  const instance = new Instance(bundle, source, invocation.access(), invocation.options(metrics?.meter));
+  metrics?.observe(() => instance.stats());
   const probes =
     metrics &&
-    (await (await import('../observe/probes.ts')).serveProbes(flags.listen!, metrics.registry, () => keeper.isReady));
+    (await (await import('../observe/probes.ts')).serveProbes(flags.listen!, metrics.registry, () => instance.isReady));
   if (probes) logger.info({ port: probes.port }, `serving /livez, /readyz and /metrics on port ${probes.port}`);
-  await keeper.run().finally(() => probes?.close());
+  await instance.run().finally(() => probes?.close());
   return EXIT.done;
 }
 
@@ -112,11 +110,9 @@ export async function migrate(invocation: Invocation): Promise<number> {
   const [name] = invocation.operands;
   if (!name) throw new InputError('which resource? Name it like deployments.apps');
   const options = invocation.options(progressMeter(invocation));
-  const connection = new Connection(invocation.access(), options, { fieldManager: 'kube-ensure' });
-  const context = connection.migrationContext(connection.client.with({ signal: options.signal }));
-  const { resource, migrated } = await migrateResource(context, name, options.deadlineMs)
-    .catch(failAs(invocation, { resource: name }))
-    .finally(() => connection.close());
+  const { resource, migrated } = await migrateResource(name, invocation.access(), options).catch(
+    failAs(invocation, { resource: name }),
+  );
   invocation.print({ resource, ok: true, migrated }, () => [
     printable(`${resource}: migrated ${countOf(migrated, 'object')}`),
   ]);

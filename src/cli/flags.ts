@@ -1,6 +1,6 @@
 import { Option } from 'commander';
 import { dnsLabelFault } from '../bundle/settings.ts';
-import { parseOwner } from '../ensure/owner.ts';
+import { parseOwner } from '../model/owner.ts';
 import { parseDuration } from '../model/duration.ts';
 import { InputError } from '../model/errors.ts';
 import { parseBool } from '../model/names.ts';

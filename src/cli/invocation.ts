@@ -1,9 +1,10 @@
 import { readSingleDocument } from '../bundle/read.ts';
-import { withDefaults, type Options } from '../ensure/options.ts';
+import { withDefaults, type Options } from '../commands/options.ts';
 import type { Access } from '../kube/credentials.ts';
 import { resolveAccess } from '../kube/kubeconfig.ts';
 import { LONGEST_MS } from '../model/duration.ts';
 import { InputError } from '../model/errors.ts';
+import { DEFAULT_STATE_NAMESPACE } from '../model/names.ts';
 import { unicodeEscape } from '../util/text.ts';
 import { createLogger, type Logger } from '../observe/log.ts';
 import type { Meter } from '../observe/meter.ts';
@@ -48,7 +49,7 @@ export class Invocation {
   }
 
   get location(): StateLocation {
-    const { name, stateNamespace = 'kube-ensure' } = this.flags;
+    const { name, stateNamespace = DEFAULT_STATE_NAMESPACE } = this.flags;
     if (name === undefined) throw new InputError('which bundle? Name it with --name');
     return { name, stateNamespace };
   }

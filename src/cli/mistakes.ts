@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { distance } from 'fastest-levenshtein';
-import { withInstalled } from '../ensure/installed.ts';
+import { withInstalled } from '../commands/installed.ts';
 import { TIERS, type Bundle } from '../model/bundle.ts';
 import { unique } from '../util/collections.ts';
 import { InputError } from '../model/errors.ts';

@@ -1,7 +1,7 @@
 import { Document, isScalar, visit } from 'yaml';
 import { warnOfLeftOut } from '../bundle/left-out.ts';
 import { loadBundle } from '../bundle/load.ts';
-import { parseOwner } from '../ensure/owner.ts';
+import { parseOwner } from '../model/owner.ts';
 import { InputError } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
 import { guessPlural, rbacFor, type RbacRequest } from '../policy/rbac.ts';

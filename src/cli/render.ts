@@ -1,4 +1,4 @@
-import type { Status } from '../ensure/status.ts';
+import type { Status } from '../commands/status.ts';
 import { describe } from '../model/object.ts';
 import { MATCHES, totals, type ObjectReport, type Outcome, type Report } from '../model/outcome.ts';
 import { countOf, printable } from '../util/text.ts';

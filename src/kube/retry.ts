@@ -1,6 +1,6 @@
 import pRetry from 'p-retry';
 import { formatDuration } from '../model/duration.ts';
-import { ClusterError, isRetryable } from '../model/errors.ts';
+import { ClusterError, isRetryable, messageOf } from '../model/errors.ts';
 import * as clock from '../util/clock.ts';
 
 export class DeadlineError extends ClusterError {
@@ -11,6 +11,12 @@ export class DeadlineError extends ClusterError {
 export function deadlineOf(afterMs: number, server: string): { afterMs: number; reason: Error } {
   const message = `the deadline of ${formatDuration(afterMs)} passed while waiting for ${server}`;
   return { afterMs, reason: new DeadlineError('terminal', message) };
+}
+
+/** At a deadline, the last real cause says more than the deadline itself. */
+export function afterDeadline(reason: unknown, lastCause: unknown): unknown {
+  if (!(reason instanceof DeadlineError) || lastCause === undefined) return reason;
+  return new DeadlineError('terminal', `${messageOf(lastCause)} (tried until the deadline)`, { cause: lastCause });
 }
 
 export interface RetryOptions {
@@ -40,7 +46,6 @@ export async function retry<T>(attempt: () => Promise<T>, options: RetryOptions)
       },
     });
   } catch (error) {
-    if (!(error instanceof DeadlineError) || !last) throw error;
-    throw new DeadlineError('terminal', `${last.message} (tried until the deadline)`, { cause: last });
+    throw afterDeadline(error, last);
   }
 }

@@ -66,3 +66,6 @@ export interface Entry extends Reference, Directions {
   /** Objects that were orphaned while they were in this one, or used it. */
   orphans?: Reference[];
 }
+
+export const isBundle = (value: unknown): value is Bundle =>
+  Array.isArray((value as Partial<Bundle> | undefined)?.manifests);

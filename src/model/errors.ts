@@ -31,6 +31,9 @@ export function isRetryable(error: unknown): error is ClusterError {
   return error instanceof ClusterError && error.errorClass !== 'terminal';
 }
 
+export const isTransient = (error: unknown): boolean =>
+  error instanceof ClusterError && error.errorClass === 'transient';
+
 export function messageOf(error: unknown): string {
   const { message, code } = Object(error) as { message?: string; code?: string };
   return message || code || String(error);

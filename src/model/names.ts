@@ -11,6 +11,8 @@ export const SWITCH = `${PREFIX}autoupdate-spec`;
 export const PLACEHOLDER = `${PREFIX}placeholder`;
 export const APF_SWITCH = 'apf.kubernetes.io/autoupdate-spec';
 
+export const DEFAULT_STATE_NAMESPACE = 'kube-ensure';
+
 export const LABEL_PREFIX = 'bundle.kube-ensure.io/';
 export const MANAGER_PREFIX = 'kube-ensure/';
 

@@ -74,11 +74,15 @@ export class Election {
     this.renewAt = -Infinity;
   }
 
+  /** Reads the selection for the first time. A state that this release refuses must be found before anything is written. */
+  async open(): Promise<void> {
+    if (this.readAt === -Infinity) await this.readSelection();
+  }
+
   /** Renews the Lease if that is due, and finds this instance's role. At rest it reads nothing: watches feed it. */
   step(): Promise<Verdict> {
     return this.inTurn(async () => {
-      // A state that this release refuses must be found before anything is written.
-      if (this.readAt === -Infinity) await this.readSelection();
+      await this.open();
       const isDoubtful = this.hasLapsed() || !this.store.renew;
       if (this.store.now() >= this.renewAt) await this.renew();
       const { self } = this;

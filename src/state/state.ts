@@ -10,6 +10,7 @@ import { Election, RENEW_MS, type ElectionStore } from './election.ts';
 import { Inventory } from './inventory.ts';
 import { Leases, newInstanceId } from './leases.ts';
 import { Obstruction } from './obstruction.ts';
+import { LEASE_POLL_MS, Peers } from './peers.ts';
 import { LEASE_MS } from './members.ts';
 import { SupersededError, Store, type StateLocation } from './store.ts';
 import * as clock from '../util/clock.ts';
@@ -22,12 +23,12 @@ export interface StateOptions {
   createNamespace(): Promise<void>;
 }
 
-const RIVAL_POLL_MS = 500;
-
 /** One instance's hold on a bundle's state: the inventory, the Leases and the election over them. */
 export class State {
   readonly inventory: Inventory;
   readonly election: Election;
+  readonly peers: Peers;
+  readonly isDryRun: boolean;
   readonly restores = new RestoreDetector();
   private readonly client: Client;
   private readonly leases: Leases;
@@ -41,6 +42,7 @@ export class State {
     // A renewal must not queue behind ten thousand objects, nor a fence behind the writes that wait for it.
     this.client = client.with({ limit: undefined });
     this.options = options;
+    this.isDryRun = client.options.dryRun === true;
     this.inventory = new Inventory(new Store(this.client, bundle), bundle.namespace, options.logger);
     this.leases = new Leases(
       this.client.with({ timeoutMs: Math.min(client.timeoutMs, 2 * RENEW_MS) }),
@@ -49,34 +51,20 @@ export class State {
     );
     const { revision, version } = bundle;
     const vote = { id: newInstanceId(), revision, version, allowDowngrade: options.allowDowngrade };
-    this.election = new Election(this.store(), vote);
+    this.election = new Election(this.electionStore(), vote);
+    this.peers = new Peers(this.election, options.keepsLease);
   }
 
   /** The first verdict. It does not stand by for a Lease before it has seen that somebody still renews it. */
   async join(signal: AbortSignal): Promise<Verdict> {
     for (let hasSaidSo = false; ; hasSaidSo = true) {
       const verdict = await this.election.step();
-      const doubted = verdict.role === 'enforce' ? undefined : this.unprovenRival();
+      const doubted = verdict.role === 'enforce' ? undefined : this.peers.unprovenRival();
       if (!doubted) return verdict;
       if (!hasSaidSo) this.options.logger.info({}, `waiting to see whether the instance ${doubted} is alive`);
-      await clock.sleep(RIVAL_POLL_MS, signal);
+      await clock.sleep(LEASE_POLL_MS, signal);
       if (this.options.keepsLease) await this.election.readMembers();
     }
-  }
-
-  /** Reads the Leases afresh. `once` cannot come back later, so it waits until it knows which of them are alive. */
-  async listPeers(signal: AbortSignal, doubted = (): unknown => this.election.members.unproven()[0]): Promise<void> {
-    await this.election.readMembers();
-    while (!this.options.keepsLease && doubted()) {
-      await clock.sleep(RIVAL_POLL_MS, signal);
-      await this.election.readMembers();
-    }
-  }
-
-  /** The live instances on another revision. */
-  async findRivals(signal: AbortSignal): Promise<string[]> {
-    await this.listPeers(signal, () => this.unprovenRival());
-    return this.election.rivals().map(({ id }) => id);
   }
 
   /** Gives back an obstacle that will last, instead of throwing it: the bundle may be what removes it. */
@@ -89,7 +77,7 @@ export class State {
 
   /** A write that changes nothing, which admission and RBAC judge like any other. */
   async checkWritable(): Promise<void> {
-    if (this.client.options.dryRun) return;
+    if (this.isDryRun) return;
     await this.inventory.store.touch().catch((error: unknown) => {
       throw error instanceof ClusterError ? this.unwritable(error) : error;
     });
@@ -97,7 +85,7 @@ export class State {
 
   /** Saves the inventory, first recording the selection if that has not worked so far or has been lost. */
   async commit(revision: string, isWanted: (key: string) => boolean): Promise<void> {
-    if (this.client.options.dryRun) return;
+    if (this.isDryRun) return;
     if (this.unreadable) await this.readSelection();
     if (this.unreadable) throw this.unreadable.error;
     try {
@@ -130,11 +118,6 @@ export class State {
     if (this.storage[crdName] === hash) return;
     this.storage = { ...this.storage, [crdName]: hash };
     this.election.vote();
-  }
-
-  changeVote(selection: Selection): void {
-    this.storage = {};
-    this.election.vote(selection);
   }
 
   /** Keeps the selection and the members current until the client's signal ends. */
@@ -194,12 +177,7 @@ export class State {
     }
   }
 
-  private unprovenRival(): string | undefined {
-    const rivals = this.election.rivals();
-    return this.election.members.unproven().find((record) => rivals.includes(record))?.id;
-  }
-
-  private store(): ElectionStore {
+  private electionStore(): ElectionStore {
     const { inventory, leases } = this;
     const { dryRun } = this.client.options;
     const store: ElectionStore = {

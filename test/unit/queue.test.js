@@ -1,5 +1,5 @@
-import { Damper, RetryPace } from '../../src/ensure/pacing.ts';
-import { WorkQueue } from '../../src/ensure/queue.ts';
+import { Damper, RateLimiter } from '../../src/controller/rate-limiter.ts';
+import { WorkQueue } from '../../src/controller/queue.ts';
 import { EventRecorder } from '../../src/observe/events.ts';
 import { silentLogger } from '../../src/observe/log.ts';
 import { range } from '../support/objects.js';
@@ -40,7 +40,7 @@ test('a key never runs twice at once', async () => {
 
 test('ten repairs a minute are free; then the delay doubles up to the interval, until there is peace', () => {
   const damper = new Damper(5000);
-  const repair = (now) => [damper.noteRepair('a', now), damper.waitMs('a', now)];
+  const repair = (now) => [damper.noteWrite('a', now), damper.waitMs('a', now)];
   expect(range(10).map(repair)).toEqual(Array(10).fill([false, 0]));
   expect([10, 1010, 3010, 7010, 62_000].map(repair)).toEqual([
     [true, 1000],
@@ -50,12 +50,12 @@ test('ten repairs a minute are free; then the delay doubles up to the interval, 
     [false, 5000],
   ]);
   expect(repair(130_000)).toEqual([false, 0]);
-  expect(range(100).filter((index) => damper.noteRepair('slow', index * 6001))).toEqual([]);
+  expect(range(100).filter((index) => damper.noteWrite('slow', index * 6001))).toEqual([]);
 });
 
 test('retries of many keys are spread out, and none waits longer than the interval', () => {
-  const pace = new RetryPace(60_000);
-  const delays = range(2000).map((key) => pace.delayAfterFailure(key, 0));
+  const pace = new RateLimiter(60_000);
+  const delays = range(2000).map((key) => pace.when(key, 0));
   expect(delays.filter((delay) => delay <= 1000)).toHaveLength(110);
   expect(Math.max(...delays)).toBe(60_000);
 });

@@ -1,0 +1,113 @@
+import { Migrator } from '../controller/migrator.ts';
+import { Pruner } from '../controller/pruner.ts';
+import type { DesiredSet } from '../desired/desired-set.ts';
+import type { Access } from '../kube/credentials.ts';
+import type { Bundle } from '../model/bundle.ts';
+import { ClusterError, isRetryable, isTransient } from '../model/errors.ts';
+import type { ObjectReport, Report } from '../model/outcome.ts';
+import { explainVerdict } from '../policy/selection.ts';
+import { reportOf, type Result } from '../reconcile/result.ts';
+import { waitAtMost } from '../util/async.ts';
+import type { Options } from './options.ts';
+import { buildReport, type Ending } from './report.ts';
+import { mayBeCreatedAlone, Session, type SessionOptions } from './session.ts';
+
+// After the deadline, what was done is still worth recording, if that is quick.
+const LAST_SAVE_MS = 300;
+
+/** Trouble in the cluster is in the report. */
+export function once(bundle: Bundle, access: Access, options: Options): Promise<Report> {
+  return runUntilSettled(
+    bundle,
+    access,
+    options,
+    { dryRun: false, logs: 'overwrites', shouldRetry: isRetryable },
+    reportOf,
+  );
+}
+
+/** `once` in dry runs. It tells how things stand, and does not wait for anybody to change them. */
+export async function plan(bundle: Bundle, access: Access, options: Options): Promise<Report> {
+  const { unifiedDiff } = await import('./diff.ts');
+  const withDiff = (result: Result): ObjectReport => ({
+    ...reportOf(result),
+    diff: result.change ? unifiedDiff(result.change) : '',
+  });
+  const how = { dryRun: true, logs: 'failures', shouldRetry: isTransient } as const;
+  return runUntilSettled(bundle, access, { ...options, wait: false }, how, withDiff);
+}
+
+async function runUntilSettled(
+  bundle: Bundle,
+  access: Access,
+  options: Options,
+  how: Pick<SessionOptions, 'dryRun' | 'logs' | 'shouldRetry'>,
+  render: (result: Result) => ObjectReport,
+): Promise<Report> {
+  const reports = new Map<string, ObjectReport>();
+  const onResult = (key: string, result: Result): void => void reports.set(key, render(result));
+  const session = new Session(bundle, access, options, { ...how, keepsLease: false, onResult });
+  const deadline = session.startDeadline();
+  const { signal } = deadline;
+  const ending: Ending = { allowStandby: options.allowStandby };
+  let final: (() => DesiredSet) | undefined;
+
+  async function settle(): Promise<void> {
+    const { desired, verdict } = await session.join(bundle, signal);
+    if (verdict.role !== 'enforce') options.logger.warn({}, (ending.standby = explainVerdict(verdict)));
+    if (verdict.role === 'standby') return;
+
+    const higher = verdict.role === 'create-only' ? verdict.selected : undefined;
+    const { controller, parts } = session.createController(
+      higher,
+      () => ({ deadline: signal, wait: options.wait }),
+      signal,
+    );
+    final = () => controller.desired;
+    await controller.apply(higher ? desired.only(mayBeCreatedAlone) : desired);
+    if (higher) return;
+    await new Migrator(controller, parts).migrateBlocked();
+    options.signal?.throwIfAborted();
+    session.announce(
+      desired,
+      [...controller.statuses.values()].map(({ result }) => result!),
+    );
+
+    const without = [...session.liftedGuards, 'grace-period' as const];
+    await new Pruner(controller, {
+      ...parts,
+      without,
+      reason: 'it has left the bundle',
+      whileInUse: 'deferred',
+      finalizersMs: Infinity,
+    }).prune();
+    const save = (): Promise<void> => parts.inventory.save(controller.desired);
+    await (signal.aborted ? atMost(LAST_SAVE_MS, save()) : session.retry(save, signal, how.shouldRetry));
+  }
+
+  try {
+    await settle().catch((error: unknown) => {
+      options.signal?.throwIfAborted();
+      if (!(error instanceof ClusterError)) throw error;
+      ending.failure = error;
+      options.logger.error({}, error.message);
+    });
+    options.signal?.throwIfAborted();
+    await session.reporter.drain();
+  } finally {
+    deadline.end();
+    session.close();
+  }
+  const desired = (final?.().manifests ?? []).flatMap(({ key }) => reports.get(key) ?? []);
+  return buildReport(bundle, [...desired, ...[...reports.values()].filter(({ source }) => !source)], ending);
+}
+
+/** Rejects if the work fails in time. */
+async function atMost(limitMs: number, work: Promise<void>): Promise<void> {
+  let failure: Error | undefined;
+  await waitAtMost(
+    limitMs,
+    work.catch((error: Error) => (failure = error)),
+  );
+  if (failure) throw failure;
+}

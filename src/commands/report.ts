@@ -1,0 +1,40 @@
+import type { Bundle, Manifest } from '../model/bundle.ts';
+import { isFailure, OUTCOMES, type ObjectReport, type Report } from '../model/outcome.ts';
+import { failureOf, reportOf, resultOf } from '../reconcile/result.ts';
+
+export interface Ending {
+  /** What went wrong apart from single objects. */
+  failure?: Error;
+  /** Whom a standby waits for. */
+  standby?: string;
+  allowStandby?: boolean;
+}
+
+/** An object that was never reached shares the fate of the whole. */
+export function buildReport(
+  bundle: Pick<Bundle, 'name' | 'revision' | 'manifests'>,
+  reached: readonly ObjectReport[],
+  { failure, standby, allowStandby = false }: Ending,
+): Report {
+  // Only a manifest's namespace can differ from its result's.
+  const idOf = ({ source, kind, name }: ObjectReport | Manifest): string => `${source} ${kind} ${name}`;
+  const ids = new Set(reached.map(idOf));
+  const unreached = bundle.manifests
+    .filter((manifest) => !ids.has(idOf(manifest)))
+    .map((manifest) =>
+      reportOf(failure ? failureOf(manifest, failure) : resultOf(manifest, 'deferred', standby ?? '')),
+    );
+  const objects = [...reached, ...unreached].sort(
+    (left, right) => OUTCOMES.indexOf(left.outcome) - OUTCOMES.indexOf(right.outcome),
+  );
+  const ok = !failure && !objects.some(({ outcome }) => isFailure(outcome)) && (standby === undefined || allowStandby);
+  const reason = failure?.message ?? standby;
+  return {
+    bundle: bundle.name,
+    revision: bundle.revision,
+    ok,
+    standby: standby !== undefined,
+    ...(reason && { reason }),
+    objects,
+  };
+}

@@ -1,0 +1,145 @@
+import { Controller, type ControllerOptions, type Startup } from '../controller/controller.ts';
+import { CreateOnlyInventoryWriter, InventoryWriter } from '../controller/inventory-writer.ts';
+import type { GuardName } from '../controller/prune-guards.ts';
+import { Reporter, type ReporterOptions } from '../controller/reporter.ts';
+import type { DesiredSet } from '../desired/desired-set.ts';
+import { resolve } from '../desired/resolve.ts';
+import { tolerate } from '../kube/api-error.ts';
+import { InformerCache } from '../kube/cache.ts';
+import type { Access } from '../kube/credentials.ts';
+import { EVENTS, NAMESPACES } from '../kube/resources.ts';
+import type { Bundle, Manifest } from '../model/bundle.ts';
+import { labelOf, managerOf } from '../model/names.ts';
+import { keyOf, namespaceNamed } from '../model/object.ts';
+import { EventRecorder } from '../observe/events.ts';
+import { decide, deletesItself } from '../policy/decide.ts';
+import { withMarks } from '../policy/marks.ts';
+import { describeSelection, type Selection, type Verdict } from '../policy/selection.ts';
+import { ApiCluster } from '../reconcile/api-cluster.ts';
+import { DryRunCluster, Plan } from '../reconcile/dry-run-cluster.ts';
+import { Owner } from '../reconcile/owner.ts';
+import { checkReady } from '../reconcile/ready.ts';
+import { createIfMissing, reconcile } from '../reconcile/reconcile.ts';
+import type { Result } from '../reconcile/result.ts';
+import { State } from '../state/state.ts';
+import { Connection } from './connection.ts';
+import type { Options } from './options.ts';
+
+export interface SessionOptions extends Pick<ReporterOptions, 'logs' | 'onResult'> {
+  dryRun: boolean;
+  keepsLease: boolean;
+  shouldRetry: (error: unknown) => boolean;
+}
+
+const EVENT_TIMEOUT_MS = 5000;
+
+/** A Job that deletes itself is not missing, and an old one must not run against a newer release. */
+export const mayBeCreatedAlone = (manifest: Manifest): boolean =>
+  manifest.tier === 'mandatory' && !deletesItself(manifest);
+
+/** The parts that `once`, `plan` and `run` share, wired together for one bundle name. */
+export class Session extends Connection {
+  readonly state: State;
+  readonly cache: InformerCache;
+  readonly reporter: Reporter;
+  private readonly how: SessionOptions;
+  private readonly bundleName: string;
+  private readonly owner: Owner | undefined;
+  private readonly plan: Plan | undefined;
+  /** The key of the state namespace, if the bundle has it and it was created ahead of the other objects. */
+  private createdEarly: string | undefined;
+
+  constructor(bundle: Bundle, access: Access, options: Options, how: SessionOptions) {
+    super(access, options, { fieldManager: managerOf(bundle.name), dryRun: how.dryRun });
+    const { logger, meter, allowDowngrade } = options;
+    const { name, stateNamespace } = bundle;
+    this.how = how;
+    this.bundleName = name;
+    this.plan = how.dryRun ? new Plan(stateNamespace) : undefined;
+    this.owner = options.owner === undefined ? undefined : new Owner(options.owner, this);
+    this.cache = new InformerCache(this.client, labelOf(name), logger);
+    const namespace = bundle.manifests.find(({ key }) => key === keyOf(namespaceNamed(stateNamespace)));
+    const createNamespace = (): Promise<void> => this.createStateNamespace(stateNamespace, namespace);
+    this.state = new State(this.client, bundle, {
+      allowDowngrade,
+      logger,
+      keepsLease: how.keepsLease,
+      createNamespace,
+    });
+    const eventClient = this.client.with({ limit: undefined, timeoutMs: EVENT_TIMEOUT_MS });
+    const send: ConstructorParameters<typeof EventRecorder>[0] = (where, event) =>
+      eventClient.post({ resource: EVENTS, namespace: where }, event);
+    const events = how.dryRun ? undefined : new EventRecorder(send, logger);
+    this.reporter = new Reporter({ logger, meter, events, logs: how.logs, onResult: how.onResult });
+  }
+
+  /** The guards that the flags lift. */
+  get liftedGuards(): GuardName[] {
+    const { prune, allowMassPrune } = this.options;
+    return [
+      'keep-objects',
+      ...(prune ? ['no-prune' as const] : []),
+      ...(allowMassPrune ? ['mass-prune' as const] : []),
+    ];
+  }
+
+  /** Resolves the bundle, and only then votes for it. */
+  async join(bundle: Bundle, signal: AbortSignal): Promise<{ desired: DesiredSet; verdict: Verdict }> {
+    const { owner, state } = this;
+    const { shouldRetry } = this.how;
+    if (owner) await this.retry(() => owner.require(), signal, shouldRetry);
+    await this.retry(() => state.election.open(), signal, shouldRetry);
+    const desired = await resolve(bundle, this.discovery, signal);
+    return { desired, verdict: await this.retry(() => state.join(signal), signal, shouldRetry) };
+  }
+
+  /** With `higher`, the version that is selected, it only creates missing objects. */
+  createController(
+    higher: Selection | undefined,
+    startup: () => Startup | undefined,
+    signal: AbortSignal,
+  ): { controller: Controller; parts: ControllerOptions } {
+    const { state, reporter, plan, owner, bundleName } = this;
+    const { logger, adopt, concurrency, intervalMs } = this.options;
+    const settings = { bundleName, adopt, owner, diffs: this.how.dryRun };
+    const parts: ControllerOptions = {
+      ...{ reporter, startup, signal, concurrency, intervalMs, peers: state.peers, shouldRetry: this.how.shouldRetry },
+      inventory: higher ? new CreateOnlyInventoryWriter(state, logger) : new InventoryWriter(state, logger),
+      reconcile: async (request) =>
+        this.withEarlyCreation(await (higher ? createIfMissing : reconcile)(request, settings)),
+      checkReady: (request, result, wait) => checkReady(request, result, wait && !higher),
+      clusterFor: (revision, scope) => {
+        const api = this.clusterApi(state, this.cache, () => higher?.revision ?? revision(), scope);
+        return plan ? new DryRunCluster(api, plan) : new ApiCluster(api);
+      },
+    };
+    const controller = new Controller(parts);
+    controller.on('desired', () => owner?.forget());
+    return { controller, parts };
+  }
+
+  announce({ release }: DesiredSet, results: readonly Result[]): void {
+    const { store, snapshot } = this.state.inventory;
+    const inventory = { apiVersion: 'v1', kind: 'ConfigMap', namespace: release.stateNamespace, name: store.headName };
+    this.reporter.rolledOut({ ...inventory, uid: snapshot?.object.metadata.uid }, describeSelection(release), results);
+  }
+
+  /** A bare namespace would look like somebody else's to a bundle that has it too, so then the manifest is used. */
+  private async createStateNamespace(name: string, manifest: Manifest | undefined): Promise<void> {
+    const { bundleName } = this;
+    const decision = manifest && decide({ bundleName, manifest, live: undefined, entry: undefined, adopt: false });
+    const isBundled = decision?.action === 'create';
+    const body = isBundled
+      ? withMarks(manifest!.body, decision.marks)
+      : { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };
+    const created = await this.client.applyIfAbsent({ resource: NAMESPACES, name }, body).catch(tolerate(409));
+    if (created && isBundled) this.createdEarly = manifest!.key;
+  }
+
+  private withEarlyCreation(result: Result): Result {
+    if (this.createdEarly === undefined || result.outcome !== 'unchanged' || keyOf(result) !== this.createdEarly)
+      return result;
+    this.createdEarly = undefined;
+    return { ...result, outcome: 'created', reason: 'new' };
+  }
+}

@@ -1,0 +1,377 @@
+import { EventEmitter } from 'node:events';
+import { DesiredSet } from '../desired/desired-set.ts';
+import { afterDeadline, DeadlineError } from '../kube/retry.ts';
+import type { Manifest } from '../model/bundle.ts';
+import { ClusterError, messageOf } from '../model/errors.ts';
+import { groupKindOf, isCrd } from '../model/object.ts';
+import { isChange, isFailure, MATCHES } from '../model/outcome.ts';
+import type { Cluster } from '../reconcile/cluster.ts';
+import { blockedBy } from '../reconcile/needs.ts';
+import type { Request } from '../reconcile/request.ts';
+import { errorOf, failureOf, resultOf, type Memo, type Result } from '../reconcile/result.ts';
+import type { Peers } from '../state/peers.ts';
+import { SupersededError } from '../state/store.ts';
+import { unlessAborted } from '../util/async.ts';
+import * as clock from '../util/clock.ts';
+import type { InventoryWriter } from './inventory-writer.ts';
+import { WorkQueue } from './queue.ts';
+import { Damper, RateLimiter } from './rate-limiter.ts';
+import type { Reporter } from './reporter.ts';
+import { Rollout } from './rollout.ts';
+import { Stages } from './stages.ts';
+import { stateOf, Statuses, type Status } from './statuses.ts';
+
+/** Until the deadline, a failure that is retried does not end an object's rollout. */
+export interface Startup {
+  deadline: AbortSignal;
+  /** Whether workloads must be ready too. */
+  wait: boolean;
+}
+
+export interface ControllerOptions {
+  reconcile: (request: Request) => Promise<Result>;
+  checkReady: (request: Request, result: Result, wait: boolean) => Promise<void>;
+  /** Its writes stop once the revision is no longer the selected one. */
+  clusterFor: (revision: () => string, signal: AbortSignal) => Cluster;
+  inventory: InventoryWriter;
+  peers: Peers;
+  reporter: Reporter;
+  shouldRetry: (error: unknown) => boolean;
+  /** Undefined once startup is over. */
+  startup: () => Startup | undefined;
+  concurrency: number;
+  intervalMs: number;
+  signal: AbortSignal;
+}
+
+interface Events {
+  /** There is a new desired set. */
+  desired: [];
+  result: [status: Status];
+  /** The rollout has ended, or a periodic pass begins. */
+  settled: [];
+}
+
+/** In the queue, this key stands for entering the changed objects in the inventory. */
+const PREPARE = '';
+// A new CRD is served within 100 ms, or after 5 s where there are several API servers.
+const ESTABLISH_MS = 10_000;
+// Shorter waits are routine, and not worth a log line.
+const QUIET_MS = 1000;
+
+/** Damage goes before a rollout and the periodic pass, and in each, mandatory objects go first. */
+const laneOf = ({ tier }: Manifest, cause: 'event' | 'pass'): number =>
+  (cause === 'event' ? 0 : 2) + Number(tier !== 'mandatory');
+
+/** Takes the objects of a desired set through one queue, and keeps how each stands. */
+export class Controller extends EventEmitter<Events> {
+  desired = new DesiredSet({ name: '', stateNamespace: '', revision: '' }, []);
+  readonly statuses = new Statuses();
+  readonly queue: WorkQueue;
+  lastSuccessAt: Date | undefined;
+  private readonly options: ControllerOptions;
+  private readonly stages = new Stages((status) => this.release(status));
+  private readonly limiter: RateLimiter;
+  private readonly damper: Damper;
+  private rollout: Rollout | undefined;
+  private readonly unprepared = new Set<Status>();
+  private prepareError: unknown;
+
+  constructor(options: ControllerOptions) {
+    super();
+    const { concurrency, intervalMs, reporter, signal } = options;
+    this.options = options;
+    this.limiter = new RateLimiter(intervalMs);
+    this.damper = new Damper(intervalMs);
+    const work = (key: string): Promise<void> => (key === PREPARE ? this.prepare() : this.process(key));
+    this.queue = new WorkQueue(concurrency, work, (error) => reporter.error(messageOf(error)));
+    signal.addEventListener('abort', () => this.stop());
+  }
+
+  /** No object is being rolled out or waited for. */
+  get isSettled(): boolean {
+    return !this.rollout && !this.statuses.find(({ unready }) => unready !== undefined);
+  }
+
+  /**
+   * Enqueues what differs from the desired set before. Once each of those has a final result, it gives one for every
+   * object, or undefined if a newer set has come meanwhile.
+   */
+  async apply(desired: DesiredSet): Promise<Result[] | undefined> {
+    this.options.signal.throwIfAborted();
+    const rollout = this.setDesired(desired);
+    await rollout.ended;
+    if (this.desired.release.revision !== desired.release.revision) return undefined;
+    return [...this.statuses.values()].map(
+      ({ manifest, result }) =>
+        rollout.results.get(manifest.key) ??
+        (result && !isChange(result.outcome) ? result : resultOf(manifest, 'unchanged', MATCHES)),
+    );
+  }
+
+  /** Reconciles an object again with more to go on, and waits for its final result. */
+  async reconcileWith(status: Status, memo: Memo): Promise<void> {
+    this.options.signal.throwIfAborted();
+    const rollout = this.beginRollout();
+    Object.assign(status.memo, memo);
+    rollout.pending.add(status.manifest.key);
+    this.notice(status.manifest.key);
+    await rollout.ended;
+  }
+
+  /** The live object may have changed. */
+  notice(key: string): void {
+    const status = this.statuses.get(key);
+    if (!status) return;
+    status.noticedAt ??= clock.now();
+    if (status.isReleased) this.queue.add(key, laneOf(status.manifest, 'event'));
+  }
+
+  /** Looks at every object each interval, until the signal ends. One that is as it was costs no request. */
+  async keepResyncing(): Promise<void> {
+    const { intervalMs, signal } = this.options;
+    for (await clock.pause(intervalMs, signal); !signal.aborted; await clock.pause(intervalMs, signal)) {
+      this.damper.sweep(clock.now());
+      if (this.rollout && this.options.startup()) continue;
+      this.noteSettled();
+      for (const { manifest } of this.statuses.values()) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
+    }
+  }
+
+  /** Makes a result the object's last word for now. */
+  settle(status: Status, result: Result): void {
+    const { key } = status.manifest;
+    // A change has been reported as it was made.
+    if (!isChange(result.outcome)) this.options.reporter.record(key, result);
+    this.setResult(status, result);
+    if (this.rollout?.pending.has(key)) {
+      this.rollout.results.set(key, status.result!);
+      this.options.reporter.progress(this.rollout.results.size, this.desired.manifests.length);
+      this.leaveRollout(key);
+    }
+    this.emit('result', status);
+  }
+
+  private setDesired(desired: DesiredSet): Rollout {
+    const rollout = this.beginRollout();
+    const { changed, removed } = this.statuses.update(this.desired, desired);
+    this.desired = desired;
+    this.clusterOf(desired).cache(desired.manifests);
+    for (const key of [...removed, ...changed.map(({ manifest }) => manifest.key)]) {
+      rollout.pending.delete(key);
+      this.limiter.forget(key);
+      this.damper.forget(key);
+    }
+    for (const status of changed) {
+      rollout.pending.add(status.manifest.key);
+      this.unprepared.add(status);
+    }
+    // What was waiting for a removed object waits no longer.
+    for (const key of removed.length > 0 ? rollout.pending : []) this.queue.add(key);
+    rollout.pending.add(PREPARE);
+    this.queue.add(PREPARE);
+    this.emit('desired');
+    return rollout;
+  }
+
+  /** Enters in the inventory what is about to be created, so that a crash leaks nothing. */
+  private async prepare(): Promise<void> {
+    const { desired } = this;
+    const { inventory, reporter, signal } = this.options;
+    const statuses = [...this.unprepared];
+    const manifests = statuses.filter((status) => this.isCurrent(status)).map(({ manifest }) => manifest);
+    try {
+      await inventory.expect(
+        desired,
+        manifests.filter((manifest) => desired.isResolved(manifest)),
+        this.clusterOf(desired),
+      );
+    } catch (error) {
+      if (signal.aborted) return;
+      if (this.options.startup() && !this.options.shouldRetry(error)) return this.endRollout(error);
+      if (!(error instanceof SupersededError)) reporter.warn(`${messageOf(error)}; trying again`);
+      this.prepareError = error;
+      return this.retryLater(PREPARE, error, true);
+    }
+    this.prepareError = undefined;
+    this.limiter.forget(PREPARE);
+    for (const status of statuses) this.unprepared.delete(status);
+    this.stages.add(statuses);
+    if (this.desired === desired) this.leaveRollout(PREPARE);
+  }
+
+  private release(status: Status): void {
+    status.isReleased = true;
+    if (this.isCurrent(status)) this.queue.add(status.manifest.key, laneOf(status.manifest, 'pass'));
+    else this.stages.done(status);
+  }
+
+  private async process(key: string): Promise<void> {
+    const { signal } = this.options;
+    const status = this.statuses.get(key);
+    if (!status?.isReleased || (!status.result && this.statuses.awaitedBy(status.manifest, this.desired))) return;
+    const dampedMs = this.damper.waitMs(key, clock.now());
+    if (dampedMs > 0) return this.queue.addAfter(dampedMs, key, laneOf(status.manifest, 'event'));
+
+    const request = this.requestFor(status);
+    const isOnlyWaiting = status.unready !== undefined && status.noticedAt === undefined;
+    const latest = isOnlyWaiting ? undefined : await this.reconcile(status, request);
+    // The echo of our own write must not replace the result of that write.
+    const result = status.unready && (!latest || latest.outcome === 'unchanged') ? status.result : latest;
+    const unready = result && !isFailure(result.outcome) ? await this.checkReady(request, result) : undefined;
+    if (signal.aborted) return;
+    if (result && this.isCurrent(status)) this.schedule(status, result, unready);
+    this.stages.done(status);
+  }
+
+  /** Undefined if the object has a new key now. */
+  private async reconcile(status: Status, request: Request): Promise<Result | undefined> {
+    const { inventory, reporter, signal } = this.options;
+    const { manifest } = request;
+    const noticedAt = status.noticedAt ?? clock.now();
+    status.noticedAt = undefined;
+    const work = this.desired.isResolved(manifest) ? this.options.reconcile(request) : this.resolve(request);
+    const result = await unlessAborted(work, signal).catch((error: unknown) => failureOf(manifest, error));
+    if (!result || signal.aborted) return undefined;
+
+    Object.assign(status.memo, result.memo);
+    await inventory.record(manifest, result, this.desired);
+    reporter.recordWrite(manifest.key, result, clock.now() - noticedAt);
+    if (result.hasWritten && this.damper.noteWrite(manifest.key, clock.now())) reporter.damped(result);
+    return result;
+  }
+
+  /** Asks again for the scope of a kind that was not served, which gives its objects their final keys. */
+  private async resolve({ manifest, cluster }: Request): Promise<undefined> {
+    const namespaced = await cluster.isNamespaced(manifest);
+    if (this.options.signal.aborted || this.desired.isResolved(manifest)) return;
+    this.setDesired(this.desired.withScopes(new Map([[groupKindOf(manifest), namespaced]])));
+  }
+
+  private async checkReady(request: Request, result: Result): Promise<{ error: unknown } | undefined> {
+    const { checkReady, startup, signal } = this.options;
+    const wait = startup()?.wait === true && this.rollout?.pending.has(request.manifest.key) === true;
+    if (!wait && !isCrd(request.manifest)) return undefined;
+    return unlessAborted(checkReady(request, result, wait), signal).then(
+      () => undefined,
+      (error: unknown) => ({ error }),
+    );
+  }
+
+  /** The one place where a failure is retried. One that cannot pass by itself waits for the periodic pass. */
+  private schedule(status: Status, result: Result, unready: { error: unknown } | undefined): void {
+    const { shouldRetry, startup, reporter } = this.options;
+    const { manifest } = status;
+    const error = unready?.error ?? errorOf(result);
+    const outcome = unready ? failureOf(manifest, error) : result;
+    if (error === undefined || !shouldRetry(error)) {
+      this.limiter.forget(manifest.key);
+      return this.settle(status, outcome);
+    }
+
+    const rollout = startup() && this.rollout?.pending.has(manifest.key) ? this.rollout : undefined;
+    const since = status.unready?.since ?? clock.now();
+    const isNearlyReady = unready && stateOf(status) !== 'failed' && clock.now() - since < ESTABLISH_MS;
+    const isPatient = rollout !== undefined || isNearlyReady === true;
+    this.retryLater(manifest.key, error, isPatient, laneOf(manifest, 'pass'));
+    // The manager is about to bring a new desired set, or to stop us.
+    if (error instanceof SupersededError) return;
+    if (!isPatient) return this.settle(status, outcome);
+    this.setResult(status, result, unready && { error, since });
+    if (rollout && clock.now() - rollout.startedAt > QUIET_MS) reporter.retrying(outcome);
+  }
+
+  private retryLater(key: string, error: unknown, isUrgent: boolean, lane = 0): void {
+    const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
+    const delayMs = isUrgent ? this.limiter.whenUrgent(key) : this.limiter.when(key, clock.now());
+    this.queue.addAfter(Math.max(askedMs, delayMs), key, lane);
+  }
+
+  private setResult(status: Status, result: Result, unready?: Status['unready']): void {
+    const before = stateOf(status);
+    status.result = result.change || result.entry ? { ...result, change: undefined, entry: undefined } : result;
+    status.unready = unready;
+    if (stateOf(status) === before && result.outcome !== 'created') return;
+    for (const dependent of this.desired.dependentsOf(status.manifest.key)) {
+      const waiting = this.statuses.get(dependent.key)!;
+      const state = stateOf(waiting);
+      const mayGoOn = state === 'pending' || (state === 'failed' && stateOf(status) === 'ready');
+      if (mayGoOn && waiting.isReleased) this.queue.add(dependent.key, laneOf(dependent, 'pass'));
+    }
+  }
+
+  private requestFor(status: Status): Request {
+    const { inventory, peers, signal } = this.options;
+    const { desired } = this;
+    const { manifest, memo } = status;
+    return {
+      manifest,
+      memo,
+      entry: inventory.entry(manifest.key),
+      needs: this.statuses.needsOf(manifest, desired),
+      isRetry: status.result?.outcome === 'failed',
+      cluster: this.clusterOf(desired),
+      findRival: () => peers.findRival(signal),
+      recordCreation: (replaced) => inventory.recordCreation(manifest, desired, replaced, signal),
+    };
+  }
+
+  private clusterOf({ release }: DesiredSet): Cluster {
+    return this.options.clusterFor(() => release.revision, this.options.signal);
+  }
+
+  private isCurrent(status: Status): boolean {
+    return this.statuses.get(status.manifest.key) === status;
+  }
+
+  private beginRollout(): Rollout {
+    if (this.rollout) return this.rollout;
+    const deadline = this.options.startup()?.deadline;
+    if (deadline?.aborted) queueMicrotask(this.expire);
+    else deadline?.addEventListener('abort', this.expire);
+    return (this.rollout = new Rollout());
+  }
+
+  private leaveRollout(key: string): void {
+    if (this.rollout?.pending.delete(key) && this.rollout.pending.size === 0) this.endRollout();
+  }
+
+  private endRollout(error?: unknown): void {
+    const { rollout } = this;
+    this.rollout = undefined;
+    this.options.startup()?.deadline.removeEventListener('abort', this.expire);
+    if (error !== undefined) return rollout?.fail(error);
+    rollout?.succeed();
+    this.noteSettled();
+  }
+
+  /** At the deadline, whatever is still pending fails with its last cause. */
+  private readonly expire = (): void => {
+    const deadline = this.options.startup()?.deadline;
+    if (!this.rollout || !deadline?.aborted) return;
+    if (this.rollout.pending.has(PREPARE) || !(deadline.reason instanceof DeadlineError))
+      return this.endRollout(afterDeadline(deadline.reason, this.prepareError));
+    const failures = [...this.rollout.pending].map((key) => {
+      const status = this.statuses.get(key)!;
+      const awaited = this.statuses.awaitedBy(status.manifest, this.desired);
+      const cause =
+        status.unready?.error ??
+        errorOf(status.result) ??
+        (awaited?.state === 'unready' ? blockedBy(awaited) : undefined);
+      return { status, failure: failureOf(status.manifest, afterDeadline(deadline.reason, cause)) };
+    });
+    for (const { status, failure } of failures) this.settle(status, failure);
+  };
+
+  private noteSettled(): void {
+    if (!this.statuses.find((status) => stateOf(status) !== 'ready')) this.lastSuccessAt = clock.wallTime();
+    this.emit('settled');
+  }
+
+  private stop(): void {
+    this.queue.stop();
+    this.stages.stop();
+    this.expire();
+    this.endRollout(this.options.signal.reason);
+  }
+}

@@ -1,0 +1,142 @@
+import type { DesiredSet } from '../desired/desired-set.ts';
+import type { Entry, Manifest } from '../model/bundle.ts';
+import { ClusterError, messageOf } from '../model/errors.ts';
+import type { KubeObject } from '../model/object.ts';
+import { isChange } from '../model/outcome.ts';
+import type { Logger } from '../observe/log.ts';
+import { hasAlreadyRun } from '../policy/decide.ts';
+import { withOrphan } from '../policy/prune.ts';
+import type { Cluster } from '../reconcile/cluster.ts';
+import { newEntry } from '../reconcile/entry.ts';
+import type { Result } from '../reconcile/result.ts';
+import type { State } from '../state/state.ts';
+import { SupersededError } from '../state/store.ts';
+import { backoffMs, Notifier } from '../util/async.ts';
+import * as clock from '../util/clock.ts';
+
+// Gathers a burst of repairs into one write of the inventory.
+const SAVE_DELAY_MS = 250;
+// Time for another instance to record an object that it has just created.
+const PEER_RECORDS_MS = 1000;
+
+/** The only code that writes inventory entries. */
+export class InventoryWriter {
+  protected readonly state: State;
+  private readonly logger: Logger;
+  private readonly changes = new Notifier();
+
+  constructor(state: State, logger: Logger) {
+    this.state = state;
+    this.logger = logger;
+  }
+
+  /** The number of entries when pruning last completed. */
+  get baseline(): number {
+    return this.state.inventory.snapshot?.head.baseline ?? 0;
+  }
+
+  entry(key: string): Entry | undefined {
+    return this.state.inventory.entry(key);
+  }
+
+  obsolete(desired: DesiredSet): Map<string, Entry> {
+    return new Map([...this.state.inventory.entries()].filter(([key]) => !desired.wants(key)));
+  }
+
+  /** Saves an entry for each object before it is written. One that is missing loses its UID, as it will get another. */
+  async expect(desired: DesiredSet, manifests: readonly Manifest[], cluster: Cluster): Promise<void> {
+    const recorded = manifests.filter((manifest) => {
+      const entry = this.entry(manifest.key);
+      return entry?.uid !== undefined && !hasAlreadyRun(manifest, entry);
+    });
+    const missing = new Set(await cluster.findMissing(recorded));
+    for (const manifest of manifests) {
+      const entry = this.entry(manifest.key);
+      const fresh = newEntry(manifest);
+      const uid = missing.has(manifest) ? undefined : entry?.uid;
+      const isSame = entry && uid === entry.uid && entry.prune === fresh.prune;
+      if (!isSame) this.note(manifest.key, { ...(entry ?? fresh), uid, prune: fresh.prune });
+    }
+    const obstacle = await this.state.commitUnlessBlocked(desired.release.revision, (key) => desired.wants(key));
+    if (obstacle) this.logger.warn({}, `${obstacle.message}; objects are still ensured, but nothing is deleted`);
+  }
+
+  async recordCreation(
+    manifest: Manifest,
+    desired: DesiredSet,
+    replaced: KubeObject | undefined,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const isRecorded = (): boolean => this.entry(manifest.key)?.uid === replaced?.metadata.uid;
+    if (replaced && !isRecorded()) {
+      await clock.sleep(PEER_RECORDS_MS, signal);
+      await this.state.inventory.refresh();
+      if (isRecorded()) throw new ClusterError('transient', 'another instance has just created it');
+    }
+    this.note(manifest.key, { ...(this.entry(manifest.key) ?? newEntry(manifest)), uid: undefined });
+    await this.save(desired);
+  }
+
+  async record(manifest: Manifest, { entry, outcome, isMutated }: Result, desired: DesiredSet): Promise<void> {
+    if (!entry) return;
+    this.note(manifest.key, entry);
+    // Without the entry, other instances would take what admission made of a new object for a reason to recreate it.
+    if (manifest.recreate && isMutated && isChange(outcome)) await this.save(desired).catch(() => undefined);
+  }
+
+  /** Forgets an object that is gone, pruned or orphaned. An orphan is remembered by what it needs. */
+  recordPruned(key: string, result: Result | undefined): void {
+    if (result && !isChange(result.outcome)) return;
+    this.note(key, null);
+    for (const needed of result?.orphanNeeds ?? []) {
+      const entry = this.entry(needed);
+      if (entry) this.note(needed, withOrphan(entry, result!));
+    }
+  }
+
+  save(desired: DesiredSet): Promise<void> {
+    return this.state.commit(desired.release.revision, (key) => desired.wants(key));
+  }
+
+  /** Unlike `save`, it never claims a selection that was lost. */
+  saveAtExit(desired: DesiredSet): Promise<void> {
+    return this.state.inventory.save(desired.release.revision, (key) => desired.wants(key));
+  }
+
+  /** Nothing is deleted or migrated unless it can be recorded. */
+  async checkWritable(desired: DesiredSet): Promise<void> {
+    await this.save(desired);
+    await this.state.checkWritable();
+  }
+
+  /** Saves the changes as they come, until the signal ends. */
+  async keepSaving(desired: () => DesiredSet, intervalMs: number, signal: AbortSignal): Promise<void> {
+    for (let failures = 0; !signal.aborted; await clock.pause(Math.min(SAVE_DELAY_MS, intervalMs), signal)) {
+      try {
+        if (this.state.inventory.hasUnsaved) await this.save(desired());
+        failures = 0;
+        await this.changes.wait(intervalMs, signal);
+      } catch (error) {
+        if (!(error instanceof SupersededError) && !signal.aborted) this.logger.error({}, messageOf(error));
+        const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
+        await clock.pause(Math.max(askedMs, backoffMs(++failures, 100, intervalMs)), signal);
+      }
+    }
+  }
+
+  private note(key: string, entry: Entry | null): void {
+    this.state.inventory.note(key, entry);
+    if (this.state.inventory.hasUnsaved) this.changes.notify();
+  }
+}
+
+/** For an instance with a lower version than the selected one. It only records that it creates an object. */
+export class CreateOnlyInventoryWriter extends InventoryWriter {
+  override async expect(): Promise<void> {}
+
+  /** A mandatory object matters more than its entry. */
+  override async save(): Promise<void> {
+    const { inventory, isDryRun } = this.state;
+    if (!isDryRun) await inventory.save(inventory.selection?.revision, () => false).catch(() => undefined);
+  }
+}

@@ -1,0 +1,164 @@
+import { describe } from '../model/object.ts';
+import { isChange, isFailure, totals, type Outcome } from '../model/outcome.ts';
+import type { EventRecorder, EventSpec } from '../observe/events.ts';
+import type { Logger } from '../observe/log.ts';
+import type { Meter } from '../observe/meter.ts';
+import type { Change, Result } from '../reconcile/result.ts';
+import { waitAtMost } from '../util/async.ts';
+import { differences, stringifyJson } from '../util/json.ts';
+import { formatPointer } from '../util/pointer.ts';
+
+export interface ReporterOptions {
+  logger: Logger;
+  meter: Meter;
+  events: EventRecorder | undefined;
+  /** What is logged above the debug level. A command that prints a table need not log it as well. */
+  logs: 'failures' | 'overwrites' | 'changes';
+  /** Hears each result that is news. */
+  onResult: (key: string, result: Result) => void;
+}
+
+// Longer than a healthy server needs for a burst of Events, and short enough not to be noticed otherwise.
+const DRAIN_MS = 500;
+const MAX_RETRY_REASONS = 20;
+
+const EVENT_REASONS: Partial<Record<Outcome, string>> = {
+  pruned: 'Pruned',
+  orphaned: 'Orphaned',
+  failed: 'Failed',
+  held: 'Held',
+};
+
+/** Turns results into log lines, Events and metrics. */
+export class Reporter {
+  private readonly options: ReporterOptions;
+  private readonly previous = new Map<string, Pick<Result, 'outcome' | 'reason' | 'isMutated'>>();
+  private readonly retryReasons = new Set<string>();
+  private lastHold = '';
+  private lastWarning = '';
+
+  constructor(options: ReporterOptions) {
+    this.options = options;
+  }
+
+  /** Says nothing of a result that only repeats the one before. */
+  record(key: string, result: Result): void {
+    const { outcome, reason, isMutated } = result;
+    const { logger, meter, onResult } = this.options;
+    const previous = this.previous.get(key);
+    if (isChange(outcome) || outcome === 'failed') meter.onWrite?.(outcome);
+    if (!isChange(outcome) && outcome === previous?.outcome && reason === previous.reason) return;
+    if (outcome === 'pruned' || outcome === 'orphaned') this.forget(key);
+    else this.previous.set(key, { outcome, reason, isMutated });
+
+    if (outcome !== 'unchanged') this.announce(result);
+    else if (isMutated && !previous?.isMutated) logger.warn(fieldsOf(result), `${describe(result)}: ${reason}`);
+    onResult(key, result);
+  }
+
+  /** Reports what was written at once, whatever comes of the wait for it to be ready. */
+  recordWrite(key: string, result: Result, elapsedMs: number): void {
+    const { logger, meter, logs } = this.options;
+    if (result.unconfirmedChange && logs !== 'failures') {
+      const message = `${describe(result)}: a restore did not complete, and may have changed this`;
+      logger.warn({ diff: listDifferences(result.unconfirmedChange) }, message);
+    }
+    if (isChange(result.outcome)) this.record(key, result);
+    if (result.isRepair) meter.onRepair?.(elapsedMs / 1000);
+  }
+
+  /** For a failure in the background, which is not how the object itself stands. */
+  recordAside(failure: Result): void {
+    this.options.meter.onWrite?.(failure.outcome);
+    this.announce(failure);
+  }
+
+  forget(key: string): void {
+    this.previous.delete(key);
+  }
+
+  /** Says why startup takes a while, once for each cause. */
+  retrying(result: Result): void {
+    if (this.retryReasons.has(result.reason) || this.retryReasons.size >= MAX_RETRY_REASONS) return;
+    this.retryReasons.add(result.reason);
+    this.options.logger.info(fieldsOf(result), `${placeOf(result)}: ${result.reason}; trying again`);
+  }
+
+  damped(result: Result): void {
+    const rival = result.overwrote?.join(', ') || 'somebody';
+    this.options.logger.warn(
+      {},
+      `${describe(result)}: ${rival} keeps changing it back, so its repairs are slowed down`,
+    );
+  }
+
+  progress(done: number, total: number): void {
+    this.options.meter.onProgress?.({ activity: 'ensuring', done, total });
+  }
+
+  /** Not twice in a row. */
+  warn(message: string): void {
+    if (message !== this.lastWarning) this.options.logger.warn({}, message);
+    this.lastWarning = message;
+  }
+
+  error(message: string): void {
+    this.options.logger.error({}, message);
+  }
+
+  /** An install or an upgrade is one Event, on the inventory. */
+  rolledOut(inventory: EventSpec['about'], revision: string, results: readonly Result[]): void {
+    const { logger, logs, events } = this.options;
+    const message = `${revision}: ${totals(results)}`;
+    if (logs === 'changes') logger.info({}, message);
+    const isNews = results.some(
+      ({ outcome, isRepair }) => (outcome === 'created' || outcome === 'updated') && !isRepair,
+    );
+    if (isNews) events?.record({ about: inventory, type: 'Normal', reason: 'Applied', message });
+  }
+
+  async drain(): Promise<void> {
+    if (this.options.events) await waitAtMost(DRAIN_MS, this.options.events.drained());
+  }
+
+  private announce(result: Result): void {
+    const { outcome, reason, change } = result;
+    const { logger, logs, events } = this.options;
+    if (logs === 'failures' && outcome !== 'failed') return;
+    const fields = { ...fieldsOf(result), ...(outcome === 'updated' && change && { diff: listDifferences(change) }) };
+    if (isFailure(outcome)) {
+      // One cause can hold ten thousand objects.
+      const isKnownHold = outcome === 'held' && reason === this.lastHold;
+      if (outcome === 'held') this.lastHold = reason;
+      logger[isKnownHold ? 'debug' : 'error'](fields, `${placeOf(result)}: ${reason}`);
+    } else {
+      const isAlarming = result.isRepair || result.isMutated || result.overwrote?.length;
+      const isRoutine = logs === 'changes' ? outcome === 'created' : outcome !== 'updated';
+      logger[isAlarming ? 'warn' : isRoutine ? 'debug' : 'info'](fields, `${describe(result)} ${outcome}: ${reason}`);
+    }
+
+    const eventReason = result.isRepair ? 'Repaired' : result.isTakeOver ? 'TakenOver' : EVENT_REASONS[outcome];
+    const type = result.isRepair || isFailure(outcome) ? 'Warning' : 'Normal';
+    if (eventReason) events?.record({ about: result, type, reason: eventReason, message: reason });
+  }
+}
+
+export function placeOf(result: Result): string {
+  return result.source ? `${result.source}: ${describe(result)}` : describe(result);
+}
+
+function fieldsOf({ kind, namespace, name, outcome }: Result): object {
+  return { object: { kind, namespace, name }, outcome };
+}
+
+/** Each value in full, so that an overwritten edit can be put back from the log. */
+function listDifferences({ before, after }: Change): string {
+  const line = (sign: string, pointer: string, value: unknown): string[] =>
+    value === undefined ? [] : [`${sign} ${pointer}: ${stringifyJson(value)}`];
+  return differences(before, after)
+    .flatMap((change) => [
+      ...line('-', formatPointer(change.path), change.before),
+      ...line('+', formatPointer(change.path), change.after),
+    ])
+    .join('\n');
+}

@@ -1,0 +1,174 @@
+import { hasCode } from './api-error.ts';
+import type { Client, Collection, Resource } from './client.ts';
+import { listAndWatch, type EventHandler } from './informer.ts';
+import type { RestoreDetector } from './restore-detector.ts';
+import { remember, scopeOf, type Scope } from '../util/async.ts';
+import { groupBy } from '../util/collections.ts';
+import { keyOf, referenceTo, type Kind, type KubeObject, type Reference } from '../model/object.ts';
+import type { Logger } from '../observe/log.ts';
+import * as clock from '../util/clock.ts';
+
+/** An object, and when we learned of it. */
+export interface Observed {
+  live: KubeObject;
+  seenAt: number;
+}
+
+/** The labelled objects of one kind, in one namespace or in all. */
+interface Store {
+  objects: Map<string, Observed>;
+  /** Every change up to this version is in the store. */
+  resourceVersion: string | undefined;
+  /** False while changes may be missed. */
+  isCurrent: boolean;
+  scope: Scope;
+}
+
+export interface Watching {
+  idleMs: number;
+  restores: RestoreDetector;
+  onChange: (key: string) => void;
+}
+
+const kindIdOf = ({ apiVersion, kind }: Kind): string => `${apiVersion} ${kind}`;
+
+/** The bundle's objects as the server has them: from one list for each kind, kept current by a watch if wanted. */
+export class InformerCache {
+  /** Set before the first look-up, to watch as well as list. */
+  watching: Watching | undefined;
+  private readonly client: Client;
+  private readonly label: string;
+  private readonly logger: Logger;
+  private namespacesByKind = new Map<string, Set<string>>();
+  /** By kind and namespace. Undefined stands for a list across namespaces that RBAC forbids. */
+  private readonly opening = new Map<string, Promise<Store | undefined>>();
+  private readonly stores = new Map<string, Store>();
+  private readonly narrowed = new Set<string>();
+
+  constructor(client: Client, label: string, logger: Logger) {
+    this.client = client;
+    this.label = label;
+    this.logger = logger;
+  }
+
+  /** Lists and watches start when first needed, and end here once nothing needs them. */
+  cover(references: readonly Reference[]): void {
+    const byKind = [...groupBy(references, kindIdOf)];
+    this.namespacesByKind = new Map(byKind.map(([id, all]) => [id, new Set(all.map(({ namespace }) => namespace))]));
+    for (const id of this.opening.keys()) {
+      const [apiVersion = '', kind = '', namespace] = id.split(' ');
+      const wanted = this.namespacesByKind.get(kindIdOf({ apiVersion, kind }));
+      if (!wanted || (namespace && !wanted.has(namespace))) this.close(id);
+    }
+  }
+
+  /** Undefined if the cache does not hold the object, which may exist all the same, without our label. */
+  async lookUp(resource: Resource, reference: Reference): Promise<Observed | undefined> {
+    const store = await this.storeFor(resource, reference.namespace);
+    return store.isCurrent ? store.objects.get(keyOf(reference)) : undefined;
+  }
+
+  /** What the cache holds already, without a request. */
+  peek(reference: Reference): KubeObject | undefined {
+    const kindId = kindIdOf(reference);
+    const store = this.stores.get(`${kindId} `) ?? this.stores.get(`${kindId} ${reference.namespace}`);
+    return store?.isCurrent ? store.objects.get(keyOf(reference))?.live : undefined;
+  }
+
+  /** Takes in the answer to a request of ours, so that its echo on the watch brings no news. */
+  note(resource: Resource, reference: Reference, live: KubeObject | undefined): void {
+    const store = this.stores.get(this.collectionOf(resource, reference.namespace).id);
+    const key = keyOf(reference);
+    if (live?.metadata.labels?.[this.label] === undefined) store?.objects.delete(key);
+    else if (
+      store &&
+      isAfter(live, store.resourceVersion) &&
+      !isAfter(store.objects.get(key)?.live, live.metadata.resourceVersion)
+    ) {
+      store.objects.set(key, { live, seenAt: clock.now() });
+    }
+  }
+
+  /** One store for a kind that is spread over namespaces, unless RBAC allows only one for each. */
+  private collectionOf(resource: Resource, namespace: string): Collection & { id: string } {
+    const kindId = kindIdOf(resource);
+    const isSpread = (this.namespacesByKind.get(kindId)?.size ?? 0) > 1 && !this.narrowed.has(kindId);
+    const isWide = isSpread || !resource.namespaced || this.stores.has(`${kindId} `);
+    const within = isWide ? '' : namespace;
+    return { id: `${kindId} ${within}`, resource, namespace: within, labelSelector: this.label };
+  }
+
+  private async storeFor(resource: Resource, namespace: string): Promise<Store> {
+    const collection = this.collectionOf(resource, namespace);
+    const store = await remember(this.opening, collection.id, () => this.open(collection));
+    return store ?? this.storeFor(resource, namespace);
+  }
+
+  private async open(collection: Collection & { id: string }): Promise<Store | undefined> {
+    const { id, resource, namespace } = collection;
+    const scope = scopeOf(this.client.options.signal);
+    const client = this.client.with({ signal: scope.signal });
+    const store: Store = { objects: new Map(), resourceVersion: undefined, isCurrent: false, scope };
+    try {
+      const { items, resourceVersion } = await client.list(collection);
+      this.fill(store, items, resourceVersion);
+    } catch (error) {
+      const isWide = resource.namespaced && !namespace;
+      // Without the right to list, each object can still be asked for by name.
+      if (isWide || !hasCode(error, 403, 405)) {
+        scope.end();
+        if (!hasCode(error, 403, 405)) throw error;
+        this.narrowed.add(kindIdOf(resource));
+        this.opening.delete(id);
+        return undefined;
+      }
+    }
+    if (!this.opening.has(id) || this.stores.has(id)) return (scope.end(), store);
+    for (const other of this.opening.keys()) if (other !== id && other.startsWith(id) && !namespace) this.close(other);
+    this.stores.set(id, store);
+    if (this.watching) this.watch(client, collection, store, this.watching);
+    return store;
+  }
+
+  private watch(client: Client, collection: Collection, store: Store, { onChange, ...options }: Watching): void {
+    const handler: EventHandler = {
+      onLost: () => (store.isCurrent = false),
+      onList: (objects, resourceVersion) => {
+        const before = [...store.objects.keys()];
+        this.fill(store, objects, resourceVersion);
+        for (const key of new Set([...before, ...store.objects.keys()])) onChange(key);
+      },
+      onChange: (live, isGone) => {
+        const key = keyOf(referenceTo(live));
+        store.resourceVersion = live.metadata.resourceVersion;
+        if (isAfter(store.objects.get(key)?.live, store.resourceVersion)) return;
+        if (isGone) store.objects.delete(key);
+        else store.objects.set(key, { live, seenAt: clock.now() });
+        onChange(key);
+      },
+    };
+    void listAndWatch(client, collection, handler, {
+      ...options,
+      logger: this.logger,
+      resourceVersion: store.resourceVersion,
+    });
+  }
+
+  private fill(store: Store, objects: KubeObject[], resourceVersion: string): void {
+    const seenAt = clock.now();
+    store.objects = new Map(objects.map((live) => [keyOf(referenceTo(live)), { live, seenAt }]));
+    store.resourceVersion = resourceVersion;
+    store.isCurrent = true;
+  }
+
+  private close(id: string): void {
+    this.stores.get(id)?.scope.end();
+    this.stores.delete(id);
+    this.opening.delete(id);
+  }
+}
+
+/** Versions from etcd are integers that grow. Any others compare as unknown, and then only the watch is believed. */
+function isAfter(live: KubeObject | undefined, resourceVersion: string | undefined): boolean {
+  return Number(live?.metadata.resourceVersion) > Number(resourceVersion);
+}

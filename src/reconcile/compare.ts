@@ -1,0 +1,43 @@
+import { ApiError, hasCode, isStale } from '../kube/api-error.ts';
+import type { KubeObject } from '../model/object.ts';
+import { differsOnlyByAdmission, mutatedFields } from '../policy/admission.ts';
+import { contentFingerprint } from '../policy/content.ts';
+import { surveyOwnership } from '../policy/ownership.ts';
+import type { Target } from '../policy/target.ts';
+import { isEqual, type Path } from '../util/json.ts';
+import type { Attempt } from './request.ts';
+import { changeOf } from './result.ts';
+
+/** The questions about an object that only a dry run can answer. */
+
+/** Whether a restore would change nothing. One that the server would refuse is no match. */
+export async function matchesBundle(attempt: Attempt, target: Target & { isSameManifest?: boolean }): Promise<boolean> {
+  const restored = await attempt.client.previewRestore(target).catch((error: unknown) => {
+    if (!hasCode(error, 422) || isStale(error)) throw error;
+  });
+  if (!restored) return false;
+  const { before, after } = changeOf(target, restored);
+  return isEqual(before, after) || (target.isSameManifest === true && isRewrittenOnly(attempt, target, restored));
+}
+
+/** Whether another instance has written this manifest, and admission makes something new of it each time. */
+function isRewrittenOnly({ bundleName, manifest, entry }: Attempt, target: Target, restored: KubeObject): boolean {
+  if (!differsOnlyByAdmission(target, restored)) return false;
+  // If the restore gives what was recorded, admission is steady, and it is the live object that is off.
+  return (
+    contentFingerprint(restored, manifest, surveyOwnership(restored, bundleName, manifest.mode)) !== entry?.content
+  );
+}
+
+/** Whether a declared value that admission changed would now be stored. It asks once for each start. */
+export async function admissionHasStopped(
+  { client, memo }: Attempt,
+  target: Target,
+  mutated: Path[],
+): Promise<boolean> {
+  if (mutated.length === 0 || memo.isAdmissionChecked) return false;
+  const restored = await client.previewRestore(target).catch((error: unknown) => {
+    if (!(error instanceof ApiError) || isStale(error)) throw error;
+  });
+  return restored !== undefined && mutatedFields(target.desired.content, restored).length < mutated.length;
+}

@@ -1,0 +1,20 @@
+import { contentOf } from '../policy/content.ts';
+import { withMarks, type Marks } from '../policy/marks.ts';
+import { confirmed } from './entry.ts';
+import { checkBackends } from './needs.ts';
+import type { Attempt } from './request.ts';
+import { masked, resultOf, type Result } from './result.ts';
+
+export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
+  const { manifest, entry, needs, client, diffs } = attempt;
+  const { body } = manifest;
+  checkBackends(needs, 'create');
+  const created = await client.create(withMarks(body, marks));
+
+  const isRepair = (entry?.uid ?? entry?.manifest) !== undefined;
+  const change = diffs ? masked(body, { before: undefined, after: contentOf(body, undefined, body) }) : undefined;
+  const reason = isRepair ? 'it had been deleted' : 'new';
+  const result = confirmed(attempt, created, resultOf(manifest, 'created', reason, { isRepair, change }));
+  if (manifest.createdAsOperators) result.entry!.operatorOwned = true;
+  return result;
+}

@@ -1,0 +1,34 @@
+import { ClusterError } from '../model/errors.ts';
+import type { KubeObject } from '../model/object.ts';
+import type { Decision } from '../policy/decide.ts';
+import { newEntry } from './entry.ts';
+import { setMarks } from './marks.ts';
+import type { Attempt } from './request.ts';
+import { predict } from './restore.ts';
+import { changeOf, resultOf, type Result } from './result.ts';
+
+type Leave = Extract<Decision, { action: 'leave' }>;
+
+/** Honours an opt-out: only our label and the switch are written, never the content. */
+export async function leave(attempt: Attempt, decision: Leave): Promise<Result> {
+  const { manifest, entry, diffs } = attempt;
+  const { outcome, reason } = decision;
+  const change = diffs ? changeOf(decision, await previewAnyhow(attempt, decision)) : undefined;
+  const { live, memo } = await setMarks(attempt, decision);
+  const { uid } = live.metadata;
+  const operatorOwned = outcome === 'operator-owned';
+  // The fingerprints stay those of the last time that it matched, under the directions of that time.
+  const kept = entry?.uid === uid && entry?.content ? entry : newEntry(manifest, entry);
+  return resultOf(manifest, outcome, reason, {
+    ...{ uid, change, memo },
+    entry: { ...kept, tier: manifest.tier, uid, operatorOwned },
+    isTakeOver: operatorOwned && !entry?.operatorOwned,
+  });
+}
+
+function previewAnyhow({ client }: Attempt, decision: Leave): Promise<KubeObject> {
+  return client.previewRestore(decision).catch((error: unknown) => {
+    if (!(error instanceof ClusterError) || error.errorClass === 'transient') throw error;
+    return predict(decision);
+  });
+}

@@ -1,0 +1,58 @@
+import { hasCode, isAdmissionFailure } from '../kube/api-error.ts';
+import type { Manifest } from '../model/bundle.ts';
+import { definitionOf } from '../model/crd.ts';
+import { ClusterError, isRetryable } from '../model/errors.ts';
+import { SYSTEM_NAMESPACES } from '../model/names.ts';
+import { describe, versionOf } from '../model/object.ts';
+import { errorOf, type Result } from './result.ts';
+
+/** How another object of the bundle stands. */
+export interface Need {
+  manifest: Manifest;
+  /** `unready`: it is written, but not yet served or ready. */
+  state: 'pending' | 'unready' | 'failed' | 'ready';
+  result: Result | undefined;
+}
+
+export interface Needs {
+  namespace: Need | undefined;
+  crd: Need | undefined;
+  /** The Services and workloads behind a webhook or an APIService. */
+  backends: Need[];
+}
+
+export function blockedBy({ manifest, state, result }: Need): ClusterError {
+  const hasFailed = state === 'failed';
+  const isFinal = hasFailed && !isRetryable(errorOf(result));
+  const message = `it needs ${describe(manifest)}, which ${hasFailed ? 'failed' : 'is not ready'}`;
+  return new ClusterError(isFinal ? 'terminal' : 'waiting', message);
+}
+
+export function checkCrd({ crd }: Needs): void {
+  if (crd?.state === 'failed') throw blockedBy(crd);
+}
+
+/** A webhook without a backend can lock a cluster up. */
+export function checkBackends({ backends }: Needs, write: 'create' | 'update'): void {
+  // A webhook that exists may itself be what keeps its backend down, and then the update is the cure.
+  const blocksUpdate = ({ state, result }: Need): boolean =>
+    state === 'failed' && !isAdmissionFailure(result?.reason ?? '');
+  const blocking = backends.find((backend) => (write === 'create' ? backend.state !== 'ready' : blocksUpdate(backend)));
+  if (blocking) throw blockedBy(blocking);
+}
+
+/** A kind that is not served, in the bundle's terms. */
+export function explainUnserved({ crd }: Needs, { apiVersion }: Manifest, error: unknown): unknown {
+  if (!crd || isRetryable(error) || crd.result?.outcome === 'operator-owned') return error;
+  const { versions } = definitionOf(crd.manifest.body);
+  return versions.some(({ name, served }) => served && name === versionOf(apiVersion)) ? blockedBy(crd) : error;
+}
+
+/** A missing namespace, in the bundle's terms. */
+export function explainNotFound({ namespace }: Needs, error: unknown): unknown {
+  const missing = hasCode(error, 404) && error.missingNamespace;
+  if (!missing || SYSTEM_NAMESPACES.includes(missing)) return error;
+  if (namespace) return blockedBy(namespace);
+  const wayOut = 'add it to the bundle, or create it first';
+  return new ClusterError('terminal', `the namespace ${missing} does not exist: ${wayOut}`, { cause: error });
+}

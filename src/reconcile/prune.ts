@@ -1,0 +1,100 @@
+import { hasCode, isStale } from '../kube/api-error.ts';
+import type { Entry } from '../model/bundle.ts';
+import { labelOf, managerOf } from '../model/names.ts';
+import { keyOf, namespaceNamed, type KubeObject } from '../model/object.ts';
+import { redactMessage } from '../observe/redact.ts';
+import { contentOf } from '../policy/content.ts';
+import { marksPatch, type Marks } from '../policy/marks.ts';
+import { surveyOwnership } from '../policy/ownership.ts';
+import { decidePrune } from '../policy/prune.ts';
+import { referencesOf } from '../policy/references.ts';
+import { released } from '../policy/take-ownership.ts';
+import type { ObjectClient } from './cluster.ts';
+import { failureOf, masked, resultOf, type Next, type Result } from './result.ts';
+
+/** Why an object is not pruned. */
+export interface Obstacle {
+  outcome: 'deferred' | 'held' | 'orphaned';
+  reason: string;
+  next?: Next;
+}
+
+/** An object that has left the bundle. */
+export interface PruneRequest {
+  bundleName: string;
+  entry: Entry;
+  client: ObjectClient;
+  /** Why it goes. */
+  reason: string;
+  /** Why it is orphaned, whatever the object itself shows. */
+  reasonToKeep: string | undefined;
+  /** Asked just before the write. */
+  findObstacle: (live: KubeObject, action: 'delete' | 'unpatch') => Promise<Obstacle | undefined>;
+}
+
+/** The one path out of the cluster. Undefined if nothing is left to prune. It never throws. */
+export async function prune(request: PruneRequest, live: KubeObject): Promise<Result | undefined> {
+  try {
+    return await act(request, live).catch(async (error: unknown) => {
+      if (!isStale(error) && !hasCode(error, 404)) throw error;
+      return act(request, await request.client.get());
+    });
+  } catch (error) {
+    return pruneFailureOf(request.entry, error, live);
+  }
+}
+
+export function pruneFailureOf(entry: Entry, error: unknown, live?: KubeObject): Result {
+  const failure = failureOf(entry, error);
+  const reason = `cannot prune it: ${redactMessage(failure.reason, [live])}`;
+  return { ...failure, outcome: hasCode(error, 403) ? 'held' : 'failed', reason, uid: live?.metadata.uid };
+}
+
+async function act(request: PruneRequest, live: KubeObject | undefined): Promise<Result | undefined> {
+  if (!live || live.metadata.deletionTimestamp) return undefined;
+  const { bundleName, entry, client, reason } = request;
+  const { uid } = live.metadata;
+  const decision = decidePrune(entry, live, bundleName, request.reasonToKeep);
+  if (decision.action === 'orphan') return orphan(request, live, decision.reason, decision.marks);
+
+  const obstacle = await request.findObstacle(live, decision.action);
+  if (obstacle?.outcome === 'orphaned') return orphan(request, live, obstacle.reason);
+  if (obstacle) return resultOf(entry, obstacle.outcome, obstacle.reason, { uid, ...obstacle });
+
+  const { ours } = surveyOwnership(live, bundleName, entry.mode);
+  const before = contentOf(live, ours);
+  if (decision.action === 'delete') {
+    await client.delete(live);
+    return resultOf(entry, 'pruned', reason, { uid, change: masked(live, { before, after: undefined }) });
+  }
+  try {
+    const unpatched = await client.unapply(live);
+    await release(request, unpatched);
+    const change = masked(live, { before, after: contentOf(unpatched, ours) });
+    return resultOf(entry, 'pruned', `${reason}, so the patch's fields go`, { uid, change });
+  } catch (error) {
+    if (!hasCode(error, 400, 422) || isStale(error)) throw error;
+    return orphan(
+      request,
+      live,
+      `the server refuses to remove the patch's fields: ${redactMessage(error.message, [live])}`,
+    );
+  }
+}
+
+async function orphan(request: PruneRequest, live: KubeObject, reason: string, marks?: Marks): Promise<Result> {
+  const { entry } = request;
+  await release(request, live, marks);
+  const orphanNeeds = [keyOf(namespaceNamed(entry.namespace)), ...referencesOf(live)];
+  return resultOf(entry, 'orphaned', reason, { uid: live.metadata.uid, orphanNeeds });
+}
+
+/** Takes our label and field manager off, and leaves every value. */
+async function release({ bundleName, client }: PruneRequest, live: KubeObject, marks?: Marks): Promise<void> {
+  const manager = managerOf(bundleName);
+  const unlabelled: Marks = { labels: { [labelOf(bundleName)]: null }, annotations: {}, owner: undefined };
+  const patch = marksPatch(live, marks ?? unlabelled, manager);
+  const isManaged = live.metadata.managedFields?.some((fields) => fields.manager === manager);
+  if (patch || isManaged)
+    await client.patchMetadata(live, { ...patch, ...(isManaged && { managedFields: released(live, manager) }) });
+}

@@ -1,0 +1,120 @@
+import { ApiError, hasCode, isStale } from '../kube/api-error.ts';
+import { ClusterError } from '../model/errors.ts';
+import { traitsOf } from '../model/kinds.ts';
+import { isCrd, type KubeObject } from '../model/object.ts';
+import { redactMessage } from '../observe/redact.ts';
+import { isApf } from '../policy/apf.ts';
+import { decide, hasAlreadyRun, type Situation } from '../policy/decide.ts';
+import type { ObjectClient } from './cluster.ts';
+import { matchesBundle } from './compare.ts';
+import { updateCrd } from './crd.ts';
+import { create } from './create.ts';
+import { leave } from './leave.ts';
+import { checkCrd, explainNotFound, explainUnserved } from './needs.ts';
+import type { Attempt, Request, Settings } from './request.ts';
+import { failureOf, resultOf, type Change, type Result } from './result.ts';
+import { update } from './update.ts';
+
+type Action = (attempt: Attempt, live: KubeObject | undefined) => Promise<Result>;
+
+// Conflicts are ordinary, as when a controller writes a status. Past this many in a row, backing off is kinder.
+const MAX_READS = 5;
+
+/** The one path from a manifest to the cluster: read, decide, act. It never throws, as a failure is a result too. */
+export function reconcile(request: Request, settings: Settings): Promise<Result> {
+  return run(request, settings, act);
+}
+
+/** For an instance with a lower version than the selected one, whose entries the selected one will put right. */
+export function createIfMissing(request: Request, settings: Settings): Promise<Result> {
+  return run(request, settings, async (attempt, live) => {
+    if (live) return resultOf(attempt.manifest, 'deferred', 'a higher version is selected');
+    await attempt.recordCreation();
+    return { ...(await act(attempt, live)), entry: undefined };
+  });
+}
+
+async function run(request: Request, settings: Settings, action: Action): Promise<Result> {
+  const { manifest, needs, cluster } = request;
+  let client: ObjectClient | undefined;
+  let unconfirmedChange: Change | undefined;
+  let result: Result;
+  try {
+    checkCrd(needs);
+    client = await cluster.open(manifest).catch((error: unknown) => {
+      throw explainUnserved(needs, manifest, error);
+    });
+    const onUnconfirmed = (change: Change): void => void (unconfirmedChange = change);
+    result = await readAndAct(Object.assign({ client, onUnconfirmed }, request, settings), action);
+  } catch (error) {
+    result = failureOf(manifest, explainNotFound(needs, error));
+  }
+  return Object.assign(result, { hasWritten: client?.hasWritten, unconfirmedChange });
+}
+
+/** Reads again after a conflict, so that whatever landed in between, such as an opt-out, is decided on. */
+async function readAndAct(attempt: Attempt, action: Action): Promise<Result> {
+  const { client, manifest, isRetry } = attempt;
+  // Without a watch, what was listed before a failure may be just what the retry is waiting to see change.
+  let live = await client.cached({ current: isRetry });
+  let isGuess = !live && !isRetry && isLikelyMissing(attempt);
+  if (!live && !isGuess) live = await client.get();
+
+  for (let reads = 1; ; reads += 1, isGuess = false) {
+    try {
+      return await action(attempt, live);
+    } catch (error) {
+      const actedOn = live;
+      const hasChanged = isStale(error) || (live !== undefined && hasCode(error, 404));
+      // The guess may have been wrong, and an object that exists may need no write at all.
+      const mayExist = isGuess && error instanceof ApiError && error.errorClass !== 'transient';
+      if ((hasChanged || mayExist) && reads < MAX_READS) {
+        live = await client.get();
+        if (hasChanged || live) continue;
+      }
+      if (error instanceof ApiError) error.message = redactMessage(error.message, [manifest.body, actedOn]);
+      throw error;
+    }
+  }
+}
+
+/** A creation cannot overwrite, so for an object that is new to the bundle, trying one is cheaper than asking first. */
+function isLikelyMissing({ manifest, entry }: Attempt): boolean {
+  if (hasAlreadyRun(manifest, entry)) return true;
+  return (
+    !entry?.uid && !entry?.manifest && manifest.mode !== 'patch' && !isApf(manifest) && !traitsOf(manifest).backends
+  );
+}
+
+async function act(attempt: Attempt, live: KubeObject | undefined): Promise<Result> {
+  const { bundleName, manifest, entry, adopt, owner, client } = attempt;
+  const situation: Situation = { bundleName, manifest, live, entry, adopt, owner: owner?.known };
+  let decision = decide(situation);
+  if (decision.action === 'compare') {
+    situation.matchesBundle = await matchesBundle(attempt, decision);
+    decision = decide(situation);
+  }
+  // A reference to an owner that is gone would have the garbage collector delete the object.
+  const wanted = 'marks' in decision ? decision.marks.owner : undefined;
+  if (owner && wanted && !live?.metadata.ownerReferences?.some(({ uid }) => uid === wanted.uid)) {
+    const exists = await owner.existsSince(client.seenAt);
+    if (!exists && !live) return resultOf(manifest, 'deferred', `its owner ${owner.text} is gone`);
+    decision = decide({ ...situation, owner: exists ? owner.known : undefined });
+  }
+  switch (decision.action) {
+    case 'create':
+      return create(attempt, decision.marks);
+    case 'update':
+      return isCrd(manifest) ? updateCrd(attempt, decision) : update(attempt, decision);
+    case 'leave':
+      return leave(attempt, decision);
+    case 'skip':
+      return resultOf(manifest, 'unchanged', decision.reason);
+    case 'wait':
+      throw new ClusterError('waiting', decision.reason);
+    case 'refuse':
+      throw new ClusterError('terminal', decision.reason);
+    case 'compare':
+      throw new Error('a comparison has been made, and is asked for again');
+  }
+}

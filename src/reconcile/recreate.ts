@@ -1,0 +1,71 @@
+import { hasCode, isAdmissionFailure, type ApiError } from '../kube/api-error.ts';
+import { ClusterError } from '../model/errors.ts';
+import { PRUNE, RECREATE } from '../model/names.ts';
+import type { KubeObject } from '../model/object.ts';
+import { isBuiltIn } from '../policy/apf.ts';
+import { withMarks } from '../policy/marks.ts';
+import { holdsData, operatorsProtection } from '../policy/protection.ts';
+import type { Target } from '../policy/target.ts';
+import { unique } from '../util/collections.ts';
+import { confirmed } from './entry.ts';
+import type { Attempt } from './request.ts';
+import { changeOf, resultOf, type Result } from './result.ts';
+
+/** After a 422, which may mean an invalid manifest or an immutable field: explains it, or deletes and creates. */
+export async function recreate(attempt: Attempt, target: Target, refusal: ApiError): Promise<Result> {
+  const { manifest, client } = attempt;
+  const { live } = target;
+  // A policy that forbids an update must not be got round by a deletion.
+  if (manifest.mode === 'patch' || isBuiltIn(live) || isAdmissionFailure(refusal.message)) throw refusal;
+
+  const replacement = withMarks(manifest.body, target.marks);
+  const isValid = await isAcceptedAnew(attempt, replacement);
+  if (!isValid && (manifest.recreate || !/immutable|cannot change|may not be changed/.test(refusal.message)))
+    throw refusal;
+
+  const fields = unique(refusal.causes.flatMap(({ field }) => field ?? [])).join(', ') || 'a field';
+  const fail = (wayOut: string): never => {
+    throw new ClusterError('terminal', `${fields} cannot be changed: ${wayOut}`, { cause: refusal });
+  };
+  if (holdsData(live)) fail(`this ${manifest.kind} holds data, so ${RECREATE} does not apply; replace it by hand`);
+  if (!manifest.recreate) fail(`set ${RECREATE}: "true" to delete the object and create it again`);
+  if (await isAcceptedInPlace(attempt, live, replacement))
+    fail('it conflicts with a field that somebody added; remove that field');
+
+  const protection = manifest.prune === false ? `its manifest has ${PRUNE}: "false"` : operatorsProtection(live);
+  if (protection)
+    return resultOf(manifest, 'held', `${fields} cannot be changed, and it is not recreated: ${protection}`);
+  const rival = await attempt.findRival();
+  if (rival) {
+    const reason = `it is recreated once the instance ${rival} has this revision too`;
+    return resultOf(manifest, 'deferred', reason, { next: { state: 'blocked', on: 'peers' } });
+  }
+
+  await attempt.recordCreation(live);
+  await client.delete(live);
+  const created = await client.create(replacement).catch((error: unknown) => {
+    attempt.onUnconfirmed(changeOf(target, replacement));
+    throw error;
+  });
+  const reason = `recreated, as ${fields} cannot be changed`;
+  return confirmed(attempt, created, resultOf(manifest, 'updated', reason, { change: changeOf(target, created) }));
+}
+
+/** The server validates before it finds that the name is taken, so 409 means valid. Undefined if we may not ask. */
+async function isAcceptedAnew({ client, manifest }: Attempt, replacement: KubeObject): Promise<boolean | undefined> {
+  try {
+    await client.previewCreate(replacement);
+    return true;
+  } catch (error) {
+    if (hasCode(error, 409)) return true;
+    if (hasCode(error, 403) && !manifest.recreate) return undefined;
+    throw error;
+  }
+}
+
+function isAcceptedInPlace({ client }: Attempt, live: KubeObject, replacement: KubeObject): Promise<boolean> {
+  return client.previewReplace({ ...replacement, metadata: live.metadata }).then(
+    () => true,
+    (error: unknown) => (hasCode(error, 422) ? false : Promise.reject(error as Error)),
+  );
+}

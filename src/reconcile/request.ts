@@ -1,0 +1,36 @@
+import type { Entry, Manifest } from '../model/bundle.ts';
+import type { KubeObject } from '../model/object.ts';
+import type { Cluster, ObjectClient } from './cluster.ts';
+import type { Needs } from './needs.ts';
+import type { Owner } from './owner.ts';
+import type { Change, Memo } from './result.ts';
+
+/** One object to reconcile, and all that reconciling may touch. */
+export interface Request {
+  manifest: Manifest;
+  entry: Entry | undefined;
+  needs: Needs;
+  memo: Memo;
+  /** The last try failed. */
+  isRetry: boolean;
+  cluster: Cluster;
+  /** A live instance on another revision, if there is one. */
+  findRival: () => Promise<string | undefined>;
+  /** Saves in the inventory that the object is about to get a new UID, in place of `replaced`. */
+  recordCreation: (replaced?: KubeObject) => Promise<void>;
+}
+
+/** What is the same for every object. */
+export interface Settings {
+  bundleName: string;
+  adopt: boolean;
+  owner: Owner | undefined;
+  /** Work out a change also for what is created, or left to the operator. */
+  diffs: boolean;
+}
+
+export interface Attempt extends Request, Settings {
+  client: ObjectClient;
+  /** For a write that may have changed something, though it failed. */
+  onUnconfirmed: (change: Change) => void;
+}

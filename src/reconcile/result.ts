@@ -1,0 +1,90 @@
+import type { Entry, Tier } from '../model/bundle.ts';
+import { messageOf } from '../model/errors.ts';
+import { isSecret, type KubeObject, type Reference } from '../model/object.ts';
+import type { ObjectReport, Outcome } from '../model/outcome.ts';
+import { maskValues } from '../observe/redact.ts';
+import { contentOf } from '../policy/content.ts';
+import type { Target } from '../policy/target.ts';
+import type { JsonObject } from '../util/json.ts';
+
+/** An object's content before and after a write, a Secret's values masked. */
+export interface Change {
+  before: JsonObject | undefined;
+  after: JsonObject | undefined;
+}
+
+export type Next =
+  | { state: 'done' }
+  /** Whether it is retried depends on the class of the error. */
+  | { state: 'failed'; error: unknown }
+  /** Part of the manifest is still to be written. */
+  | { state: 'blocked'; on: 'migration' | 'peers' };
+
+/** What one look at an object leaves for the next, for as long as its manifest and this process stay the same. */
+export interface Memo {
+  /** Admission has been seen to change a declared value. */
+  isAdmissionChecked?: boolean;
+  /** The patch of our label or switch that admission undid. */
+  refusedMarks?: { uid: string | undefined; patch: JsonObject };
+  /** The UID and generation of a CRD whose dropped versions are no longer in use. */
+  migrated?: string;
+}
+
+/** All that came of reconciling one object. */
+export interface Result extends ObjectReport {
+  next: Next;
+  /** The new inventory entry. Absent if it stays as it is. */
+  entry?: Entry;
+  memo?: Memo;
+  uid?: string;
+  hasWritten?: boolean;
+  change?: Change;
+  /** What a write that broke off, or whose answer was lost, may have changed all the same. */
+  unconfirmedChange?: Change;
+  /** It undid what somebody did in the cluster, as opposed to rolling the bundle out. */
+  isRepair?: boolean;
+  /** The managers of the fields that it overwrote. */
+  overwrote?: string[];
+  /** Admission stored other values than the declared ones. */
+  isMutated?: boolean;
+  /** The operator's ownership is news. */
+  isTakeOver?: boolean;
+  /** A CRD has objects in several versions. */
+  hasMixedStorage?: boolean;
+  /** The keys of what an orphan is in, or uses. */
+  orphanNeeds?: string[];
+}
+
+type Subject = Reference & { tier: Tier; source?: string };
+
+const DONE: Next = { state: 'done' };
+
+export function resultOf(subject: Subject, outcome: Outcome, reason: string, details?: Partial<Result>): Result {
+  const { apiVersion, kind, namespace, name, tier, source } = subject;
+  return { apiVersion, kind, namespace, name, tier, outcome, reason, source, next: DONE, ...details };
+}
+
+export function failureOf(subject: Subject, error: unknown): Result {
+  return resultOf(subject, 'failed', messageOf(error), { next: { state: 'failed', error } });
+}
+
+export function errorOf(result: Result | undefined): unknown {
+  return result?.next.state === 'failed' ? result.next.error : undefined;
+}
+
+export function reportOf(result: Result): ObjectReport {
+  const { apiVersion, kind, namespace, name, tier, outcome, reason, source } = result;
+  return { apiVersion, kind, namespace, name, tier, outcome, reason, ...(source && { source }) };
+}
+
+/** From an object to its restored form. Both sides cover the same labels and annotations. */
+export function changeOf({ live, desired, ownership }: Target, restored: KubeObject): Change {
+  const [before, after] = [live, restored].map((object) => contentOf(object, ownership.ours, desired.content));
+  return masked(live, { before, after });
+}
+
+export function masked(object: KubeObject, change: Change): Change {
+  if (!isSecret(object)) return change;
+  const [before, after] = maskValues(change.before ?? {}, change.after ?? {});
+  return { before, after };
+}

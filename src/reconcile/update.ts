@@ -1,0 +1,85 @@
+import { ConnectionError, hasCode, isStale } from '../kube/api-error.ts';
+import { IGNORE, PLACEHOLDER, PREFIX, PRUNE, SWITCH } from '../model/names.ts';
+import type { KubeObject } from '../model/object.ts';
+import { MATCHES } from '../model/outcome.ts';
+import { mutatedFields } from '../policy/admission.ts';
+import type { Decision } from '../policy/decide.ts';
+import { managersOf } from '../policy/ownership.ts';
+import { differences } from '../util/json.ts';
+import { quote } from '../util/text.ts';
+import { admissionHasStopped, matchesBundle } from './compare.ts';
+import { confirmed, withMutations } from './entry.ts';
+import { refusedMarksOf, setMarks } from './marks.ts';
+import { checkBackends } from './needs.ts';
+import { recreate } from './recreate.ts';
+import type { Attempt } from './request.ts';
+import { predict } from './restore.ts';
+import { changeOf, resultOf, type Result } from './result.ts';
+
+export type Update = Extract<Decision, { action: 'update' }>;
+
+/** Brings an object that follows the bundle in line with its manifest, with no write if it is so already. */
+export async function update(attempt: Attempt, decision: Update): Promise<Result> {
+  const { entry } = attempt;
+  const { drift } = decision;
+  if (drift === 'likely') return overwrite(attempt, decision);
+  if (drift === 'unlikely' && !(await matchesBundle(attempt, decision))) return overwrite(attempt, decision);
+  const mutated = drift === 'none' ? mutatedFields(decision.desired.content, decision.live) : [];
+  if (await admissionHasStopped(attempt, decision, mutated))
+    return overwrite(attempt, decision, 'admission no longer changes a declared value');
+
+  const { live, memo } = await setMarks(attempt, decision);
+  const result = unchanged(attempt, { memo });
+  // Computing the fingerprint again would be most of the work for an unchanged object.
+  const isNews = live !== decision.live || !decision.isConfirmed || entry?.operatorOwned || entry?.values;
+  return isNews ? confirmed(attempt, live, result) : withMutations(result, mutated);
+}
+
+function unchanged({ manifest, entry }: Attempt, details: Partial<Result>): Result {
+  const tier = entry?.tier ?? manifest.tier;
+  return resultOf(
+    manifest,
+    'unchanged',
+    tier === manifest.tier ? MATCHES : `${MATCHES}, and is no longer ${tier}`,
+    details,
+  );
+}
+
+async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle changed'): Promise<Result> {
+  const { manifest, needs, client } = attempt;
+  const { live, isEdited, ownership } = decision;
+  checkBackends(needs, 'update');
+  let restored: KubeObject;
+  let isHalfDone = false;
+  try {
+    restored = await client.restore(decision, () => (isHalfDone = true));
+  } catch (error) {
+    if (isHalfDone || error instanceof ConnectionError) attempt.onUnconfirmed(changeOf(decision, predict(decision)));
+    if (hasCode(error, 422) && !isStale(error)) return recreate(attempt, decision, error);
+    throw error;
+  }
+
+  const memo = refusedMarksOf(attempt, decision, restored);
+  const change = changeOf(decision, restored);
+  const paths = differences(change.before, change.after).map(({ path }) => path);
+  if (paths.length === 0) return confirmed(attempt, restored, unchanged(attempt, { memo }));
+  const overwrote = managersOf(live, paths, ownership.manager);
+  const whose = overwrote.join(', ');
+  const reason = isEdited
+    ? `reverts an edit${whose && ` by ${whose}`}${hintAtMisspeltMark(live)}`
+    : whose
+      ? `overwrites values of ${whose}`
+      : cause;
+  return confirmed(
+    attempt,
+    restored,
+    resultOf(manifest, 'updated', reason, { isRepair: isEdited, overwrote, change, memo }),
+  );
+}
+
+/** The operator may have meant to keep the edit. */
+function hintAtMisspeltMark({ metadata }: KubeObject): string {
+  const marks = [SWITCH, IGNORE, PRUNE, PLACEHOLDER];
+  const stray = Object.keys(metadata.annotations ?? {}).find((key) => key.startsWith(PREFIX) && !marks.includes(key));
+  return stray ? ` (${quote(stray)} has no effect: an opt-out is ${SWITCH}=false)` : '';
+}
