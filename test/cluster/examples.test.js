@@ -3,8 +3,8 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { namespace, object, objectsIn } from '../support/objects.js';
-import { eventually, scratchFolder, start } from '../support/processes.js';
-import { EXECUTABLE, launchRun, ROOT, writeFiles } from '../support/product.js';
+import { eventually, freePort, scratchFolder } from '../support/processes.js';
+import { EXECUTABLE, launch, ROOT, writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
 
 const cluster = useCluster();
@@ -33,7 +33,6 @@ test("platform: the README's commands do what it says", async () => {
 
 test('storage-capacity: the scheduler follows what is published, and the owner takes it all along', async () => {
   const { api } = cluster;
-  const folder = path.join(ROOT, 'examples/storage-capacity');
   const here = objectsIn('local-storage');
   const foreign = here.make('storage.k8s.io/v1', 'CSIStorageCapacity', 'foreign', {
     storageClassName: 'other',
@@ -52,22 +51,23 @@ test('storage-capacity: the scheduler follows what is published, and the owner t
   }
 
   const pools = writeFiles({ 'node-1/fast/quota': '500', 'node-2/fast/quota': '20', 'node-2/bulk/quota': '30' });
-  const out = scratchFolder();
-  cluster.track(start(process.execPath, [path.join(folder, 'producer.js'), pools, out, '0.2'], { stdio: 'ignore' }));
-  const flags = ['--owner', 'Deployment/local-storage/driver', '--kubeconfig', cluster.kubeconfig];
-  const run = await cluster.track(await launchRun([path.join(folder, 'driver'), out, ...flags])).ready();
+  const port = await freePort();
+  const executable = path.join(ROOT, 'examples/storage-capacity/publisher.js');
+  const run = cluster.track(
+    launch([pools, String(port), '0.2'], { executable, env: { KUBECONFIG: cluster.kubeconfig } }),
+  );
+  const metrics = async () => (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
   const published = (...sizes) =>
     eventually(async () =>
       expect((await api.list(foreign)).map(({ capacity }) => capacity).sort()).toEqual(['1Gi', ...sizes].sort()),
     );
-  const counted = (...counts) =>
-    eventually(async () =>
-      expect(
-        await Promise.all(
-          ['desired', 'current', 'obsolete'].map((state) => run.metric('kube_ensure_objects', `"${state}"`)),
-        ),
-      ).toEqual(counts),
-    );
+  const counted = (desired, current, obsolete) =>
+    eventually(async () => {
+      const text = await metrics();
+      for (const [state, count] of Object.entries({ desired, current, obsolete })) {
+        expect(text).toContain(`kube_ensure_objects{state="${state}",bundle="storage-capacity"} ${count}\n`);
+      }
+    });
 
   async function nodeChosenFor(name) {
     const claim = here.claim(name, { storageClassName: 'fast', resources: { requests: { storage: '100Mi' } } });
@@ -103,7 +103,14 @@ test('storage-capacity: the scheduler follows what is published, and the owner t
   await published('50Mi', '900Mi');
   await counted(5, 5, 0);
 
+  writeFiles({ 'node-2/fast/quota': 'plenty' }, pools);
+  await eventually(async () => expect(await metrics()).toMatch(/^storage_capacity_failed_scans_total [1-9]/m));
+  await counted(5, 5, 0);
+  writeFiles({ 'node-2/fast/quota': '800' }, pools);
+  await published('50Mi', '800Mi');
+
   await api.delete(here.deployment('driver'));
   await eventually(() => expect(run.logged(/its owner .* is gone/)).toHaveLength(2));
   await published();
+  expect(await run.stop('SIGTERM')).toBe(0);
 });
