@@ -3,12 +3,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { gzipSync } from 'node:zlib';
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { directed, mandatory, namespace, objectsIn, range, SWITCH, switchOf, widgetCrd } from '../support/objects.js';
-import { eventually } from '../support/processes.js';
 import { EXECUTABLE, kubeEnsure, ROOT, writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
-import { expectRepaired } from '../support/sidecar.js';
 
 const cluster = useCluster();
 const run = promisify(execFile);
@@ -159,53 +156,6 @@ test('an inventory stored in format 1 opens whole', async () => {
     'ConfigMap/stays': 'unchanged',
     'ConfigMap/goes': 'pruned',
     'ConfigMap/precious': 'orphaned',
-  });
-});
-
-describe('the library', () => {
-  const library = import('../../dist/index.js');
-  function kubeConfigOf(file) {
-    const kubeConfig = new KubeConfig();
-    kubeConfig.loadFromFile(file);
-    return kubeConfig;
-  }
-
-  test('plans, ensures and keeps, with the given logger and signal', async () => {
-    const { loadBundle, plan, ensure, keep, ...rest } = await library;
-    expect(Object.keys(rest)).toEqual(['InputError']);
-    const s = await cluster.scenario();
-    const bundle = await loadBundle(s.ship([s.configMap('a')]));
-    const warnings = [];
-    const logger = { debug() {}, info() {}, error() {}, warn: (_fields, message) => warnings.push(message) };
-    const options = { kubeConfig: kubeConfigOf(cluster.kubeconfig), logger };
-
-    expect((await plan(bundle, options)).objects).toMatchObject([
-      { outcome: 'created', diff: expect.stringContaining('+  key: shipped') },
-    ]);
-    expect(await ensure(bundle, options)).toMatchObject({ ok: true, objects: [{ outcome: 'created' }] });
-    await expect(ensure(bundle, { ...options, concurrency: 0 })).rejects.toThrow('concurrency');
-
-    const stopping = new AbortController();
-    let keeping;
-    await new Promise((onReady) => (keeping = keep(bundle, { ...options, signal: stopping.signal, onReady })));
-    await expectRepaired(cluster, s.configMap('a'));
-    await eventually(() => expect(warnings).toEqual([expect.stringContaining('reverts an edit')]));
-    stopping.abort();
-    await keeping;
-    expect(await s.leases()).toEqual([]);
-  });
-
-  test("an abort rejects with the signal's reason, even in a hung request", async () => {
-    const { loadBundle, ensure } = await library;
-    const s = await cluster.scenario();
-    const proxy = await cluster.proxy();
-    const stopping = new AbortController();
-    proxy.intercept = ({ url }) => url.includes('/stuck') && (stopping.abort(new Error('enough')), 'hang');
-    const ensuring = ensure(await loadBundle(s.ship([s.configMap('stuck')])), {
-      kubeConfig: kubeConfigOf(proxy.kubeconfig),
-      signal: stopping.signal,
-    });
-    await expect(ensuring).rejects.toThrow('enough');
   });
 });
 

@@ -47,12 +47,21 @@ beforeAll(async () => {
   );
 });
 
-test('installed from a git URL, the executable works and the library imports with its types', async () => {
+test('installed from a git URL, the executable works, and so does the library with its types, from CommonJS and in jest', async () => {
   const project = writeFiles({ 'package.json': '{"type":"module"}', 'program.ts': PROGRAM });
   await shell(project, `npm install git+file://${source}`);
   expect(await shell(project, 'node_modules/.bin/kube-ensure once')).toContain('apf: 19 unchanged');
   const tsc = `${ROOT}/node_modules/.bin/tsc --strict --skipLibCheck --module nodenext --types node program.ts`;
   expect(await shell(project, `${tsc} && node program.js`)).toBe('true 19 0\n');
+
+  const manual = fs.readFileSync(path.join(ROOT, 'docs/library.md'), 'utf8');
+  const recipes = [...manual.matchAll(/```js\n\/\/ (\S+\.cjs)\n([^]*?)```/g)];
+  writeFiles(Object.fromEntries(recipes.map(([, name, text]) => [name, text])), project);
+  expect(await shell(project, 'node list.cjs node_modules/kube-ensure/bootstrap')).toBe('19\n');
+  fs.symlinkSync(path.join(ROOT, 'node_modules/.bin/jest'), path.join(project, 'node_modules/.bin/jest'));
+  const [jest] = /^.*npx jest$/m.exec(manual);
+  const results = await shell(project, `TEST_KUBECONFIG=$KUBECONFIG ${jest} --json`);
+  expect(JSON.parse(results)).toMatchObject({ success: true, numPassedTests: 1 });
 }, 400_000);
 
 test("installed globally from the tarball, by the README's line, it has only what it needs and works", async () => {
