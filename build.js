@@ -4,33 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { build } from 'esbuild';
 
-// Most runs need none of these, so each starts on first use. They are in the one file all the same: a process
-// that has run out of file descriptors could not load another, not even to log that.
-const LAZY = ['yaml', 'pino', 'diff', 'prom-client', 'openid-client', 'jsonpath-plus', 'socks-proxy-agent'];
-// client-node's KubeConfig imports these for methods that are never called here. The first is its whole typed API.
-const UNUSED = /^(\.\/gen\/index\.js|js-yaml|node-fetch)$/;
-
 const common = { bundle: true, platform: 'node', target: 'node20.19', logLevel: 'warning' };
-
-const leanStart = {
-  name: 'lean-start',
-  setup(builder) {
-    builder.onResolve({ filter: UNUSED }, ({ importer }) =>
-      importer.includes('client-node') ? { path: 'unused', namespace: 'unused' } : undefined,
-    );
-    builder.onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'module.exports = {};' }));
-    builder.onResolve({ filter: new RegExp(`^(${LAZY.join('|')})$`) }, ({ path: name, namespace }) =>
-      namespace === 'lazy' ? undefined : { path: name, namespace: 'lazy' },
-    );
-    // esbuild copies a module's own properties at import, and keeps its prototype: so the proxy is the prototype.
-    builder.onLoad({ filter: /./, namespace: 'lazy' }, ({ path: name }) => ({
-      resolveDir: '.',
-      contents: `let loaded;
-        const get = (_, key) => (key === '__esModule' ? undefined : (loaded ??= require('${name}'))[key]);
-        module.exports = Object.create(new Proxy({}, { get }));`,
-    }));
-  },
-};
 
 function buildLibrary() {
   return build({
@@ -42,6 +16,7 @@ function buildLibrary() {
   });
 }
 
+/** One file: a process that has run out of file descriptors could not load another, not even to say so. */
 async function buildExecutable() {
   await build({
     ...common,
@@ -51,10 +26,23 @@ async function buildExecutable() {
     minifyWhitespace: true,
     minifySyntax: true,
     lineLimit: 200,
-    plugins: [leanStart],
+    alias: { '@kubernetes/client-node': './client-node.cjs' },
+    external: ['*/client-node.cjs'],
     define: { 'import.meta.dirname': '__dirname' },
   });
   fs.chmodSync('dist/kube-ensure.cjs', 0o755);
+}
+
+/** Apart, because it is large and few runs need it. Those that do load it before their first connection. */
+function buildClientNode() {
+  return build({
+    ...common,
+    stdin: { contents: "export { KubeConfig } from '@kubernetes/client-node';", resolveDir: '.' },
+    outfile: 'dist/client-node.cjs',
+    format: 'cjs',
+    minify: true,
+    lineLimit: 200,
+  });
 }
 
 /** The declarations that the library's own lead to, and no others. */
@@ -73,5 +61,5 @@ function buildTypes() {
 }
 
 fs.rmSync('dist', { recursive: true, force: true });
-await Promise.all([buildLibrary(), buildExecutable()]);
+await Promise.all([buildLibrary(), buildExecutable(), buildClientNode()]);
 if (process.argv.includes('--types')) buildTypes();

@@ -3,10 +3,10 @@ import type { Agent, OutgoingHttpHeaders } from 'node:http';
 import type { RequestOptions } from 'node:https';
 import { createSecureContext, type ConnectionOptions } from 'node:tls';
 import type { Cluster, User } from '@kubernetes/client-node';
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { singleFlight } from '../util/async.ts';
 import { ClusterError, InputError, messageOf } from '../model/errors.ts';
 import { runExecPlugin, type ExecConfig, type ExecCredential } from './exec-plugin.ts';
+import { requestOptionsFor } from './request-options.ts';
 import * as clock from '../util/clock.ts';
 
 /** A kubeconfig's user, with the fields that client-node lacks. */
@@ -78,7 +78,7 @@ export class CredentialProvider {
 
   private async issue(): Promise<Credentials> {
     try {
-      const options = await this.requestOptions();
+      const options = await requestOptionsFor(this.access.cluster, await this.resolveUser());
       const { ca, cert, key, servername, rejectUnauthorized, auth } = options;
       const material = ([ca, cert, key] as (Buffer | undefined)[]).join();
       // Connections outlive a token, but not a certificate.
@@ -103,17 +103,6 @@ export class CredentialProvider {
       // A file that was fine before is probably being replaced.
       throw this.current ? new ClusterError('transient', message, { cause }) : new InputError(message, { cause });
     }
-  }
-
-  private async requestOptions(): Promise<RequestOptions> {
-    const { cluster } = this.access;
-    const config = new KubeConfig();
-    // client-node wants this flag as consent to plain HTTP.
-    const skipTLSVerify = cluster.skipTLSVerify || cluster.server.startsWith('http:');
-    config.loadFromClusterAndUser({ ...cluster, skipTLSVerify }, await this.resolveUser());
-    const options: RequestOptions = {};
-    await config.applyToHTTPSOptions(options);
-    return options;
   }
 
   /** The user with a token file or a plugin replaced by what it gives. */

@@ -28,28 +28,15 @@ export function failSafe(logger: Logger): Logger {
 
 export type LogFormat = 'json' | 'text' | 'timed text';
 
-/** pino starts with the first line, since a run with nothing to do has none. */
 export function createLogger(
   level: (typeof LOG_LEVELS)[number],
   format: LogFormat,
   write: (text: string) => void,
 ): Logger {
-  let started: Logger | undefined;
-  const start = (): Logger =>
-    pino(
-      {
-        level,
-        base: undefined,
-        timestamp: pino.stdTimeFunctions.isoTime,
-        formatters: { level: (level) => ({ level }) },
-      },
-      { write: format === 'json' ? write : (line) => write(asText(line, format === 'timed text')) },
-    );
-  const method = (name: keyof Logger): LogMethod =>
-    LOG_LEVELS.indexOf(name) < LOG_LEVELS.indexOf(level)
-      ? discard
-      : (fields, message) => (started ??= start())[name](fields, message);
-  return { debug: method('debug'), info: method('info'), warn: method('warn'), error: method('error') };
+  return pino(
+    { level, base: undefined, timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
+    { write: format === 'json' ? write : (line) => write(asText(line, format === 'timed text')) },
+  );
 }
 
 /** A message says everything by itself, so the fields that repeat it for machines are left out. */
