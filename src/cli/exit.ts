@@ -1,7 +1,7 @@
-import { setImmediate } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { openFilesProblem } from '../kube/open-files.ts';
 import { fileProblem } from '../model/errors.ts';
+import * as clock from '../util/clock.ts';
 import { printable } from '../util/text.ts';
 import { EXIT } from './commands.ts';
 
@@ -39,5 +39,5 @@ export function prepareExit(): (code: number) => Promise<never> {
 async function flushed(stream: NodeJS.WriteStream): Promise<void> {
   if (stream.writableLength > 0) await new Promise((resolve) => stream.write('', resolve));
   // A failed write emits its error a moment later.
-  await setImmediate();
+  await clock.nextTurn();
 }
