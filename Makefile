@@ -1,10 +1,18 @@
-.PHONY: build test lint format demo bench soak clean
+.PHONY: build test test-unit test-slow lint format demo bench soak clean
 
 build: node_modules/.package-lock.json
 	npm run build
 
 test: build
-	npm test
+	npm test -- --selectProjects unit cli cluster
+
+# Without the type declarations, which take longer to build than the rest.
+test-unit: node_modules/.package-lock.json
+	node build.js
+	npm test -- --selectProjects unit
+
+test-slow: build
+	npm test -- --selectProjects slow
 
 lint: node_modules/.package-lock.json
 	npm run lint

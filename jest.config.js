@@ -1,11 +1,21 @@
-export default {
-  roots: ['test'],
+const project = (displayName, folders, rest) => ({
+  displayName,
+  roots: folders.map((folder) => `test/${folder}`),
   testMatch: ['**/*.test.js'],
-  // The corpus is other projects' manifests, so its suites exist only where someone has supplied it.
-  testPathIgnorePatterns: process.env.KUBE_ENSURE_CORPUS ? [] : ['/test/corpus/'],
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': './test/support/transform.js' },
-  globalSetup: './test/support/global-setup.js',
+  ...rest,
+});
+const withServers = { globalSetup: './test/support/global-setup.js' };
+
+export default {
+  projects: [
+    project('unit', ['unit']),
+    project('cli', ['cli']),
+    project('cluster', ['cluster'], withServers),
+    // The corpus is other projects' manifests, so its suites exist only where someone has supplied it.
+    project('slow', process.env.KUBE_ENSURE_CORPUS ? ['slow', 'corpus'] : ['slow'], withServers),
+  ],
   testSequencer: './test/support/sequencer.js',
   testTimeout: 180_000,
   // The cluster suites mostly wait for servers and timers, so this may exceed the number of cores.

@@ -1,11 +1,14 @@
+import path from 'node:path';
 import Sequencer from '@jest/test-sequencer';
 
-// Without timings from an earlier run, jest starts with the largest files. These are short, but take the longest.
-const LONG = /[/\\](corpus[/\\].*|package\.test\.js)$/;
+// Without timings from an earlier run, jest starts with the largest files. These take longer than their size suggests.
+const LONG = ['install', 'gateway-api', 'package', 'restore', 'random-play', 'faults', 'sidecar', 'apf'];
+
+const isLong = (suite) => LONG.includes(path.basename(suite.path, '.test.js'));
 
 export default class LongestFirst extends Sequencer {
   async sort(suites) {
     const sorted = await super.sort(suites);
-    return sorted.toSorted((left, right) => LONG.test(right.path) - LONG.test(left.path));
+    return sorted.toSorted((left, right) => isLong(right) - isLong(left));
   }
 }

@@ -149,7 +149,8 @@ async function simulate(seed) {
     const { time, action } = timeline.shift();
     now = time;
     action();
-    await new Promise(setImmediate);
+    // This runs after every promise that the action has settled.
+    await new Promise(process.nextTick);
   }
   return { ...store, alive: instances.filter(({ diesAt }) => diesAt === Infinity) };
 }

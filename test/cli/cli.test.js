@@ -1,25 +1,22 @@
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { Readable } from 'node:stream';
 import { objectsIn, range } from '../support/objects.js';
 import { EXECUTABLE, kubeEnsure, launch, ROOT, writeFiles } from '../support/product.js';
+import { expectRefusal } from '../support/refusal.js';
 
 const COMMANDS = ['once', 'run', 'plan', 'validate', 'rbac', 'status', 'remove', 'migrate'];
 const { configMap } = objectsIn('default');
-const HEAD = 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n';
 
-function expectRefusal({ code, stdout, stderr }, message) {
-  expect({ code, stdout, stderr }).toEqual({ code: 2, stdout: '', stderr: expect.stringMatching(message) });
-  expect(stderr).not.toMatch(/^\s+at /m);
-}
+const helps = {};
+beforeAll(() => Promise.all(COMMANDS.map(async (command) => (helps[command] = await kubeEnsure([command, '--help'])))));
 
 test('--version is the package version, and every command has help with examples', async () => {
   expect((await kubeEnsure(['--version'])).stdout.trim()).toBe(
     JSON.parse(fs.readFileSync(path.join(ROOT, 'package.json'))).version,
   );
   for (const command of COMMANDS)
-    expect(await kubeEnsure([command, '--help'])).toMatchObject({
+    expect(helps[command]).toMatchObject({
       code: 0,
       stdout: expect.stringContaining(`Examples:\n  kube-ensure ${command}`),
     });
@@ -83,15 +80,16 @@ describe('standard output', () => {
   });
 });
 
-test('docs/commands.md names every flag', async () => {
+test('docs/commands.md names every flag', () => {
   const manual = fs.readFileSync(path.join(ROOT, 'docs/commands.md'), 'utf8');
-  const helps = await Promise.all(COMMANDS.map((command) => kubeEnsure([command, '--help'])));
-  expect(helps.flatMap(({ stdout }) => stdout.match(/--[a-z-]+/g)).filter((flag) => !manual.includes(flag))).toEqual(
-    [],
-  );
+  expect(
+    Object.values(helps)
+      .flatMap(({ stdout }) => stdout.match(/--[a-z-]+/g))
+      .filter((flag) => !manual.includes(flag)),
+  ).toEqual([]);
 });
 
-test.each([
+test.concurrent.each([
   [[], {}, /Usage/],
   [['onec'], {}, /Did you mean once/],
   [['once', '--dedline', '5m'], {}, /Did you mean --deadline/],
@@ -132,44 +130,4 @@ test('a bundle comes from the paths, else the variable, else the package; only v
 test("a file's name cannot write to the terminal", async () => {
   const { stderr } = await kubeEnsure(['validate', writeFiles({ 'a\u001b[2J\n.yaml': 'kind: x' })]);
   expect(stderr).toContain('a\\u001b[2J\\n.yaml:1');
-});
-
-describe('under a 512 MiB heap', () => {
-  const validate = (source, input) =>
-    kubeEnsure(['validate', source], { input, nodeFlags: ['--max-old-space-size=512'] });
-  const bomb = range(30).map((level) => `a${level + 1}: &a${level + 1} [*a${level}, *a${level}, *a${level}]\n`);
-
-  test.each([
-    ['an alias bomb', () => `${HEAD}a0: &a0 []\n${bomb.join('')}`, /aliases expand to more than 3 MiB/],
-    ['deep flow nesting', () => `${HEAD}x: ${'['.repeat(1e6)}`, /500 deep/],
-    ['deep block nesting', () => `${HEAD}x:\n${'- '.repeat(1e5)}a`, /500 deep/],
-    ['deep JSON', () => '{"a":'.repeat(1e6), /500 deep/],
-    ['a large value', () => `${HEAD}data: {a: ${'x'.repeat(4e6)}}`, /3 MiB/],
-    ['a huge flow list', () => `${HEAD}x: [${'[],'.repeat(2e7)}]`, /3 MiB/],
-    ['a huge block list', () => `${HEAD}x:\n${'- a: {}\n'.repeat(1e7)}`, /3 MiB/],
-    ['a huge JSON list', () => `{"x":[${'{},'.repeat(3e7)}{}]}`, /3 MiB/],
-    [
-      'too many objects',
-      () =>
-        range(50_001)
-          .map((index) => JSON.stringify(configMap(`a${index}`)))
-          .join('\n'),
-      /50,000 objects/,
-    ],
-  ])('%s is refused', async (_what, text, message) =>
-    expectRefusal(await validate(writeFiles({ 'a.yaml': text() })), message),
-  );
-
-  test('an oversized file is refused', async () => {
-    const folder = writeFiles({ 'a.yaml': '' });
-    fs.truncateSync(path.join(folder, 'a.yaml'), 300 * 2 ** 20);
-    expectRefusal(await validate(folder), /256 MiB/);
-  });
-
-  test('an endless standard input is refused', async () => {
-    const chunk = Buffer.alloc(2 ** 20, '# more\n');
-    const endless = new Readable({ read: () => endless.push(chunk) });
-    expectRefusal(await validate('-', endless), /256 MiB/);
-    endless.destroy();
-  });
 });
