@@ -6,7 +6,6 @@ import typescript from 'typescript-eslint';
 // A layer imports only from those after it (docs/architecture.md).
 const layers = [
   'cli',
-  'ensure',
   'commands',
   'controller',
   'reconcile',
@@ -44,7 +43,6 @@ export default typescript.config(
   },
   {
     files: ['src/**/*.ts'],
-    ignores: ['src/ensure/**'],
     plugins: { 'import-x': importX },
     settings: { 'import-x/extensions': ['.ts'], 'import-x/resolver-next': [createNodeResolver()] },
     rules: {
