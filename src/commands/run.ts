@@ -135,7 +135,7 @@ export class Instance {
     const idleMs = Math.min(Math.max(1.5 * options.intervalMs, 5000), 90_000);
     cache.watching = { idleMs, restores: state.restores, onChange: (key) => this.active?.controller.notice(key) };
     const { desired, verdict } = await session.join(bundle, deadline);
-    return new Promise((onApplied, fail) => {
+    return new Promise((onApplied, fail: (error: unknown) => void) => {
       const manager = new Manager(bundle, desired, {
         ...{ state, source, logger, signal, onApplied },
         resolve: (update) => resolve(update, discovery, signal),
