@@ -112,8 +112,9 @@ export class Controller extends EventEmitter<Events> {
   /** Reconciles an object again with more to go on, and waits for its final result. */
   async reconcileWith(status: Status, memo: Memo): Promise<void> {
     this.options.signal.throwIfAborted();
+    if (!this.isCurrent(status)) return;
     const rollout = this.beginRollout();
-    Object.assign(status.memo, memo);
+    status.memo = { ...status.memo, ...memo };
     rollout.pending.add(status.manifest.key);
     this.notice(status.manifest.key);
     await rollout.ended;
@@ -159,15 +160,18 @@ export class Controller extends EventEmitter<Events> {
     this.clusterOf(desired).cache(desired.manifests);
     for (const key of [...removed, ...changed.map(({ manifest }) => manifest.key)]) {
       rollout.pending.delete(key);
+      rollout.results.delete(key);
       this.limiter.forget(key);
       this.damper.forget(key);
     }
+    for (const status of this.unprepared) if (!this.isCurrent(status)) this.unprepared.delete(status);
     for (const status of changed) {
       rollout.pending.add(status.manifest.key);
       this.unprepared.add(status);
     }
-    // What was waiting for a removed object waits no longer.
-    for (const key of removed.length > 0 ? rollout.pending : []) this.queue.add(key);
+    // What has had no try may have been waiting for an object that it no longer needs.
+    for (const { manifest, isReleased, result } of this.statuses.values())
+      if (isReleased && !result) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
     rollout.pending.add(PREPARE);
     this.queue.add(PREPARE);
     this.emit('desired');
@@ -179,7 +183,7 @@ export class Controller extends EventEmitter<Events> {
     const { desired } = this;
     const { inventory, reporter, signal } = this.options;
     const statuses = [...this.unprepared];
-    const manifests = statuses.filter((status) => this.isCurrent(status)).map(({ manifest }) => manifest);
+    const manifests = statuses.map(({ manifest }) => manifest);
     try {
       await inventory.expect(
         desired,
@@ -193,6 +197,7 @@ export class Controller extends EventEmitter<Events> {
       this.prepareError = error;
       return this.retryLater(PREPARE, error, true);
     }
+    if (signal.aborted) return;
     this.prepareError = undefined;
     this.limiter.forget(PREPARE);
     for (const status of statuses) this.unprepared.delete(status);
@@ -220,7 +225,8 @@ export class Controller extends EventEmitter<Events> {
     const result = status.unready && (!latest || latest.outcome === 'unchanged') ? status.result : latest;
     const unready = result && !isFailure(result.outcome) ? await this.checkReady(request, result) : undefined;
     if (signal.aborted) return;
-    if (result && this.isCurrent(status)) this.schedule(status, result, unready);
+    // With a new manifest or a new memo, another try follows, and that one counts.
+    if (result && this.isCurrent(status) && request.memo === status.memo) this.schedule(status, result, unready);
     this.stages.done(status);
   }
 
@@ -266,6 +272,8 @@ export class Controller extends EventEmitter<Events> {
     const outcome = unready ? failureOf(manifest, error) : result;
     if (error === undefined || !shouldRetry(error)) {
       this.limiter.forget(manifest.key);
+      // Without an event, a second try would only report as unchanged what this one has written.
+      if (error === undefined && status.noticedAt === undefined) this.queue.cancelRerun(manifest.key);
       return this.settle(status, outcome);
     }
 

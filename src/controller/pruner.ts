@@ -1,5 +1,5 @@
 import { DeadlineError } from '../kube/retry.ts';
-import { isRetryable, isTransient, messageOf } from '../model/errors.ts';
+import { ClusterError, isRetryable, isTransient, messageOf } from '../model/errors.ts';
 import { isFailure } from '../model/outcome.ts';
 import { errorOf } from '../reconcile/result.ts';
 import { SupersededError } from '../state/store.ts';
@@ -25,6 +25,11 @@ const GRACE_MS = 10_000;
 const UNSETTLED_RECHECK_MS = 1000;
 // However often the pruner is woken, passes keep this far apart.
 const MIN_GAP_MS = 250;
+
+function retryAfterMsOf(results: PruneResults): number {
+  const errors = [...results.values()].map(errorOf).filter((error) => error instanceof ClusterError);
+  return errors.reduce((longest, { retryAfterMs }) => Math.max(longest, retryAfterMs), 0);
+}
 
 /** Decides when the objects that have left the bundle are pruned. The guards decide whether. */
 export class Pruner {
@@ -54,7 +59,7 @@ export class Pruner {
       const isOver = signal.aborted || ![...failed.values()].some((result) => isTransient(errorOf(result)));
       this.record(new Map([...results].filter(([key]) => isOver || !failed.has(key))));
       if (isOver) return;
-      await clock.pause(backoffMs(tries, 50, 3000), signal);
+      await clock.pause(Math.max(retryAfterMsOf(failed), backoffMs(tries, 50, 3000)), signal);
       if (signal.aborted) return this.record(failed);
     }
   }
@@ -76,21 +81,20 @@ export class Pruner {
     });
 
     for (let failures = 0; !signal.aborted; await clock.pause(Math.min(MIN_GAP_MS, intervalMs), signal)) {
-      this.dueAt = clock.now() + UNSETTLED_RECHECK_MS;
-      if (controller.isSettled) {
-        scope = scopeOf(signal);
-        const results: PruneResults = await this.pass(scope.signal).catch(
-          (error) => (reporter.error(messageOf(error)), new Map()),
-        );
-        const isSuperseded = [...results.values()].some((result) => errorOf(result) instanceof SupersededError);
-        const wasCutShort = scope.signal.aborted || isSuperseded;
-        scope.end();
-        this.record(
-          new Map([...results].filter(([, result]) => !wasCutShort || !result || !isFailure(result.outcome))),
-        );
-        failures = [...results.values()].some((result) => isRetryable(errorOf(result))) ? failures + 1 : 0;
-        if (failures > 0) this.dueAt = Math.min(this.dueAt, clock.now() + backoffMs(failures, 1000, intervalMs));
-      }
+      // No pause may come between the end of a rollout and the pass, or the next rollout could always begin first.
+      while (!controller.isSettled && !signal.aborted) await this.wakeUps.wait(UNSETTLED_RECHECK_MS, signal);
+      if (signal.aborted) return;
+      scope = scopeOf(signal);
+      const results: PruneResults = await this.pass(scope.signal).catch(
+        (error) => (reporter.error(messageOf(error)), new Map()),
+      );
+      const isSuperseded = [...results.values()].some((result) => errorOf(result) instanceof SupersededError);
+      const wasCutShort = scope.signal.aborted || isSuperseded;
+      scope.end();
+      this.record(new Map([...results].filter(([, result]) => !wasCutShort || !result || !isFailure(result.outcome))));
+      failures = [...results.values()].some((result) => isRetryable(errorOf(result))) ? failures + 1 : 0;
+      if (failures > 0) this.dueAt = Math.min(this.dueAt, clock.now() + backoffMs(failures, 1000, intervalMs));
+      await clock.pause(retryAfterMsOf(results), signal);
       await this.wakeUps.wait(Math.max(0, Math.min(this.dueAt - clock.now(), intervalMs)), signal);
     }
   }

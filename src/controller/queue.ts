@@ -41,6 +41,11 @@ export class WorkQueue {
     this.timers.set(key, clock.setTimer(release, delayMs));
   }
 
+  /** Forgets that a running key was added again. */
+  cancelRerun(key: string): void {
+    if (this.running.has(key)) this.running.set(key, null);
+  }
+
   stop(): void {
     this.isStopped = true;
     this.timers.forEach(clock.clearTimer);
