@@ -22,7 +22,6 @@ export interface BundleSettings {
 }
 
 // More than a person will read; also ends an iterable that yields nonsense for ever.
-const MAX_PROBLEMS = 1000;
 
 /** Makes a bundle from copies of objects that were built in code. Throws an InputError that lists every problem. */
 export function createBundle(objects: Iterable<object>, settings: BundleSettings): Bundle {
@@ -45,7 +44,7 @@ export function createBundle(objects: Iterable<object>, settings: BundleSettings
         collectProblem(place, problems, () => addItem(builder, item, place));
       }
     });
-    if (problems.length > MAX_PROBLEMS) throw new InputError([...problems, 'too many problems to go on']);
+    if (problems.length > limits.MAX_PROBLEMS) throw new InputError([...problems, 'too many problems to go on']);
   }
   const contents = builder.build(options, '');
   return toBundle(contents, revisionOfSync(contents));

@@ -7,6 +7,8 @@ export const MAX_OBJECT_BYTES = 3 * MIB;
 export const MAX_DEPTH = 500;
 /** The `yaml` package needs some 300 bytes of heap for each token. A CRD of 3 MiB has about 400,000. */
 export const MAX_TOKENS = 1_000_000;
+/** More than a person will read; also bounds the work on a file that is not YAML at all. */
+export const MAX_PROBLEMS = 1000;
 
 export const TOO_MANY_OBJECTS = 'the bundle has more than 50,000 objects, which is the limit: split it';
 export const BUNDLE_TOO_LARGE = 'the bundle is larger than 256 MiB, which is the limit: split it';

@@ -5,6 +5,7 @@ import { isObject, textAt, type Json, type JsonObject, type Path } from '../util
 import { decodeText } from './decode.ts';
 import { splitDocuments, type Document } from './documents.ts';
 import * as limits from './limits.ts';
+import { itemsOf } from './lists.ts';
 import { Problem } from './problem.ts';
 import { readSource, unreadable, type Listing, type SourceFile } from './sources.ts';
 
@@ -17,8 +18,6 @@ export interface Found {
 }
 
 const KUSTOMIZATION = 'this is a Kustomization: run `kustomize build FOLDER | kube-ensure COMMAND -`';
-// More than a person will read; also bounds the work on a file that is not YAML at all.
-const MAX_PROBLEMS = 1000;
 
 /** The maps in a listing's files. Faults are added to `problems`; passing a limit of the whole bundle throws. */
 export async function readObjects(
@@ -39,7 +38,7 @@ export async function readObjects(
     }
     for (const document of splitDocuments(text)) {
       readDocument(file, document, problems, onFound);
-      if (problems.length > MAX_PROBLEMS) throw new InputError([...problems, 'too many problems to go on']);
+      if (problems.length > limits.MAX_PROBLEMS) throw new InputError([...problems, 'too many problems to go on']);
     }
   }
 }
@@ -52,13 +51,6 @@ function readDocument(file: SourceFile, document: Document, problems: string[], 
       problems.push(`${placeOf(at)}: expected an object with apiVersion and kind; separate objects with "---"`);
     } else if (isKustomization(value, file)) {
       problems.push(`${placeOf(at)}: ${KUSTOMIZATION}`);
-    } else if (isList(value)) {
-      // A typed list, as the API serves it, leaves the type off its items.
-      const kind = textAt(value, ['kind'])!.slice(0, -'List'.length);
-      for (const [index, item] of ((value.items ?? []) as Json[]).entries()) {
-        const isUntyped = kind && isObject(item) && !item.kind && !item.apiVersion;
-        visit(isUntyped ? { ...item, apiVersion: value.apiVersion, kind } : item, [...at, 'items', index]);
-      }
     } else {
       const place = (inner: number | Path = []): string =>
         placeOf(typeof inner === 'number' ? inner : [...at, ...inner]);
@@ -68,15 +60,11 @@ function readDocument(file: SourceFile, document: Document, problems: string[], 
 
   try {
     const value = document.parse();
-    if (value !== null) visit(value, []);
+    if (value !== null) for (const [item, at] of itemsOf(value)) visit(item, at);
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
     problems.push(`${placeOf(error.at)}: ${error.message}`);
   }
-}
-
-function isList({ kind, items }: JsonObject): boolean {
-  return typeof kind === 'string' && kind.endsWith('List') && (Array.isArray(items) || items === null);
 }
 
 function isKustomization(object: JsonObject, file: SourceFile): boolean {

@@ -1,4 +1,5 @@
-import type { Bundle, Manifest } from '../model/bundle.ts';
+import type { Bundle } from '../model/bundle.ts';
+import { keyOf } from '../model/object.ts';
 import { isFailure, OUTCOMES, type ObjectReport, type Report } from '../model/outcome.ts';
 import { failureOf, reportOf, resultOf } from '../reconcile/result.ts';
 
@@ -16,11 +17,10 @@ export function buildReport(
   reached: readonly ObjectReport[],
   { failure, standby, allowStandby = false }: Ending,
 ): Report {
-  // Only a manifest's namespace can differ from its result's.
-  const idOf = ({ source, kind, name }: ObjectReport | Manifest): string => `${source} ${kind} ${name}`;
-  const ids = new Set(reached.map(idOf));
+  const keys = new Set(reached.map(keyOf));
   const unreached = bundle.manifests
-    .filter((manifest) => !ids.has(idOf(manifest)))
+    // Its kind may have turned out to be cluster-scoped.
+    .filter((manifest) => !keys.has(manifest.key) && !keys.has(keyOf({ ...manifest, namespace: '' })))
     .map((manifest) =>
       reportOf(failure ? failureOf(manifest, failure) : resultOf(manifest, 'deferred', standby ?? '')),
     );

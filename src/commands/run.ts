@@ -135,13 +135,12 @@ export class Instance {
     const idleMs = Math.min(Math.max(1.5 * options.intervalMs, 5000), 90_000);
     cache.watching = { idleMs, restores: state.restores, onChange: (key) => this.active?.controller.notice(key) };
     const { desired, verdict } = await session.join(bundle, deadline);
-    return new Promise((onApplied, fail: (error: unknown) => void) => {
+    return new Promise((onApplied, fail) => {
       const manager = new Manager(bundle, desired, {
         ...{ state, source, logger, signal, onApplied },
         resolve: (update) => resolve(update, discovery, signal),
         start: (higher) => this.startController(higher, signal),
-        onError: (error) =>
-          this.startup ? fail(error) : signal.aborted || logger.error({}, messageOf(error)),
+        onError: (error) => (this.startup ? fail(error) : signal.aborted || logger.error({}, messageOf(error))),
       });
       this.manager = manager;
       void state.watch(idleMs, manager.changes.notify);
@@ -170,7 +169,7 @@ export class Instance {
     const pruner = new Pruner(controller, {
       ...{ ...parts, reason: 'it has left the bundle', whileInUse: 'deferred', finalizersMs: FINALIZERS_MS },
       without: session.liftedGuards,
-      isSourceSettled: () => this.manager!.isSourceSettled,
+      mayComeBack: (key) => this.manager!.mayComeBack(key),
     });
     controller.once('settled', () => {
       migrator.keepMigrating();
@@ -197,7 +196,7 @@ export class Instance {
 
   private reportOf(results: readonly Result[], failure?: Error): Report {
     const verdict = this.manager?.verdict ?? { role: 'enforce' };
-    const desired = this.manager?.desired;
+    const desired = this.manager?.voted;
     const standby = verdict.role === 'enforce' ? undefined : explainVerdict(verdict);
     const bundle = desired ? { ...desired.release, manifests: desired.manifests } : this.bundle;
     return buildReport(bundle, results.map(reportOf), { failure, standby, allowStandby: true });

@@ -185,11 +185,7 @@ export class Controller extends EventEmitter<Events> {
     const statuses = [...this.unprepared];
     const manifests = statuses.map(({ manifest }) => manifest);
     try {
-      await inventory.expect(
-        desired,
-        manifests.filter((manifest) => desired.isResolved(manifest)),
-        this.clusterOf(desired),
-      );
+      await inventory.expect(desired, manifests, this.clusterOf(desired));
     } catch (error) {
       if (signal.aborted) return;
       if (this.options.startup() && !this.options.shouldRetry(error)) return this.endRollout(error);
@@ -264,7 +260,7 @@ export class Controller extends EventEmitter<Events> {
     );
   }
 
-  /** The one place where a failure is retried. One that cannot pass by itself waits for the periodic pass. */
+  /** Decides whether and when an object is tried again. A failure that cannot pass by itself waits for the periodic pass. */
   private schedule(status: Status, result: Result, unready: { error: unknown } | undefined): void {
     const { shouldRetry, startup, reporter } = this.options;
     const { manifest } = status;
@@ -312,15 +308,20 @@ export class Controller extends EventEmitter<Events> {
     const { inventory, peers, signal } = this.options;
     const { desired } = this;
     const { manifest, memo } = status;
+    const entry = inventory.entry(manifest.key);
     return {
       manifest,
       memo,
-      entry: inventory.entry(manifest.key),
+      entry,
       needs: this.statuses.needsOf(manifest, desired),
       isRetry: status.result?.outcome === 'failed',
       cluster: this.clusterOf(desired),
       findRival: () => peers.findRival(signal),
-      recordCreation: (replaced) => inventory.recordCreation(manifest, desired, replaced, signal),
+      recordCreation: async (replaced) => {
+        if (replaced && replaced.metadata.uid !== entry?.uid)
+          await inventory.checkNotJustCreated(manifest, replaced, desired, signal);
+        await inventory.recordCreation(manifest, desired);
+      },
     };
   }
 

@@ -1,7 +1,8 @@
 import type { DesiredSet } from '../desired/desired-set.ts';
 import type { Entry, Manifest } from '../model/bundle.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
-import type { KubeObject } from '../model/object.ts';
+import { labelOf } from '../model/names.ts';
+import { keyOf, type KubeObject } from '../model/object.ts';
 import { isChange } from '../model/outcome.ts';
 import type { Logger } from '../observe/log.ts';
 import { hasAlreadyRun } from '../policy/decide.ts';
@@ -17,7 +18,7 @@ import * as clock from '../util/clock.ts';
 // Gathers a burst of repairs into one write of the inventory.
 const SAVE_DELAY_MS = 250;
 // Time for another instance to record an object that it has just created.
-const PEER_RECORDS_MS = 1000;
+const PEER_RECORDS_MS = 5000;
 
 /** The only code that writes inventory entries. */
 export class InventoryWriter {
@@ -45,12 +46,14 @@ export class InventoryWriter {
 
   /** Saves an entry for each object before it is written. One that is missing loses its UID, as it will get another. */
   async expect(desired: DesiredSet, manifests: readonly Manifest[], cluster: Cluster): Promise<void> {
+    this.dropNamespaces(desired);
     const recorded = manifests.filter((manifest) => {
       const entry = this.entry(manifest.key);
-      return entry?.uid !== undefined && !hasAlreadyRun(manifest, entry);
+      return desired.isResolved(manifest) && entry?.uid !== undefined && !hasAlreadyRun(manifest, entry);
     });
     const missing = new Set(await cluster.findMissing(recorded));
     for (const manifest of manifests) {
+      if (!desired.isResolved(manifest) && this.entry(keyOf({ ...manifest, namespace: '' }))) continue;
       const entry = this.entry(manifest.key);
       const fresh = newEntry(manifest);
       const uid = missing.has(manifest) ? undefined : entry?.uid;
@@ -61,18 +64,22 @@ export class InventoryWriter {
     if (obstacle) this.logger.warn({}, `${obstacle.message}; objects are still ensured, but nothing is deleted`);
   }
 
-  async recordCreation(
-    manifest: Manifest,
+  /** Throws if another instance records this object within a few seconds. It is then judged by that entry. */
+  async checkNotJustCreated(
+    { key }: Manifest,
+    live: KubeObject,
     desired: DesiredSet,
-    replaced: KubeObject | undefined,
     signal: AbortSignal,
   ): Promise<void> {
-    const isRecorded = (): boolean => this.entry(manifest.key)?.uid === replaced?.metadata.uid;
-    if (replaced && !isRecorded()) {
-      await clock.sleep(PEER_RECORDS_MS, signal);
+    if (live.metadata.labels?.[labelOf(desired.release.name)] === undefined) return;
+    for (const endAt = clock.now() + PEER_RECORDS_MS; clock.now() < endAt; await clock.sleep(SAVE_DELAY_MS, signal)) {
       await this.state.inventory.refresh();
-      if (isRecorded()) throw new ClusterError('transient', 'another instance has just created it');
+      if (this.entry(key)?.uid === live.metadata.uid)
+        throw new ClusterError('transient', 'another instance has just created it');
     }
+  }
+
+  async recordCreation(manifest: Manifest, desired: DesiredSet): Promise<void> {
     this.note(manifest.key, { ...(this.entry(manifest.key) ?? newEntry(manifest)), uid: undefined });
     await this.save(desired);
   }
@@ -121,6 +128,16 @@ export class InventoryWriter {
         const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
         await clock.pause(Math.max(askedMs, backoffMs(++failures, 100, intervalMs)), signal);
       }
+    }
+  }
+
+  /** An entry that was made while its kind was not served moves to the object's final key. */
+  private dropNamespaces(desired: DesiredSet): void {
+    for (const [key, entry] of this.obsolete(desired)) {
+      const final = keyOf({ ...entry, namespace: '' });
+      if (!desired.get(final)) continue;
+      this.note(final, this.entry(final) ?? { ...entry, namespace: '' });
+      this.note(key, null);
     }
   }
 

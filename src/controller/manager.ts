@@ -7,7 +7,7 @@ import type { Logger } from '../observe/log.ts';
 import { describeSelection, explainVerdict, type Selection, type Verdict } from '../policy/selection.ts';
 import type { Result } from '../reconcile/result.ts';
 import type { State } from '../state/state.ts';
-import { backoffMs, Notifier } from '../util/async.ts';
+import { backoffMs, Notifier, waitAtMost } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 
 /** A controller, and what runs beside it. */
@@ -27,7 +27,7 @@ export interface ManagerOptions {
   start: (higher: Selection | undefined) => Runnable;
   /** With no results on a standby. */
   onApplied: (results: Result[]) => void;
-  onError: (error: unknown) => void;
+  onError: (error: Error) => void;
   logger: Logger;
   signal: AbortSignal;
 }
@@ -40,41 +40,47 @@ const MAX_PROBLEMS_LOGGED = 20;
 export class Manager {
   /** The newest good bundle. */
   desired: DesiredSet;
+  voted: DesiredSet;
   verdict: Verdict = { role: 'enforce' };
   isBundleValid = true;
   readonly changes = new Notifier();
   private readonly options: ManagerOptions;
   private readonly first: Pick<Bundle, 'name' | 'namespace' | 'stateNamespace'>;
   private isResolving = false;
+  private applying: Promise<unknown> = Promise.resolve();
   private running: { runnable: Runnable; higher: Selection | undefined; desired?: DesiredSet } | undefined;
   private circumstances = '';
   private lastWarning = '';
 
   constructor({ name, namespace, stateNamespace }: Bundle, desired: DesiredSet, options: ManagerOptions) {
     this.first = { name, namespace, stateNamespace };
-    this.desired = desired;
+    this.desired = this.voted = desired;
     this.options = options;
   }
 
-  /** Whether the controller has the source's last word. Until then, what seems obsolete may not be. */
-  get isSourceSettled(): boolean {
-    const isChanging = this.options.source.isChanging || this.isResolving;
-    return this.isBundleValid && !isChanging && this.running?.desired === this.desired;
+  /** Whether the source may still want an object that the controller's desired set lacks. */
+  mayComeBack(key: string): boolean {
+    return !this.isBundleValid || this.options.source.isChanging || this.isResolving || this.desired.wants(key);
   }
 
   /** Acts on the first verdict, and on all that follow until the signal ends. It never rejects. */
   async keepVoting(first: Verdict): Promise<void> {
     const { state, signal } = this.options;
-    let voted = this.desired;
-    this.act(first, voted);
+    this.act(first, this.voted);
     for (let failures = 0; !signal.aborted;) {
       await this.changes.wait(TICK_MS, signal);
       try {
         signal.throwIfAborted();
-        if (voted !== this.desired) state.election.vote((voted = this.desired).release);
+        if (this.voted !== this.desired) {
+          // A source that is faster than the cluster must not keep every rollout from ending.
+          await waitAtMost(TICK_MS, this.applying, signal);
+          signal.throwIfAborted();
+          this.voted = this.desired;
+          state.election.vote(this.voted.release);
+        }
         const verdict = await state.election.step();
         signal.throwIfAborted();
-        this.act(verdict, voted);
+        this.act(verdict, this.voted);
         const { lease } = state.election.obstacles;
         this.warn(lease ? `cannot renew the Lease: ${lease.message}` : '');
         failures = 0;
@@ -141,9 +147,9 @@ export class Manager {
     const running = (this.running ??= { runnable: start(higher), higher });
     if (running.desired !== desired) {
       running.desired = desired;
-      running.runnable.apply(desired).then(
+      this.applying = running.runnable.apply(desired).then(
         (results) => results && onApplied(results),
-        (error) => this.running === running && onError(error),
+        (error: Error) => this.running === running && onError(error),
       );
     }
     const members = state.election.members.live().map(({ id, revision }) => `${id} ${revision}`);

@@ -86,7 +86,9 @@ export const GUARDS = [
     name: 'grace-period',
     before: 'reading',
     check: ({ key }, pass) =>
-      pass.isInGracePeriod(key) ? deferred('it is pruned once it has been gone from the bundle for 10s') : undefined,
+      pass.isInGracePeriod(key)
+        ? deferred('it is pruned once it has been gone for 10s from a bundle that loads')
+        : undefined,
   },
   { name: 'custom-resources-first', before: 'reading', check: awaitsCustomResource },
   { name: 'used-by-cached-workload', before: 'reading', check: usedByCachedWorkload },

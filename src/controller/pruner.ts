@@ -16,8 +16,8 @@ export interface PrunerOptions
     Pick<PassOptions, 'reason' | 'whileInUse' | 'finalizersMs'> {
   /** The guards that do not apply. */
   without: readonly GuardName[];
-  /** False while the source of bundles is changing or broken. */
-  isSourceSettled?: () => boolean;
+  /** True while the source of bundles is changing or broken, or has the object again. */
+  mayComeBack?: (key: string) => boolean;
 }
 
 // A file that is being written lacks objects for a moment.
@@ -129,8 +129,8 @@ export class Pruner {
 
   private isInGracePeriod(key: string): boolean {
     const now = clock.now();
-    const isSettled = this.options.isSourceSettled?.() ?? true;
-    const dueAt = isSettled ? (this.obsoleteSince.get(key) ?? now) + GRACE_MS : now + UNSETTLED_RECHECK_MS;
+    const graceEndsAt = (this.obsoleteSince.get(key) ?? now) + GRACE_MS;
+    const dueAt = this.options.mayComeBack?.(key) ? now + UNSETTLED_RECHECK_MS : graceEndsAt;
     if (dueAt > now) this.dueAt = Math.min(this.dueAt, dueAt);
     return dueAt > now;
   }

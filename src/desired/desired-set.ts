@@ -15,7 +15,7 @@ export type Release = Pick<Bundle, 'name' | 'stateNamespace' | 'revision' | 'ver
 export class DesiredSet {
   readonly release: Release;
   readonly manifests: readonly Manifest[];
-  /** The kinds whose scope the server has not told yet. Their keys are not final, and never reach the inventory. */
+  /** The kinds whose scope the server has not told yet. Their keys are not final, so they are not written. */
   private readonly unresolved: ReadonlySet<string>;
   private readonly byKey = new Map<string, Manifest>();
   private readonly clusterScopedKeys: ReadonlySet<string>;

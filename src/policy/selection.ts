@@ -25,7 +25,9 @@ export type Verdict =
 
 /** No version is the lowest. */
 function byVersion({ version: left }: Selection, { version: right }: Selection): number {
-  const [leftIsValid, rightIsValid] = [left, right].map((version) => Number(validVersion(version) !== null));
+  const [leftIsValid, rightIsValid] = [left, right].map((version) =>
+    Number(version !== undefined && validVersion(version) !== null),
+  );
   return leftIsValid && rightIsValid ? compareVersions(left!, right!) : leftIsValid! - rightIsValid!;
 }
 

@@ -211,7 +211,8 @@ describe('out of file descriptors', () => {
     const file = path.join(writeFiles({}), 'kubeconfig');
     fs.writeFileSync(file, JSON.stringify(config));
     const run = limited(80, ['run', s.folder, '--kubeconfig', file]);
-    expect(await run.exited).toBe(1);
+    await eventually(() => expect(run.errors).toMatch(/plugin echo cannot be run/));
+    await run.stop('SIGTERM');
     expectLimitNamed(run);
   });
 });

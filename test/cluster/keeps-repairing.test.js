@@ -193,19 +193,22 @@ test.concurrent.each([
   }).toEqual({ code: 2, stderr: expect.stringMatching(message), head });
 });
 
-const nest = (wrap) => range(2500).reduce(wrap, 'bottom');
+const nest = (depth, wrap = (inner) => ({ a: inner })) => range(depth).reduce(wrap, 'bottom');
 
+// The server needs half a minute to work out the managedFields of 2,500 levels, so only a lesser depth has them.
 test.concurrent.each([
-  ['maps in a declared field', { colour: nest((inner) => ({ a: inner })) }],
-  ['maps in an added field', { added: nest((inner) => ({ a: inner })) }],
-  ['lists in a declared field', { colour: nest((inner) => [inner]) }],
-])('an edit that nests a mandatory custom resource 2,500 deep is reverted: %s', async (_, spec) => {
+  ['2,500 maps deep', 'atomic', { colour: nest(2500) }],
+  ['2,500 lists deep', 'atomic', { colour: nest(2500, (inner) => [inner]) }],
+  ['600 maps deep in a declared field', 'granular', { colour: nest(600) }],
+  ['600 maps deep in an added field', 'granular', { added: nest(600) }],
+])('an edit that nests a mandatory custom resource %s is reverted', async (_, mapType, spec) => {
   const s = await cluster.scenario();
   const group = `${s.name}.kube.test`;
   const crd = widgetCrd(group);
   crd.spec.versions[0].schema.openAPIV3Schema.properties.spec = {
     type: 'object',
     'x-kubernetes-preserve-unknown-fields': true,
+    'x-kubernetes-map-type': mapType,
   };
   const widget = mandatory(s.make(`${group}/v1`, 'Widget', 'deep', { spec: { colour: 'red' } }));
   await installCrd(crd, widget);

@@ -120,7 +120,7 @@ describe('verdicts', () => {
     expect(world.did()).toEqual([...STARTED, 'vote 1.1.0']);
     expect(world.logged('warn')).toEqual(['cannot take part in the vote: busy']);
     expect(world.election.step.mock.calls.length).toBeLessThan(12);
-    expect(world.manager.isSourceSettled).toBe(false);
+    expect(world.manager.desired.release.version).toBe('1.1.0');
     world.script.step = undefined;
     await advance(5000);
     expect(world.did()).toEqual(['apply 1.1.0']);
@@ -152,10 +152,13 @@ describe('updates', () => {
   test('a new bundle is resolved, voted for, and then given to the same controller', async () => {
     const world = await managed(ENFORCE, { resolve: (signal) => clock.pause(100, signal) });
     await world.update(release('1.1.0'));
-    expect({ did: world.did(), isSettled: world.manager.isSourceSettled }).toEqual({ did: STARTED, isSettled: false });
+    expect({ did: world.did(), mayComeBack: world.manager.mayComeBack('any') }).toEqual({
+      did: STARTED,
+      mayComeBack: true,
+    });
     await advance(100);
     expect(world.did()).toEqual(['vote 1.1.0', 'apply 1.1.0']);
-    expect(world.manager.isSourceSettled).toBe(true);
+    expect(world.manager.mayComeBack('any')).toBe(false);
   });
 
   test('one that comes during a vote is not applied on the verdict for the one before', async () => {
@@ -165,6 +168,15 @@ describe('updates', () => {
     await world.update(release('1.2.0'));
     await advance(300);
     expect(world.did()).toEqual([...STARTED, 'vote 1.1.0', 'apply 1.1.0', 'vote 1.2.0', 'apply 1.2.0']);
+  });
+
+  test('a new bundle waits up to a second for the rollout before it, so that pruning gets a turn', async () => {
+    const world = await managed(ENFORCE, { apply: () => new Promise(() => {}) });
+    await world.update(release('1.1.0'));
+    await advance(900);
+    expect(world.did()).toEqual(STARTED);
+    await advance(200);
+    expect(world.did()).toEqual(['vote 1.1.0', 'apply 1.1.0']);
   });
 
   test('a standby votes for a new bundle, and applies nothing', async () => {
@@ -185,9 +197,15 @@ describe('updates', () => {
     await world.update(update);
     await advance(3000);
     expect(world.logged('error')).toEqual([expect.stringMatching(message)]);
-    expect(manager).toMatchObject({ isBundleValid: false, isSourceSettled: false });
+    expect({ isValid: manager.isBundleValid, mayComeBack: manager.mayComeBack('any') }).toEqual({
+      isValid: false,
+      mayComeBack: true,
+    });
     await world.update(release('1.0.0'));
-    expect(manager).toMatchObject({ isBundleValid: true, isSourceSettled: true });
+    expect({ isValid: manager.isBundleValid, mayComeBack: manager.mayComeBack('any') }).toEqual({
+      isValid: true,
+      mayComeBack: false,
+    });
     expect(world.did()).toEqual(STARTED);
   });
 
@@ -197,10 +215,10 @@ describe('updates', () => {
     expect(world.logged('error')).toHaveLength(20);
   });
 
-  test('a source that is changing is not settled', async () => {
+  test('while the source is changing, any object may come back', async () => {
     const world = await managed(ENFORCE);
     world.source.isChanging = true;
-    expect(world.manager.isSourceSettled).toBe(false);
+    expect(world.manager.mayComeBack('any')).toBe(true);
   });
 
   test("the source's own failure is passed on", async () => {

@@ -86,7 +86,7 @@ describe('the grace period', () => {
   });
 
   test('it lasts while the source is changing or broken', async () => {
-    const world = await dropped({ isSourceSettled: () => clock.now() > 30_000 });
+    const world = await dropped({ mayComeBack: () => clock.now() <= 30_000 });
     world.keepPruning();
     await advance(29_900);
     expect(world.deleted).toEqual([]);
