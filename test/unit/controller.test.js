@@ -408,20 +408,17 @@ describe('a kind that is served late', () => {
     { namespaced: true, deadlineMs: 20_000, key: 'Gadget.other.test/apps/gadget' },
     { namespaced: false, deadlineMs: 20_000, key: 'Gadget.other.test//gadget' },
     { namespaced: false, deadlineMs: undefined, key: 'Gadget.other.test//gadget' },
-  ])(
-    'is reconciled only under its final key, to which its entry moves: %j',
-    async ({ namespaced, deadlineMs, key }) => {
-      const world = scriptedController({ deadlineMs, cluster: servedAt(2000, namespaced) });
-      const rollout = world.apply([gadget], GADGETS);
-      await advance(2000);
-      expect({ entries: world.entries.size, calls: world.calls }).toEqual({ entries: 1, calls: [] });
-      await advance(4000);
-      expect([...world.entries.keys()]).toEqual([key]);
-      expect(world.calls.map(({ manifest }) => manifest.key)).toEqual([key]);
-      expect(outcomes(rollout)).toEqual({ gadget: deadlineMs ? 'created' : 'failed' });
-      expect(world.controller.isSettled).toBe(true);
-    },
-  );
+  ])('is reconciled only under its final key, and entered before that: %j', async ({ namespaced, deadlineMs, key }) => {
+    const world = scriptedController({ deadlineMs, cluster: servedAt(2000, namespaced) });
+    const rollout = world.apply([gadget], GADGETS);
+    await advance(2000);
+    expect({ entries: world.entries.size, calls: world.calls }).toEqual({ entries: 1, calls: [] });
+    await advance(4000);
+    expect([...world.entries.keys()]).toEqual([key]);
+    expect(world.calls.map(({ manifest }) => manifest.key)).toEqual([key]);
+    expect(outcomes(rollout)).toEqual({ gadget: deadlineMs ? 'created' : 'failed' });
+    expect(world.controller.isSettled).toBe(true);
+  });
 
   test('two manifests that turn out to be one object both fail', async () => {
     const world = scriptedController({ cluster: servedAt(0, false) });
