@@ -12,7 +12,7 @@ test-unit: node_modules/.package-lock.json
 	npm test -- --selectProjects unit
 
 test-slow: build
-	npm test -- --selectProjects slow
+	npm test -- --selectProjects slow oldest
 
 lint: node_modules/.package-lock.json
 	npm run lint

@@ -15,6 +15,11 @@ export default {
     project('cluster', ['cluster'], withServers),
     // The corpus is other projects' manifests, so its suites exist only where someone has supplied it.
     project('slow', process.env.KUBE_ENSURE_CORPUS ? ['slow', 'corpus'] : ['slow'], withServers),
+    project('oldest', ['cluster'], {
+      ...withServers,
+      testMatch: ['**/{restore,deploy}.test.js'],
+      globals: { ON_OLDEST: true },
+    }),
   ],
   testSequencer: './test/support/sequencer.js',
   testTimeout: 180_000,

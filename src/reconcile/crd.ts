@@ -22,7 +22,7 @@ export async function updateCrd(attempt: Attempt, decision: Update): Promise<Res
   const hasMixedStorage = storage !== undefined && current.storedVersions.some((version) => version !== storage);
   // Once a schema has lost a field, no read shows which objects have it, so this is the last chance to look.
   const isRisky = hasMixedStorage && (storage !== current.storage?.name || narrowsStoredVersion(current, next));
-  if (isRisky) await cluster.checkNoLoss(live, desired.content);
+  if (isRisky && memo.migrated !== generationIdOf(live)) await cluster.checkNoLoss(live, desired.content);
   const result = { ...(await update(attempt, decision)), hasMixedStorage };
   if (memo.migrated === undefined) return result;
 

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { parse, parseAllDocuments } from 'yaml';
-import { NEWEST, OLDEST } from '../support/binaries.js';
+import { VERSION } from '../support/binaries.js';
 import { directed, mandatory, namespace, object, objectsIn, widgetCrd, withMetadata } from '../support/objects.js';
 import { eventually, freePort, scratchFolder } from '../support/processes.js';
 import { kubeEnsure, launch, mountConfigMap, ROOT, writeFiles } from '../support/product.js';
@@ -19,8 +19,8 @@ test('base/rbac.yaml is what the command in base/kustomization.yaml prints', asy
   );
 });
 
-describe.each([NEWEST, OLDEST])('on %s', (version) => {
-  const cluster = useCluster({ version });
+describe(`on ${VERSION}`, () => {
+  const cluster = useCluster({ version: VERSION });
   const tokenOfAccount = () => cluster.kubectl('-n', 'kube-ensure', 'create', 'token', 'kube-ensure');
 
   /** Plays kubelet: the container's files go under a scratch root, and its port on loopback. */

@@ -1,4 +1,4 @@
-import { NEWEST, OLDEST } from '../support/binaries.js';
+import { VERSION } from '../support/binaries.js';
 import {
   directed,
   IGNORE,
@@ -14,8 +14,8 @@ import { eventually } from '../support/processes.js';
 import { writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
 
-describe.each([NEWEST, OLDEST])('on %s', (version) => {
-  const cluster = useCluster({ version });
+describe(`on ${VERSION}`, () => {
+  const cluster = useCluster({ version: VERSION });
   const get = (target) => cluster.api.get(target);
   const patch = (...args) => cluster.api.patch(...args);
   const CONTAINER = '/spec/template/spec/containers/0';

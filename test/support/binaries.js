@@ -6,6 +6,8 @@ import path from 'node:path';
 
 export const NEWEST = '1.34';
 export const OLDEST = '1.29';
+/** For the suites that jest.config.js runs on both. */
+export const VERSION = globalThis.ON_OLDEST ? OLDEST : NEWEST;
 
 const CONDA_VERSIONS = { [NEWEST]: '1.34.3', [OLDEST]: '1.29.4' };
 // Addresses and hashes as published in kubernetes-sigs/controller-tools, envtest-releases.yaml.

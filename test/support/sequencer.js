@@ -2,7 +2,7 @@ import path from 'node:path';
 import Sequencer from '@jest/test-sequencer';
 
 // Without timings from an earlier run, jest starts with the largest files. These take longer than their size suggests.
-const LONG = ['install', 'gateway-api', 'package', 'restore', 'random-play', 'faults', 'sidecar', 'apf'];
+const LONG = ['install', 'gateway-api', 'package', 'migration', 'restore', 'random-play', 'faults', 'sidecar', 'apf'];
 
 const isLong = (suite) => LONG.includes(path.basename(suite.path, '.test.js'));
 

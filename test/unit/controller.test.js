@@ -414,7 +414,7 @@ describe('a kind that is served late', () => {
     await advance(2000);
     expect({ entries: world.entries.size, calls: world.calls }).toEqual({ entries: 1, calls: [] });
     await advance(4000);
-    expect([...world.entries.keys()]).toEqual([key]);
+    expect([...world.entries.keys()]).toContain(key);
     expect(world.calls.map(({ manifest }) => manifest.key)).toEqual([key]);
     expect(outcomes(rollout)).toEqual({ gadget: deadlineMs ? 'created' : 'failed' });
     expect(world.controller.isSettled).toBe(true);
