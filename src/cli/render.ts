@@ -1,6 +1,6 @@
 import type { Status } from '../commands/status.ts';
 import { describe } from '../model/object.ts';
-import { MATCHES, totals, type ObjectReport, type Outcome, type Report } from '../model/outcome.ts';
+import { describePrevailing, MATCHES, totals, type ObjectReport, type Outcome, type Report } from '../model/outcome.ts';
 import { countOf, printable } from '../util/text.ts';
 import { describeSelection } from '../policy/selection.ts';
 import { table, type Paint, type Style } from './terminal.ts';
@@ -75,6 +75,12 @@ export function renderStatus(paint: Paint, status: Status): string[] {
     ...(instances.length > 0
       ? table(paint, ['INSTANCE', 'REVISION', 'VERSION', 'ROLE', 'RENEWED'], instances)
       : ['No instance is running.']),
+    ...commands(
+      "Declared values that are not the bundle's, on purpose:",
+      status.objects.flatMap((object) =>
+        (object.prevailing ?? []).map((field) => `${describe(object)}: ${describePrevailing(field)}`),
+      ),
+    ),
     ...commands('To hand an object back to the bundle, which overwrites its edits:', ownedBy('operator')),
     ...commands('To take a suggested object over (-o json has the line for each):', ownedBy('bundle').slice(0, 1)),
   ];

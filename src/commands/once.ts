@@ -1,6 +1,7 @@
 import { Migrator } from '../controller/migrator.ts';
 import { Pruner } from '../controller/pruner.ts';
 import type { DesiredSet } from '../desired/desired-set.ts';
+import { ApiError, isAdmissionFailure } from '../kube/api-error.ts';
 import type { Access } from '../kube/credentials.ts';
 import type { Bundle } from '../model/bundle.ts';
 import { ClusterError, isRetryable, isTransient } from '../model/errors.ts';
@@ -8,12 +9,14 @@ import type { ObjectReport, Report } from '../model/outcome.ts';
 import { explainVerdict } from '../policy/selection.ts';
 import { reportOf, type Result } from '../reconcile/result.ts';
 import { waitAtMost } from '../util/async.ts';
+import * as clock from '../util/clock.ts';
 import type { Options } from './options.ts';
 import { buildReport, type Ending } from './report.ts';
 import { mayBeCreatedAlone, Session, type SessionOptions } from './session.ts';
 
 // After the deadline, what was done is still worth recording, if that is quick.
 const LAST_SAVE_MS = 300;
+const PLAN_PATIENCE_MS = 5000;
 
 /** Trouble in the cluster is in the report. */
 export function once(bundle: Bundle, access: Access, options: Options): Promise<Report> {
@@ -33,8 +36,20 @@ export async function plan(bundle: Bundle, access: Access, options: Options): Pr
     ...reportOf(result),
     diff: result.change ? unifiedDiff(result.change) : '',
   });
-  const how = { dryRun: true, logs: 'failures', shouldRetry: isTransient } as const;
+  const how = { dryRun: true, logs: 'failures', shouldRetry: retriesOfPlan() } as const;
   return runUntilSettled(bundle, access, { ...options, wait: false }, how, withDiff);
+}
+
+/** An answer that stays the same, as when a webhook or an aggregated API is down, is how things stand. */
+function retriesOfPlan(): (error: unknown) => boolean {
+  const firstSeen = new Map<string, number>();
+  return (error) => {
+    if (!isTransient(error) || !(error instanceof ApiError)) return isTransient(error);
+    if (isAdmissionFailure(error.message) || error.message.includes('conversion webhook')) return false;
+    if (!firstSeen.has(error.message)) firstSeen.set(error.message, clock.now());
+    const isPassing = error.code < 500 && !error.message.includes('initializing');
+    return isPassing || clock.now() - firstSeen.get(error.message)! < PLAN_PATIENCE_MS;
+  };
 }
 
 async function runUntilSettled(

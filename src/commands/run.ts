@@ -133,7 +133,8 @@ export class Instance {
     const { signal } = life;
     // No change goes unnoticed for much longer than an interval, even on a dead connection. Bookmarks come each minute.
     const idleMs = Math.min(Math.max(1.5 * options.intervalMs, 5000), 90_000);
-    cache.watching = { idleMs, restores: state.restores, onChange: (key) => this.active?.controller.notice(key) };
+    const timing = { idleMs, intervalMs: options.intervalMs };
+    cache.watching = { ...timing, restores: state.restores, onChange: (key) => this.active?.controller.notice(key) };
     const { desired, verdict } = await session.join(bundle, deadline);
     return new Promise((onApplied, fail) => {
       const manager = new Manager(bundle, desired, {
@@ -143,7 +144,7 @@ export class Instance {
         onError: (error) => (this.startup ? fail(error) : signal.aborted || logger.error({}, messageOf(error))),
       });
       this.manager = manager;
-      void state.watch(idleMs, manager.changes.notify);
+      void state.watch(timing, manager.changes.notify);
       void manager.keepVoting(verdict);
       manager.keepLoading().catch((error: unknown) => life.end(error));
     });

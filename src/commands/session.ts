@@ -121,7 +121,13 @@ export class Session extends Connection {
   announce({ release }: DesiredSet, results: readonly Result[]): void {
     const { store, snapshot } = this.state.inventory;
     const inventory = { apiVersion: 'v1', kind: 'ConfigMap', namespace: release.stateNamespace, name: store.headName };
-    this.reporter.rolledOut({ ...inventory, uid: snapshot?.object.metadata.uid }, describeSelection(release), results);
+    this.reporter.rolledOut(
+      { ...inventory, uid: snapshot?.object.metadata.uid },
+      describeSelection(release),
+      results,
+      this.state.claimed === release.revision,
+    );
+    this.state.claimed = undefined;
   }
 
   /** A bare namespace would look like somebody else's to a bundle that has it too, so then the manifest is used. */

@@ -1,6 +1,6 @@
 import { InformerCache } from '../kube/cache.ts';
 import type { Access } from '../kube/credentials.ts';
-import type { Entry, Tier } from '../model/bundle.ts';
+import type { Entry, Prevailing, Tier } from '../model/bundle.ts';
 import { ClusterError } from '../model/errors.ts';
 import { APF_SWITCH, IGNORE, labelOf, parseBool, SWITCH } from '../model/names.ts';
 import { groupKindOf, keyOf, type KubeObject, type Reference } from '../model/object.ts';
@@ -21,6 +21,8 @@ export interface ObjectStatus extends Reference {
   owner: 'bundle' | 'operator' | 'other';
   /** Against the content that the server last confirmed. `unknown`: there is none, or the object cannot be read. */
   drift: 'none' | 'changed' | 'missing' | 'unknown';
+  /** As it was when the object was last ensured. */
+  prevailing?: Prevailing[];
   /** The kubectl line that takes a suggested object over, or hands it back. */
   command?: string;
 }
@@ -89,6 +91,7 @@ function statusOf(entry: Entry, live: KubeObject | undefined, bundleName: string
     ...subject,
     owner: isOperators ? 'operator' : 'bundle',
     drift: entry.content === undefined ? 'unknown' : isAsRecorded ? 'none' : 'changed',
+    ...(entry.prevailing && !isOperators && { prevailing: entry.prevailing }),
     ...(tier === 'suggested' && { command: switchCommand(entry, live, isOperators) }),
   };
 }

@@ -268,6 +268,7 @@ export class Controller extends EventEmitter<Events> {
     const outcome = unready ? failureOf(manifest, error) : result;
     if (error === undefined || !shouldRetry(error)) {
       this.limiter.forget(manifest.key);
+      if (result.next.state === 'again') this.queue.addAfter(result.next.afterMs, manifest.key);
       // Without an event, a second try would only report as unchanged what this one has written.
       if (error === undefined && status.noticedAt === undefined) this.queue.cancelRerun(manifest.key);
       return this.settle(status, outcome);
@@ -316,6 +317,7 @@ export class Controller extends EventEmitter<Events> {
       needs: this.statuses.needsOf(manifest, desired),
       isRetry: status.result?.outcome === 'failed',
       cluster: this.clusterOf(desired),
+      findObsolete: () => [...inventory.obsolete(desired).values()],
       findRival: () => peers.findRival(signal),
       recordCreation: async (replaced) => {
         if (replaced && replaced.metadata.uid !== entry?.uid)

@@ -33,6 +33,7 @@ const EVENT_REASONS: Partial<Record<Outcome, string>> = {
 export class Reporter {
   private readonly options: ReporterOptions;
   private readonly previous = new Map<string, Pick<Result, 'outcome' | 'reason' | 'isMutated'>>();
+  private readonly warned = new Map<string, string[]>();
   private readonly retryReasons = new Set<string>();
   private lastHold = '';
   private lastWarning = '';
@@ -63,6 +64,7 @@ export class Reporter {
       const message = `${describe(result)}: a restore did not complete, and may have changed this`;
       logger.warn({ diff: listDifferences(result.unconfirmedChange) }, message);
     }
+    this.warnOfAnnotations(key, result);
     if (isChange(result.outcome)) this.record(key, result);
     if (result.isRepair) meter.onRepair?.(elapsedMs / 1000);
   }
@@ -75,6 +77,7 @@ export class Reporter {
 
   forget(key: string): void {
     this.previous.delete(key);
+    this.warned.delete(key);
   }
 
   /** Says why startup takes a while, once for each cause. */
@@ -107,18 +110,33 @@ export class Reporter {
   }
 
   /** An install or an upgrade is one Event, on the inventory. */
-  rolledOut(inventory: EventSpec['about'], revision: string, results: readonly Result[]): void {
+  rolledOut(inventory: EventSpec['about'], revision: string, results: readonly Result[], isNewRevision: boolean): void {
     const { logger, logs, events } = this.options;
     const message = `${revision}: ${totals(results)}`;
     if (logs === 'changes') logger.info({}, message);
     const isNews = results.some(
       ({ outcome, isRepair }) => (outcome === 'created' || outcome === 'updated') && !isRepair,
     );
-    if (isNews) events?.record({ about: inventory, type: 'Normal', reason: 'Applied', message });
+    if (isNews || isNewRevision) events?.record({ about: inventory, type: 'Normal', reason: 'Applied', message });
   }
 
   async drain(): Promise<void> {
     if (this.options.events) await waitAtMost(DRAIN_MS, this.options.events.drained());
+  }
+
+  private warnOfAnnotations(key: string, result: Result): void {
+    const { warnings = [] } = result;
+    const { logger, events } = this.options;
+    for (const { message, isNew } of warnings.filter((warning) => !this.warned.get(key)?.includes(warning.message))) {
+      logger.warn(fieldsOf(result), `${describe(result)}: ${message}`);
+      if (isNew) events?.record({ about: result, type: 'Warning', reason: 'InvalidAnnotation', message });
+    }
+    if (warnings.length > 0)
+      this.warned.set(
+        key,
+        warnings.map(({ message }) => message),
+      );
+    else this.warned.delete(key);
   }
 
   private announce(result: Result): void {

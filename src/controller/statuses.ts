@@ -54,10 +54,15 @@ export class Statuses {
   }
 
   needsOf(manifest: Manifest, desired: DesiredSet): Needs {
-    const [namespace, crd] = [desired.namespaceOf(manifest), desired.crdOf(manifest)];
+    const [namespace, crd, account] = [
+      desired.namespaceOf(manifest),
+      desired.crdOf(manifest),
+      desired.serviceAccountOf(manifest),
+    ];
     return {
       namespace: namespace && this.needOf(namespace),
       crd: crd && this.needOf(crd),
+      serviceAccount: account && this.needOf(account),
       backends: desired.backendsOf(manifest).map((backend) => this.needOf(backend)),
     };
   }

@@ -105,9 +105,22 @@ export class DesiredSet {
     });
   }
 
+  /** The token controller deletes a token whose ServiceAccount does not exist. */
+  serviceAccountOf({ body, namespace }: Manifest): Manifest | undefined {
+    const name =
+      body.type === 'kubernetes.io/service-account-token' &&
+      body.metadata.annotations?.['kubernetes.io/service-account.name'];
+    return name ? this.byKey.get(keyOf({ apiVersion: 'v1', kind: 'ServiceAccount', namespace, name })) : undefined;
+  }
+
   /** What is tried before it. */
   needsOf(manifest: Manifest): Manifest[] {
-    const needs = [this.namespaceOf(manifest), this.crdOf(manifest), ...this.backendsOf(manifest)];
+    const needs = [
+      this.namespaceOf(manifest),
+      this.crdOf(manifest),
+      this.serviceAccountOf(manifest),
+      ...this.backendsOf(manifest),
+    ];
     return needs.filter((need) => need !== undefined);
   }
 

@@ -1,7 +1,7 @@
 import { hasCode } from './api-error.ts';
 import type { Client, Collection, Resource } from './client.ts';
-import { listAndWatch, type EventHandler } from './informer.ts';
-import type { RestoreDetector } from './restore-detector.ts';
+import { listAndWatch, type EventHandler, type Watching } from './informer.ts';
+import { Autoscalers } from './autoscalers.ts';
 import { remember, scopeOf, type Scope } from '../util/async.ts';
 import { groupBy } from '../util/collections.ts';
 import { keyOf, referenceTo, type Kind, type KubeObject, type Reference } from '../model/object.ts';
@@ -24,18 +24,13 @@ interface Store {
   scope: Scope;
 }
 
-export interface Watching {
-  idleMs: number;
-  restores: RestoreDetector;
-  onChange: (key: string) => void;
-}
-
 const kindIdOf = ({ apiVersion, kind }: Kind): string => `${apiVersion} ${kind}`;
 
 /** The bundle's objects as the server has them: from one list for each kind, kept current by a watch if wanted. */
 export class InformerCache {
   /** Set before the first look-up, to watch as well as list. */
   watching: Watching | undefined;
+  readonly autoscalers: Autoscalers;
   private readonly client: Client;
   private readonly label: string;
   private readonly logger: Logger;
@@ -49,6 +44,7 @@ export class InformerCache {
     this.client = client;
     this.label = label;
     this.logger = logger;
+    this.autoscalers = new Autoscalers(client, logger);
   }
 
   /** Lists and watches start when first needed, and end here once nothing needs them. */

@@ -2,27 +2,35 @@ import { remember } from '../util/async.ts';
 import { groupBy } from '../util/collections.ts';
 import { ClusterError } from '../model/errors.ts';
 import { objectsAt, textAt } from '../util/json.ts';
-import { groupKindOf, groupOf, type Kind } from '../model/object.ts';
+import { groupKindOf, groupOf, type Kind, type KubeObject } from '../model/object.ts';
 import { nearestTo } from '../util/text.ts';
 import { tolerate } from './api-error.ts';
 import { rootPathOf, type Client, type Resource } from './client.ts';
+import { CRDS } from './resources.ts';
 
 export interface ServedResource extends Resource {
   storageVersionHash: string | undefined;
   verbs: readonly string[];
+  /** Its singular and short names. */
+  aliases: readonly string[];
 }
 
 /** Asks for each group version by itself and only when needed, so a dead aggregated API blocks nothing else. */
 export class Discovery {
   private readonly client: Client;
   private readonly served = new Map<string, Promise<ServedResource[]>>();
+  private readonly crds = new Map<string, Promise<KubeObject | undefined>>();
 
   constructor(client: Client) {
     this.client = client;
   }
 
   async find({ apiVersion, kind }: Kind): Promise<ServedResource | undefined> {
-    return (await this.resourcesIn(apiVersion)).find((resource) => resource.kind === kind);
+    const resources = (await this.resourcesIn(apiVersion)).filter((resource) => resource.kind === kind);
+    // OpenShift also serves Template as processedtemplates, which can only be created.
+    const usefulness = ({ verbs }: ServedResource): number =>
+      ['get', 'list', 'patch'].filter((verb) => verbs.includes(verb)).length;
+    return resources.sort((left, right) => usefulness(right) - usefulness(left))[0];
   }
 
   async require(kind: Kind): Promise<ServedResource> {
@@ -63,6 +71,16 @@ export class Discovery {
     return undefined;
   }
 
+  async resourcesOfGroup(group: string): Promise<ServedResource[]> {
+    return (await Promise.all((await this.versionsOf(group)).map((apiVersion) => this.resourcesIn(apiVersion)))).flat();
+  }
+
+  /** As it was when first asked for. Undefined for an aggregated API, or if it may not be read. */
+  async crdOf(kind: Kind): Promise<KubeObject | undefined> {
+    const name = `${(await this.require(kind)).plural}.${groupOf(kind.apiVersion)}`;
+    return remember(this.crds, name, () => this.client.get({ resource: CRDS, name }).catch(tolerate(403)));
+  }
+
   /** Every resource whose objects are stored, once, and fresh. A group that does not answer is an error. */
   async listable(): Promise<ServedResource[]> {
     const groups = objectsAt(await this.client.read('/apis'), ['groups']);
@@ -91,6 +109,7 @@ export class Discovery {
           namespaced: resource.namespaced === true,
           storageVersionHash: textAt(resource, ['storageVersionHash']),
           verbs: (resource.verbs ?? []) as string[],
+          aliases: [resource.singularName, ...((resource.shortNames ?? []) as string[])].filter(Boolean) as string[],
         }))
         .filter(({ plural }) => !plural.includes('/'));
     });

@@ -4,6 +4,7 @@ import type { KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import { hasCode } from './api-error.ts';
 import type { Client, Collection } from './client.ts';
+import type { ServedResource } from './discovery.ts';
 import type { RestoreDetector, Watcher } from './restore-detector.ts';
 import * as clock from '../util/clock.ts';
 
@@ -15,7 +16,14 @@ export interface EventHandler {
   onLost?(error: unknown): void;
 }
 
+/** How a command that watches wants it done. */
+export interface Watching extends Pick<WatchOptions, 'idleMs' | 'intervalMs' | 'restores'> {
+  onChange: (key: string) => void;
+}
+
 export interface WatchOptions {
+  /** How often a resource that cannot be watched is listed. */
+  intervalMs: number;
   /** A watch that has been silent this long may be dead, so it is replaced. */
   idleMs: number;
   logger: Logger;
@@ -43,6 +51,7 @@ export async function listAndWatch(
   const watcher: Watcher = { resourceVersion: options.resourceVersion, relist: () => scope.end(restored) };
   let scope = scopeOf(signal);
   let failures = 0;
+  let isWatchable = (collection.resource as Partial<ServedResource>).verbs?.includes('watch') ?? true;
   restores.watchers.add(watcher);
 
   while (!signal.aborted) {
@@ -56,6 +65,12 @@ export async function listAndWatch(
         watcher.resourceVersion = list.resourceVersion;
         startedAt = clock.now();
       }
+      if (!isWatchable) {
+        await clock.sleep(options.intervalMs, scope.signal);
+        watcher.resourceVersion = undefined;
+        failures = 0;
+        continue;
+      }
       await scoped.watch(collection, watcher.resourceVersion, idleMs, ({ type, object }) => {
         watcher.resourceVersion = object.metadata.resourceVersion;
         if (type !== 'BOOKMARK') handler.onChange(object, type === 'DELETED');
@@ -65,6 +80,10 @@ export async function listAndWatch(
       failures = 0;
     } catch (error) {
       if (signal.aborted) break;
+      if (hasCode(error, 405) && watcher.resourceVersion !== undefined) {
+        isWatchable = false;
+        continue;
+      }
       // Always list again: after an outage the server may hold an etcd backup, in which our version means nothing.
       watcher.resourceVersion = undefined;
       handler.onLost?.(error);

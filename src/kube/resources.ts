@@ -12,5 +12,6 @@ export const CONFIG_MAPS = resource('v1', 'ConfigMap', true);
 export const EVENTS = resource('v1', 'Event', true);
 export const NAMESPACES = resource('v1', 'Namespace', false);
 export const LEASES = resource('coordination.k8s.io/v1', 'Lease', true);
+export const AUTOSCALERS = resource('autoscaling/v1', 'HorizontalPodAutoscaler', true);
 export const CRDS = resource('apiextensions.k8s.io/v1', 'CustomResourceDefinition', false);
 export const STORAGE_VERSIONS = resource('internal.apiserver.k8s.io/v1alpha1', 'StorageVersion', false);

@@ -53,6 +53,14 @@ export interface Bundle extends Contents {
   readonly objects: readonly BundleObject[];
 }
 
+/** A declared field that keeps another value on purpose. */
+export interface Prevailing {
+  /** A JSON Pointer. */
+  field: string;
+  /** A field manager, an autoscaler, or the `ignore` annotation. */
+  party: string;
+}
+
 /** One object in the inventory. */
 export interface Entry extends Reference, Directions {
   /** Absent until the object is known to exist with our label. */
@@ -60,6 +68,11 @@ export interface Entry extends Reference, Directions {
   /** Fingerprints of the manifest and of the live content, when the server last confirmed that they agree. */
   manifest?: string;
   content?: string;
+  /** That of the content as a restore from backup leaves it, with no `managedFields`. Absent if it is the same. */
+  restored?: string;
+  prevailing?: Prevailing[];
+  /** A fingerprint of the warnings about its annotations that have been sent as Events. */
+  warned?: string;
   /** By key, digests of those declared values of a Secret that admission replaced. */
   values?: Record<string, string>;
   operatorOwned?: boolean;

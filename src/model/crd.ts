@@ -7,6 +7,8 @@ export interface Definition {
   group: string;
   kind: string;
   plural: string;
+  /** Its singular and short names. */
+  aliases: string[];
   /** As `groupKindOf` gives it for the custom resources. */
   groupKind: string;
   namespaced: boolean;
@@ -30,6 +32,7 @@ export function definitionOf(crd: KubeObject): Definition {
     group: text('group'),
     kind: text('names', 'kind'),
     plural: text('names', 'plural'),
+    aliases: [text('names', 'singular'), valueAt(crd.spec, ['names', 'shortNames'])].flat().filter(Boolean) as string[],
     groupKind: `${text('names', 'kind')}.${text('group')}`,
     namespaced: text('scope') !== 'Cluster',
     versions,

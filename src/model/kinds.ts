@@ -14,10 +14,14 @@ export interface Traits {
   holdsData?: boolean;
   /** When the mode is `exact` unless the manifest says otherwise. */
   exact?: 'always' | 'if-mandatory';
-  /** It has a generation, but an edit does not raise it. */
-  frozenGeneration?: boolean;
-  /** Pointers to what the server or a controller fills in. */
-  filledIn?: readonly string[];
+  /** It has a generation, but 1 does not show that it was never edited. */
+  unreliableGeneration?: boolean;
+  /** Pointers to what the server allocates. It stays, unless the manifest has a value for it. */
+  allocated?: readonly string[];
+  /** Pointers to what a controller injects. Its value stays, even over a declared one. */
+  injected?: readonly string[];
+  /** Pointers to what a webhook's own controller completes, if the manifest leaves it out. */
+  completed?: readonly string[];
   /** It has `spec.replicas`, for an autoscaler to set. */
   scalable?: boolean;
   /** Where `kubectl rollout restart` leaves its mark. */
@@ -32,47 +36,54 @@ const rbac = { ...referenced, exact: 'if-mandatory' } as const;
 const admission = { ...cluster, stage: 'interceptors', exact: 'if-mandatory' } as const;
 const webhooks: Traits = {
   ...admission,
-  filledIn: ['/webhooks/*/clientConfig/caBundle'],
+  injected: ['/webhooks/*/clientConfig/caBundle'],
+  completed: ['rules', 'namespaceSelector', 'objectSelector', 'clientConfig/service/path'].map(
+    (field) => `/webhooks/*/${field}`,
+  ),
   backends: ['/webhooks/*/clientConfig/service'],
 };
 const jobLabels = ['controller-uid', 'job-name'].flatMap((name) => [name, `batch.kubernetes.io~1${name}`]);
 
 const KINDS = new Map<string, Traits>(
   Object.entries({
-    Namespace: { ...cluster, stage: 'namespaces', holdsData: true, filledIn: ['/spec/finalizers'] },
-    Node: cluster,
+    Namespace: { ...cluster, stage: 'namespaces', holdsData: true, allocated: ['/spec/finalizers'] },
+    Node: { ...cluster, allocated: ['/spec/podCIDR', '/spec/podCIDRs', '/spec/providerID'] },
     ConfigMap: referenced,
     Secret: referenced,
     LimitRange: referenced,
     ResourceQuota: referenced,
-    ServiceAccount: { ...referenced, filledIn: ['/secrets'] },
+    ServiceAccount: { ...referenced, injected: ['/secrets'] },
     Service: {
       ...referenced,
-      filledIn: ['clusterIP', 'clusterIPs', 'ipFamilies', 'healthCheckNodePort', 'ports/*/nodePort'].map(
+      allocated: ['clusterIP', 'clusterIPs', 'ipFamilies', 'healthCheckNodePort', 'ports/*/nodePort'].map(
         (field) => `/spec/${field}`,
       ),
     },
-    PersistentVolume: { ...cluster, ...referenced, holdsData: true, filledIn: ['/spec/claimRef'] },
-    PersistentVolumeClaim: { ...referenced, holdsData: true, filledIn: ['/spec/volumeName', '/spec/storageClassName'] },
-    Pod: { filledIn: ['/spec/nodeName'] },
+    PersistentVolume: { ...cluster, ...referenced, holdsData: true, injected: ['/spec/claimRef'] },
+    PersistentVolumeClaim: {
+      ...referenced,
+      holdsData: true,
+      allocated: ['/spec/volumeName', '/spec/storageClassName'],
+    },
+    Pod: { allocated: ['/spec/nodeName'] },
     ReplicationController: { scalable: true },
     'Deployment.apps': { scalable: true, restartable: true },
     'StatefulSet.apps': { scalable: true, restartable: true },
     'ReplicaSet.apps': { scalable: true },
     'DaemonSet.apps': { restartable: true },
     'Job.batch': {
-      filledIn: ['/spec/selector', ...jobLabels.map((label) => `/spec/template/metadata/labels/${label}`)],
+      allocated: ['/spec/selector', ...jobLabels.map((label) => `/spec/template/metadata/labels/${label}`)],
     },
     'CustomResourceDefinition.apiextensions.k8s.io': {
       ...cluster,
       stage: 'definitions',
       holdsData: true,
-      filledIn: ['/spec/conversion/webhook/clientConfig/caBundle'],
+      injected: ['/spec/conversion/webhook/clientConfig/caBundle'],
     },
     'APIService.apiregistration.k8s.io': {
       ...cluster,
       stage: 'interceptors',
-      filledIn: ['/spec/caBundle'],
+      injected: ['/spec/caBundle'],
       backends: ['/spec/service'],
     },
     'Role.rbac.authorization.k8s.io': rbac,
@@ -91,10 +102,10 @@ const KINDS = new Map<string, Traits>(
     'IngressClass.networking.k8s.io': { ...cluster, ...referenced },
     'IPAddress.networking.k8s.io': cluster,
     'ServiceCIDR.networking.k8s.io': cluster,
-    'PriorityClass.scheduling.k8s.io': { ...cluster, ...referenced, frozenGeneration: true },
+    'PriorityClass.scheduling.k8s.io': { ...cluster, ...referenced, unreliableGeneration: true },
     'RuntimeClass.node.k8s.io': { ...cluster, ...referenced },
     'StorageClass.storage.k8s.io': { ...cluster, ...referenced },
-    'CSIDriver.storage.k8s.io': { ...cluster, ...referenced },
+    'CSIDriver.storage.k8s.io': { ...cluster, ...referenced, unreliableGeneration: true },
     'CSINode.storage.k8s.io': cluster,
     'VolumeAttachment.storage.k8s.io': cluster,
     'VolumeAttributesClass.storage.k8s.io': { ...cluster, ...referenced },

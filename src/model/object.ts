@@ -47,6 +47,9 @@ export interface Reference extends Kind {
   name: string;
 }
 
+/** The HorizontalPodAutoscaler that targets a workload. `unknown`: nobody has looked, or may. */
+export type Autoscaler = { name: string } | 'none' | 'unknown';
+
 export function groupOf(apiVersion: string): string {
   return apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
 }

@@ -1,4 +1,5 @@
-import type { Tier } from './bundle.ts';
+import type { Prevailing, Tier } from './bundle.ts';
+import { IGNORE } from './names.ts';
 import type { Reference } from './object.ts';
 
 /** In the order of a report: what changed first. */
@@ -24,6 +25,7 @@ export interface ObjectReport extends Reference {
   reason: string;
   /** `file:line` of the manifest, unless the object has left the bundle. */
   source?: string;
+  prevailing?: Prevailing[];
   /** A unified diff of YAML, in a plan only. */
   diff?: string;
 }
@@ -47,3 +49,6 @@ export function totals(objects: readonly { outcome: Outcome }[]): string {
   const parts = counts.filter(([count]) => count !== 0).map((pair) => pair.join(' '));
   return parts.join(', ') || 'no objects';
 }
+
+export const describePrevailing = ({ field, party }: Prevailing): string =>
+  party === IGNORE ? `${field} differs, and is in ${IGNORE}` : `${field} differs, and is left to ${party}`;

@@ -16,6 +16,7 @@ const SERVER_MANAGER = 'api-priority-and-fairness-config-producer-v1';
 const CURRENT = new Map(Object.entries(stock.current as Record<string, JsonObject>));
 /** Built in up to Kubernetes 1.33. */
 const RETIRED = new Map(Object.entries(stock.retired as Record<string, JsonObject>));
+const FIXED_NAMES = ['exempt', 'catch-all'];
 const EXEMPT_LEVEL = 'PriorityLevelConfiguration/exempt';
 
 /** A built-in with the stock spec, a built-in with a spec of its own, or any other name. */
@@ -35,9 +36,11 @@ export function isBuiltIn(object: KubeObject): boolean {
   return isApf(object) && (CURRENT.has(idOf(object)) || madeByServer);
 }
 
-export function apfRowOf(body: KubeObject, live: KubeObject | undefined): ApfRow | undefined {
+/** `ignored` has the tokens of the pointers in force. The server would revert those fields as it would any others. */
+export function apfRowOf(body: KubeObject, live: KubeObject | undefined, ignored: string[][] = []): ApfRow | undefined {
   if (!isApf(body)) return undefined;
   if (!isBuiltIn(live ?? body)) return 'other';
+  if (!FIXED_NAMES.includes(body.metadata.name) && ignored.some(([field]) => field === 'spec')) return 'custom';
   // The server keeps any `spec.exempt`, but turns this object's switch back on; so it is never ours to turn off.
   const comparable = (spec: Json | undefined): Json => without(withDefaults(body.kind, spec), [['exempt']]);
   const stockSpec = CURRENT.get(idOf(body)) ?? RETIRED.get(idOf(body));
@@ -97,7 +100,7 @@ export function decideApf(row: ApfRow, live: KubeObject, facts: SwitchFacts): { 
       }
       if (by(ours)) return { follows: true, switches: { [APF_SWITCH]: spell(true, servers), [SWITCH]: null } };
       // An opt-out on our switch holds only if the server stops reverting too, which for two names it never does.
-      const isFixed = ['exempt', 'catch-all'].includes(live.metadata.name);
+      const isFixed = FIXED_NAMES.includes(live.metadata.name);
       return { follows: false, switches: isFixed ? {} : { [APF_SWITCH]: spell(false, servers) } };
     }
     case 'custom': {

@@ -32,7 +32,11 @@ export function contentOf(object: KubeObject, ours: FieldSet | undefined, declar
  * A digest of the content that a restore could change. It leaves out what may move freely, so that autoscalers and
  * injectors cost no request. It needs no manifest, so `status` can compute it too.
  */
-export function contentFingerprint(live: KubeObject, directions: Directions, ownership: Ownership): string {
+export function contentFingerprint(
+  live: KubeObject,
+  directions: Directions,
+  ownership: Pick<Ownership, 'ours' | 'claims'>,
+): string {
   const ignored = ignoredTokens(directions, live);
   const content = contentOf(live, ownership.ours);
   // No fast hash of a Secret's values is stored. Whoever changes a value becomes its manager, and that is hashed.
@@ -44,7 +48,12 @@ export function contentFingerprint(live: KubeObject, directions: Directions, own
   return fingerprint(stringifyJson([without(content, free), ignored]));
 }
 
-function keptPaths(live: KubeObject, { ours, claims }: Ownership): Path[] {
+/** The same, as it comes out when the object has no `managedFields`. */
+export function restoredFingerprint(live: KubeObject, directions: Directions): string {
+  return contentFingerprint(live, directions, { ours: undefined, claims: [] });
+}
+
+function keptPaths(live: KubeObject, { ours, claims }: Pick<Ownership, 'ours' | 'claims'>): Path[] {
   const removable = claims.filter(({ standing }) => standing === 'removable');
   const contested = fieldSetOf(removable.map(({ steps }) => steps));
   const othersOwn = claims.filter(({ steps }) => !reaches(ours, steps) && !reaches(contested, steps));

@@ -2,7 +2,7 @@ import type { Directions, Entry, Manifest } from '../model/bundle.ts';
 import { valueAt } from '../util/json.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { IGNORE, labelOf, PLACEHOLDER, SWITCH } from '../model/names.ts';
-import { groupKindOf, isSecret, type KubeObject, type OwnerReference } from '../model/object.ts';
+import { groupKindOf, isSecret, type Autoscaler, type KubeObject, type OwnerReference } from '../model/object.ts';
 import { formatPointer } from '../util/pointer.ts';
 import { quote } from '../util/text.ts';
 import { withAdmittedValues } from './admission.ts';
@@ -18,11 +18,12 @@ import {
 import { contentFingerprint } from './content.ts';
 import { desiredOf } from './desired.ts';
 import { driftOf, type Drift } from './drift.ts';
-import { garbledPointer } from './ignore.ts';
+import { garbledPointer, ignoredTokens } from './ignore.ts';
 import type { Marks } from './marks.ts';
 import { contestedField, rivalOwners, surveyOwnership } from './ownership.ts';
 import { hasOptedOut, keepMarkerOf, manifestsProtection, operatorsProtection } from './protection.ts';
 import { isContainer } from './prune.ts';
+import { replicasUnlessAutoscaled } from './replicas.ts';
 import { seemsIncluded } from './shapes.ts';
 import { followsBundle, spell, type SwitchFacts } from './switch.ts';
 import type { Target } from './target.ts';
@@ -36,6 +37,8 @@ export interface Situation {
   owner?: { reference: OwnerReference; namespace: string };
   /** The answer to an earlier `compare`. */
   matchesBundle?: boolean;
+  /** The answer to an earlier `find-autoscaler`. */
+  autoscaler?: Autoscaler;
 }
 
 export type Decision =
@@ -44,6 +47,8 @@ export type Decision =
   | ({ action: 'leave'; outcome: 'operator-owned' | 'deferred'; reason: string } & Target)
   /** The switch hangs on whether the content matches, which only the server can tell. */
   | ({ action: 'compare' } & Target)
+  /** Whose the replicas are hangs on whether an HPA targets the workload. */
+  | { action: 'find-autoscaler' }
   | { action: 'skip' | 'wait' | 'refuse'; reason: string };
 
 /** What to do about one object. Every command gets its answer here. */
@@ -61,10 +66,15 @@ export function decide(situation: Situation): Decision {
     return { action: 'refuse', reason: `it belongs to the bundle ${quote(rivals[0])}: ${wayOut}` };
   }
 
-  const ownership = surveyOwnership(live, bundleName, manifest.mode);
-  const desired = withAdmittedValues(desiredOf(manifest, live, ownership), { manifest, entry, live, ownership });
+  const ownership = surveyOwnership(live, bundleName, manifest.mode, situation.adopt);
+  const desired = withAdmittedValues(desiredOf(manifest, live, ownership, situation.autoscaler), {
+    manifest,
+    entry,
+    live,
+    ownership,
+  });
   const isAsRecorded = entry?.content === contentFingerprint(live, entry ?? manifest, ownership);
-  const row = apfRowOf(manifest.body, live);
+  const row = apfRowOf(manifest.body, live, ignoredTokens(manifest, live));
   const { follows, switches } = decideSwitches(manifest, live, row, {
     adopting: adopting || (wasKept === undefined && live.metadata.annotations?.[PLACEHOLDER] === bundleName),
     untouched: isAsRecorded || situation.matchesBundle,
@@ -94,6 +104,9 @@ export function decide(situation: Situation): Decision {
     };
   }
 
+  const isScaled = replicasUnlessAutoscaled(manifest, live, ownership) !== undefined;
+  if (isScaled && situation.autoscaler === undefined) return { action: 'find-autoscaler' };
+
   const isStock = manifest.mode !== 'patch' && row === 'stock';
   if (isStock && differsOnlyByServer(desired.content, live)) {
     const reason = "kube-apiserver's own, newer defaults are in force";
@@ -103,7 +116,7 @@ export function decide(situation: Situation): Decision {
   const hasSameValues = !isSecret(live) || seemsIncluded(desired.content.data, live.data);
   const isSameManifest = entry?.manifest === manifest.fingerprint && hasSameValues;
   const isConfirmed = isAsRecorded && isSameManifest && entry.uid === live.metadata.uid && entry.tier === manifest.tier;
-  const isEdited = entry?.content !== undefined && !isAsRecorded;
+  const isEdited = entry?.content !== undefined && (!isAsRecorded || (isScaled && isConfirmed));
   const drift = driftOf(target, { isConfirmed, isSameManifest, isStock });
   return { action: 'update', drift, isConfirmed, isSameManifest, isEdited, ...target };
 }
@@ -139,7 +152,7 @@ export function decideSwitches(
 ): { follows: boolean | undefined; switches: Switches } {
   if (mode === 'patch') return { follows: tier === 'mandatory' || !hasOptedOut(live), switches: {} };
   const text = live.metadata.annotations?.[SWITCH];
-  const generation = traitsOf(live).frozenGeneration ? undefined : live.metadata.generation || undefined;
+  const generation = traitsOf(live).unreliableGeneration ? undefined : live.metadata.generation || undefined;
   const facts = { ...known, tier, text, generation };
   if (row) return decideApf(row, live, facts);
   const follows = followsBundle(facts);

@@ -1,13 +1,14 @@
 import { isEmpty, isEqual, isObject, startsWith, valueAt, type Json } from '../util/json.ts';
+import { traitsOf } from '../model/kinds.ts';
 import type { KubeObject } from '../model/object.ts';
-import { mutatedFields } from './admission.ts';
+import { mutatedFields } from './mutation.ts';
 import { hasSameSpec } from './apf.ts';
 import { contentOf } from './content.ts';
-import type { Target } from './target.ts';
+import { unwantedFields, type Target } from './target.ts';
 import { fieldPathOf, locate, membersOf, reaches } from './field-set.ts';
 import { droppedFields, planTakeOwnership } from './take-ownership.ts';
-import { unwantedMarks, withMarks } from './marks.ts';
-import { filledInOf } from './ownership.ts';
+import { withMarks } from './marks.ts';
+import { filledInOf, REPLICAS } from './ownership.ts';
 import { expand, seemsIncluded } from './shapes.ts';
 
 /** `none` is certain, and costs no request. `unlikely` earns a dry run, so that an unchanged object is not written. */
@@ -29,7 +30,7 @@ export function driftOf(
     ownership.ours !== undefined &&
     (seemsIncluded(content, live) || (known.isSameManifest && differsOnlyWhereWeWrote(target))) &&
     droppedFields(live, marked, ownership.ours).length === 0 &&
-    !planTakeOwnership(live, marked, ownership, unwantedMarks(live, marks));
+    !planTakeOwnership(live, marked, ownership, unwantedFields(target, live));
   return seemsRestored ? 'unlikely' : 'likely';
 }
 
@@ -60,5 +61,10 @@ function holdsBeyondFingerprint({ live, desired: { content }, ownership }: Targe
         live.metadata[field]?.[key] === value || reaches(ownership.ours, fieldPathOf('metadata', field, key)),
     ),
   );
-  return othersAgree && noneVanished && metadataAgrees;
+  const replicas =
+    traitsOf(live).scalable && !reaches(ownership.ours, fieldPathOf(...REPLICAS))
+      ? valueAt(content, REPLICAS)
+      : undefined;
+  const replicasAgree = typeof replicas !== 'number' || replicas === valueAt(live, REPLICAS);
+  return replicasAgree && othersAgree && noneVanished && metadataAgrees;
 }

@@ -6,6 +6,7 @@ import { LABEL_PREFIX, labelOf, MANAGER_PREFIX, managerOf } from '../model/names
 import type { KubeObject, ManagedFieldsEntry } from '../model/object.ts';
 import { parsePointer } from '../util/pointer.ts';
 import { locate, membersOf, type FieldSet, type FieldPath } from './field-set.ts';
+import { AKS_ENFORCER, partyOf, UNKNOWN_WRITER } from './managers.ts';
 import { isWithin } from './shapes.ts';
 
 /** A field of the content that somebody else manages. */
@@ -23,6 +24,8 @@ export interface Claim {
 export interface Ownership {
   manager: string;
   mode: Mode;
+  /** The object is being taken from an installer, whose fields become ours. */
+  isAdopting: boolean;
   /** What we applied. Absent if we never did. */
   ours: FieldSet | undefined;
   claims: Claim[];
@@ -30,16 +33,6 @@ export interface Ownership {
 
 export const REPLICAS = ['spec', 'replicas'];
 const RESTARTED_AT = ['spec', 'template', 'metadata', 'annotations', 'kubectl.kubernetes.io/restartedAt'];
-const UNKNOWN_WRITER = 'before-first-apply';
-
-export function isPerson({ manager = '' }: ManagedFieldsEntry): boolean {
-  return ['kubectl', 'k9s', 'curl', UNKNOWN_WRITER].includes(manager) || manager.startsWith('kubectl-');
-}
-
-function isAutoscaler(entry: ManagedFieldsEntry): boolean {
-  const isKnown = /autoscal|^hpa|^keda|^kube-controller-manager$/.test(entry.manager ?? '');
-  return isKnown || (entry.subresource === 'scale' && !isPerson(entry));
-}
 
 /** The manager that holds a bundle's fields once it has let go of the object. */
 export const releasedNameOf = (manager: string): string => `released-by-${manager}`;
@@ -61,45 +54,69 @@ export function rivalOwners(live: KubeObject, bundleName: string): string[] {
     .map(([key]) => key.slice(LABEL_PREFIX.length));
 }
 
-/** Pointer tokens of the fields that are kept in every mode. */
-export function filledInOf(live: KubeObject): string[][] {
-  const { filledIn = [], restartable } = traitsOf(live);
+const tokensOf = (pointers: readonly string[] = []): string[][] => pointers.map((pointer) => parsePointer(pointer)!);
+
+function injectedOf(live: KubeObject): string[][] {
+  const { injected, restartable } = traitsOf(live);
   const isTokenSecret = live.type === 'kubernetes.io/service-account-token';
   return [
-    ...filledIn.map((pointer) => parsePointer(pointer)!),
+    ...tokensOf(injected),
     ...(restartable ? [RESTARTED_AT] : []),
     ...(live.aggregationRule ? [['rules']] : []),
     ...(isTokenSecret ? ['token', 'ca.crt', 'namespace'].map((key) => ['data', key]) : []),
   ];
 }
 
-export function surveyOwnership(live: KubeObject, bundleName: string, mode: Mode): Ownership {
+/** Pointer tokens of the fields that are kept in every mode. */
+export function filledInOf(live: KubeObject): string[][] {
+  return [...tokensOf(traitsOf(live).allocated), ...injectedOf(live)];
+}
+
+/** With `adopt`, an installer's fields are removable on an object that the bundle has never applied. */
+export function surveyOwnership(live: KubeObject, bundleName: string, mode: Mode, adopt = false): Ownership {
   const manager = managerOf(bundleName);
   const entries = live.metadata.managedFields ?? [];
+  const ours = entries.find((entry) => isAppliedBy(manager, entry))?.fieldsV1;
+  const basis = { manager, mode, ours, isAdopting: adopt && ours === undefined };
   const others = entries.filter((entry) => !isAppliedBy(manager, entry) && entry.subresource !== 'status');
-  const filledIn = others.length > 0 ? filledInOf(live) : [];
+  return { ...basis, claims: others.flatMap((entry) => claimsOf(entry, live, basis)) };
+}
 
-  const claims = others.flatMap((entry) => {
-    const bundle = entry.manager === manager ? undefined : bundleBehind(entry, live);
-    const isPatch = bundle !== undefined && live.metadata.labels?.[labelOf(bundle)] === 'patch';
-    const isBundle = entry.manager?.startsWith(MANAGER_PREFIX) || entry.manager === releasedNameOf(manager);
-    const isRemovable = mode !== 'patch' && !isPatch && (mode === 'exact' || isBundle || isPerson(entry));
-    const content = without(entry.fieldsV1 ?? {}, [['f:metadata'], ['f:status']]);
+function claimsOf(
+  entry: ManagedFieldsEntry,
+  live: KubeObject,
+  { manager, mode, isAdopting }: Omit<Ownership, 'claims'>,
+): Claim[] {
+  const party = partyOf(entry);
+  const bundle = entry.manager === manager ? undefined : bundleBehind(entry, live);
+  const isPatch = bundle !== undefined && live.metadata.labels?.[labelOf(bundle)] === 'patch';
+  const isBundle = entry.manager?.startsWith(MANAGER_PREFIX) || entry.manager === releasedNameOf(manager);
+  const isController = !isBundle && (party === 'controller' || party === 'autoscaler');
+  const givesWay = isBundle || party === 'person' || party === 'distribution' || (party === 'installer' && isAdopting);
+  const isRemovable = mode !== 'patch' && !isPatch && (mode === 'exact' || givesWay);
 
-    return membersOf(content).flatMap((steps): Claim[] => {
-      const path = locate(live, steps);
-      if (!path) return [];
-      const isReplicas = isWithin(path, REPLICAS);
-      const isScaled = entry.subresource === 'scale' || (isReplicas && isAutoscaler(entry));
-      const isListed = filledIn.some((tokens) => isWithin(path, tokens));
-      // Whoever set replicas before managedFields began may have been an autoscaler.
-      const isFilledIn = isListed || isScaled || (isReplicas && entry.manager === UNKNOWN_WRITER);
-      const prevails = isFilledIn && !isPerson(entry) && !isBundle;
-      const standing = prevails ? 'prevailing' : isRemovable && !isFilledIn ? 'removable' : 'kept';
-      return [{ entry, steps, path, standing, isFilledIn }];
-    });
+  const members = membersOf(without(entry.fieldsV1 ?? {}, [['f:metadata'], ['f:status']]));
+  const { allocated, completed } = traitsOf(live);
+  const isWebhooksOwn = isController && members.some((steps) => ['f:rules', 'f:caBundle'].includes(steps.at(-1)!));
+  const kept = tokensOf([...(allocated ?? []), ...((isWebhooksOwn && completed) || [])]);
+  const injected = [
+    ...injectedOf(live),
+    ...(entry.manager === AKS_ENFORCER ? [['webhooks', '*', 'namespaceSelector']] : []),
+  ];
+
+  return members.flatMap((steps): Claim[] => {
+    const path = locate(live, steps);
+    if (!path) return [];
+    const isReplicas = isWithin(path, REPLICAS);
+    const isScaled = entry.subresource === 'scale' || (isReplicas && party === 'autoscaler');
+    const isInjected = injected.some((tokens) => isWithin(path, tokens));
+    // An autoscaler may have relied on these replicas, or have set them before managedFields began.
+    const isInherited = isReplicas && (party === 'installer' || entry.manager === UNKNOWN_WRITER);
+    const isFilledIn = isScaled || isInjected || isInherited || kept.some((tokens) => isWithin(path, tokens));
+    const prevails = isController ? isScaled || isInjected : isScaled && party === 'distribution';
+    const standing = prevails ? 'prevailing' : isRemovable && !isFilledIn ? 'removable' : 'kept';
+    return [{ entry, steps, path, standing, isFilledIn }];
   });
-  return { manager, mode, ours: entries.find((entry) => isAppliedBy(manager, entry))?.fieldsV1, claims };
 }
 
 /** The other managers of the given fields, to name whose edit a restore undoes. */

@@ -4,6 +4,7 @@ import { isCustom, stageOf, STAGES, traitsOf } from '../model/kinds.ts';
 import { APF_SWITCH, labelOf, parseBool, SWITCH } from '../model/names.ts';
 import { groupKindOf, groupOf, isCrd, keyOf, type Kind, type KubeObject, type Reference } from '../model/object.ts';
 import { isBuiltIn } from './apf.ts';
+import { restoredFingerprint } from './content.ts';
 import type { Marks } from './marks.ts';
 import { rivalOwners } from './ownership.ts';
 import { hasOptedOut, manifestsProtection, operatorsProtection } from './protection.ts';
@@ -65,7 +66,10 @@ export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, 
   });
 
   if (reasonToKeep) return orphan(reasonToKeep);
-  if (entry.uid !== undefined && entry.uid !== live.metadata.uid) return orphan('somebody else has created it anew');
+  // A restore from backup gives the same object a new UID.
+  const isRestored = (): boolean => isOn && restoredFingerprint(live, entry) === (entry.restored ?? entry.content);
+  if (entry.uid !== undefined && entry.uid !== live.metadata.uid && !isRestored())
+    return orphan('somebody else has created it anew');
   if (labels[labelOf(bundleName)] === undefined) return orphan("it does not have the bundle's label");
   if (hasOptedOut(live)) return orphan('the operator has opted out');
   const operators = operatorsProtection(live);

@@ -1,5 +1,5 @@
-import { conditionOf } from '../model/crd.ts';
-import { textAt, valueAt } from '../util/json.ts';
+import { conditionOf, definitionOf } from '../model/crd.ts';
+import { objectsAt, textAt, valueAt } from '../util/json.ts';
 import { groupKindOf, type KubeObject } from '../model/object.ts';
 
 export type Readiness = { state: 'ready' } | { state: 'pending' | 'failed'; reason: string };
@@ -8,7 +8,7 @@ const READY: Readiness = { state: 'ready' };
 const pending = (reason: string): Readiness => ({ state: 'pending', reason });
 
 /** Whether a workload has rolled out, by the rules of `kubectl rollout status`. Other kinds go by a Ready condition. */
-export function readinessOf(live: KubeObject): Readiness {
+export function readinessOf(live: KubeObject, crd?: KubeObject): Readiness {
   const count = (field: string): number => Number(valueAt(live.status, [field]) ?? 0);
   const isTrue = (type: string): boolean => conditionOf(live, type)?.status === 'True';
   const explain = (type: string): string => textAt(conditionOf(live, type), ['message']) ?? `see its ${type} condition`;
@@ -43,11 +43,19 @@ export function readinessOf(live: KubeObject): Readiness {
         [count('readyReplicas'), replicas, 'ready'],
       );
     }
+    case 'ReplicaSet.apps':
+    case 'ReplicationController':
+      return rollout([count('availableReplicas'), replicas, 'available']);
     case 'Job.batch':
       if (isTrue('Failed')) return { state: 'failed', reason: explain('Failed') };
       return isTrue('Complete') ? READY : pending('it has not completed');
     case 'Pod':
       if (textAt(live.status, ['phase']) === 'Succeeded') return READY;
+      if (textAt(live.status, ['phase']) === 'Failed')
+        return {
+          state: 'failed',
+          reason: `it has failed: ${textAt(live.status, ['message']) ?? textAt(live.status, ['reason']) ?? 'see its containers'}`,
+        };
       return isTrue('Ready') ? READY : pending('it is not Ready');
     default: {
       const ready = conditionOf(live, 'Ready');
@@ -55,7 +63,16 @@ export function readinessOf(live: KubeObject): Readiness {
       if (ready && typeof observed === 'number' && observed < (live.metadata.generation ?? 0)) {
         return pending('its controller has not seen it yet');
       }
-      return !ready || isTrue('Ready') ? READY : pending(explain('Ready'));
+      if (!ready) return crd && showsReady(crd) ? pending('it has no Ready condition yet') : READY;
+      return isTrue('Ready') ? READY : pending(explain('Ready'));
     }
   }
+}
+
+/** A printer column for the condition shows that one is to come. */
+function showsReady(crd: KubeObject): boolean {
+  const columns = definitionOf(crd).versions.flatMap((version) => objectsAt(version, ['additionalPrinterColumns']));
+  return columns.some((column) =>
+    /conditions\[.*@\.type\s*==\s*\\?["']Ready\\?["']/.test(textAt(column, ['jsonPath']) ?? ''),
+  );
 }

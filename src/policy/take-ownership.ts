@@ -1,7 +1,8 @@
 import { isEmpty, isObject, valueAt, without } from '../util/json.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../model/object.ts';
 import { fieldSetOf, locate, membersOf, reaches, type FieldPath } from './field-set.ts';
-import { bundleBehind, isAppliedBy, isPerson, releasedNameOf, type Ownership } from './ownership.ts';
+import { partyOf } from './managers.ts';
+import { bundleBehind, isAppliedBy, releasedNameOf, type Ownership } from './ownership.ts';
 
 /** An apply removes only fields that we alone manage. Taking ownership of others' fields first makes them go too. */
 export interface OwnershipTransfer {
@@ -12,7 +13,7 @@ export interface OwnershipTransfer {
 
 const idOf = (steps: FieldPath): string => steps.join('\n');
 
-/** `unwanted` names metadata of ours that must go whoever manages it. Undefined if a plain apply is enough. */
+/** `unwanted` names what must go whoever manages it. Undefined if a plain apply is enough. */
 export function planTakeOwnership(
   live: KubeObject,
   desired: KubeObject,
@@ -22,7 +23,7 @@ export function planTakeOwnership(
   const { manager, ours, claims } = ownership;
   const entries = live.metadata.managedFields ?? [];
   const others = entries.filter((entry) => !isAppliedBy(manager, entry));
-  if (others.length === 0) return undefined;
+  if (others.length === 0 && unwanted.length === 0) return undefined;
 
   const staying = fieldSetOf(claims.filter(({ standing }) => standing !== 'removable').map(({ steps }) => steps));
   const filledIn = new Set(claims.filter(({ isFilledIn }) => isFilledIn).map(({ steps }) => idOf(steps)));
@@ -45,7 +46,9 @@ export function planTakeOwnership(
 
   const removed = new Map<string, FieldPath>();
   const remaining = others.flatMap((entry) => {
-    const yieldsDropped = (entry.operation === 'Update' || isPerson(entry)) && entry.subresource !== 'status';
+    const yieldsDropped =
+      (entry.operation === 'Update' || ['person', 'installer'].includes(partyOf(entry))) &&
+      entry.subresource !== 'status';
     const taken = [
       ...unwanted,
       ...(yieldsDropped && (entry.manager === manager || !bundleBehind(entry, live)) ? dropped : []),

@@ -1,6 +1,7 @@
 import type { KubeObject } from '../model/object.ts';
 import type { Desired } from './desired.ts';
-import type { Marks } from './marks.ts';
+import { locate, type FieldPath } from './field-set.ts';
+import { unwantedMarks, type Marks } from './marks.ts';
 import type { Ownership } from './ownership.ts';
 
 /** What it takes to make, or to preview, a restore. */
@@ -9,4 +10,9 @@ export interface Target {
   desired: Desired;
   marks: Marks;
   ownership: Ownership;
+}
+
+/** What the object has, and must lose whoever manages it. */
+export function unwantedFields({ desired, marks }: Target, live: KubeObject): FieldPath[] {
+  return [...unwantedMarks(live, marks), ...desired.unwanted.filter((steps) => locate(live, steps))];
 }

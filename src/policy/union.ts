@@ -1,6 +1,7 @@
-import { isObject, startsWith, valueAt, type Path } from '../util/json.ts';
+import { childOf, isEmpty, isEqual, isObject, objectsAt, startsWith, valueAt, type Path } from '../util/json.ts';
 import type { KubeObject } from '../model/object.ts';
-import type { Ownership } from './ownership.ts';
+import { locate } from './field-set.ts';
+import { bundleBehind, type Claim, type Ownership } from './ownership.ts';
 import { counterpartAt } from './shapes.ts';
 
 /** `spec.containers[0].env` as a path. */
@@ -28,7 +29,10 @@ export function fieldsInTheWay(
     .map(parseFieldPath)
     .filter((path) => path.length > 1 && path[0] !== 'metadata' && path[0] !== 'status')
     .flatMap((path) => {
-      if (isUndeclared(path)) return [path];
+      const items = itemsInTheWay(live, desired, path, claims);
+      if (items.length > 0) return items;
+      // An apply that takes the last field out of a map leaves null, not the empty map.
+      if (isUndeclared(path) || isEmpty(counterpartAt(live, path, desired))) return [path];
       const parentPath = path.slice(0, -1);
       const parent = valueAt(live, parentPath);
       // The fields directly under `spec` are too many to be one union.
@@ -38,4 +42,25 @@ export function fieldsInTheWay(
       const siblings = Object.keys(parent).map((key) => [...parentPath, key]);
       return siblings.filter((sibling) => isUndeclared(sibling) && isSuspect(sibling));
     });
+}
+
+/**
+ * When somebody changes the key of a list item, as a port's number, an apply adds the declared item beside it. The
+ * server then refuses the name that both have, or lack.
+ */
+function itemsInTheWay(live: KubeObject, desired: KubeObject, refused: Path, claims: Claim[]): Path[] {
+  const [index, field] = refused.slice(-2);
+  if (typeof index !== 'number' || typeof field !== 'string') return [];
+  const list = refused.slice(0, -2);
+  const declared = objectsAt(counterpartAt(live, list, desired), []).map((item) => childOf(item, field));
+  const added = claims.filter(
+    ({ entry, steps, path }) =>
+      path.length === list.length + 1 &&
+      startsWith(path, list) &&
+      !locate(desired, steps) &&
+      !bundleBehind(entry, live),
+  );
+  return added
+    .map(({ path }) => path)
+    .filter((path) => declared.some((value) => isEqual(value, valueAt(live, [...path, field]))));
 }

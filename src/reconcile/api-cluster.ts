@@ -6,7 +6,7 @@ import { checkNoLoss, resourceOf } from '../migrate/loss.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { conditionOf, definitionOf, servedApiVersion, storageHashOf } from '../model/crd.ts';
 import { ClusterError } from '../model/errors.ts';
-import { isCrd, type Kind, type KubeObject, type Reference } from '../model/object.ts';
+import { isCrd, type Autoscaler, type Kind, type KubeObject, type Reference } from '../model/object.ts';
 import { droppedVersions } from '../policy/storage.ts';
 import { waitAtMost } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
@@ -75,6 +75,15 @@ export class ApiCluster implements Cluster {
     return (await Promise.all(searches)).find(Boolean);
   }
 
+  autoscalerOf(workload: Reference): Promise<Autoscaler> {
+    const { autoscalers, watching } = this.api.cache;
+    return autoscalers.find(workload, watching);
+  }
+
+  crdOf(kind: Kind): Promise<KubeObject | undefined> {
+    return this.api.discovery.crdOf(kind);
+  }
+
   cache(references: readonly Reference[]): void {
     this.api.cache.cover(references);
   }
@@ -114,10 +123,16 @@ export class ApiCluster implements Cluster {
     const cached = await client.cached();
     const live = cached && definitionOf(cached).isEstablished ? cached : await client.get();
     const names = live && conditionOf(live, 'NamesAccepted');
-    if (names?.status === 'False')
+    if (live && names?.status === 'False') {
+      await this.checkNamesFree(live);
       throw new ClusterError('terminal', `the names of ${crd.name} are not accepted: ${textAt(names, ['message'])}`);
+    }
     const definition = live && definitionOf(live);
-    if (!definition?.isEstablished) throw new ClusterError('waiting', `${crd.name} is not Established yet`);
+    if (!definition?.isEstablished) {
+      const condition = live && conditionOf(live, 'Established');
+      const why = ['reason', 'message'].flatMap((field) => textAt(condition, [field]) || []).join(': ');
+      throw new ClusterError('waiting', `${crd.name} is not Established yet${why && ` (${why})`}`);
+    }
     if (!(await showsStorageVersion(this.api.discovery, definition)))
       throw new ClusterError('waiting', `the server does not show the storage version of ${crd.name} yet`);
     if (definition.storedVersions.length > 1) this.api.onStorageVersion(crd.name, storageHashOf(definition));
@@ -142,6 +157,23 @@ export class ApiCluster implements Cluster {
   async mendManagedFields(crd: Reference): Promise<void> {
     const live = await this.clientFor(CRDS, crd).get();
     if (live) await mendManagedFields(this.migrationContext(), live);
+  }
+
+  /** Throws if another resource of the group has the CRD's kind, or one of its names. */
+  protected async checkNamesFree(crd: KubeObject): Promise<void> {
+    const { group, kind, plural, aliases } = definitionOf(crd);
+    for (const other of await this.api.discovery.resourcesOfGroup(group)) {
+      const taken =
+        other.kind === kind
+          ? kind
+          : [plural, ...aliases].find((name) => [other.plural, ...other.aliases].includes(name));
+      if (other.plural === plural || taken === undefined) continue;
+      const wayOut = 'choose other names, or first delete that CRD, which deletes its objects';
+      throw new ClusterError(
+        'terminal',
+        `the names of ${crd.metadata.name} are not accepted: ${taken} is already in use by ${other.plural}.${group}: ${wayOut}`,
+      );
+    }
   }
 
   protected clientFor(resource: Resource, reference: Reference): ObjectClient {

@@ -1,5 +1,5 @@
 import type { Manifest } from '../model/bundle.ts';
-import type { Kind, KubeObject, Reference } from '../model/object.ts';
+import type { Autoscaler, Kind, KubeObject, Reference } from '../model/object.ts';
 import type { Target } from '../policy/target.ts';
 import type { JsonObject } from '../util/json.ts';
 
@@ -16,6 +16,10 @@ export interface Cluster {
   peek(reference: Reference): KubeObject | undefined;
   /** The metadata of an object in a Namespace or CRD that passes the test. */
   findIn(container: KubeObject, test: (content: KubeObject) => boolean): Promise<KubeObject | undefined>;
+
+  autoscalerOf(workload: Reference): Promise<Autoscaler>;
+  /** Undefined if no CRD that we may read defines the kind. */
+  crdOf(kind: Kind): Promise<KubeObject | undefined>;
 
   /** Has the informer cache keep these objects, and no others. */
   cache(references: readonly Reference[]): void;

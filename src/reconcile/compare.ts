@@ -1,6 +1,7 @@
 import { ApiError, hasCode, isStale } from '../kube/api-error.ts';
 import type { KubeObject } from '../model/object.ts';
-import { differsOnlyByAdmission, mutatedFields } from '../policy/admission.ts';
+import { differsOnlyByAdmission } from '../policy/admission.ts';
+import { mutatedFields } from '../policy/mutation.ts';
 import { contentFingerprint } from '../policy/content.ts';
 import { surveyOwnership } from '../policy/ownership.ts';
 import type { Target } from '../policy/target.ts';

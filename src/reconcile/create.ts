@@ -1,13 +1,14 @@
 import { contentOf } from '../policy/content.ts';
 import { withMarks, type Marks } from '../policy/marks.ts';
 import { confirmed } from './entry.ts';
-import { checkBackends } from './needs.ts';
+import { checkBackends, checkServiceAccount } from './needs.ts';
 import type { Attempt } from './request.ts';
 import { masked, resultOf, type Result } from './result.ts';
 
 export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
   const { manifest, entry, needs, client, diffs } = attempt;
   const { body } = manifest;
+  checkServiceAccount(needs);
   checkBackends(needs, 'create');
   const created = await client.create(withMarks(body, marks));
 

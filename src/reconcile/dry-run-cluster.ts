@@ -78,7 +78,8 @@ export class DryRunCluster extends ApiCluster {
   }
 
   override async checkServed(crd: Reference): Promise<void> {
-    if (!this.plan.objects.has(keyOf(crd))) await super.checkServed(crd);
+    const planned = this.plan.objects.get(keyOf(crd));
+    await (planned ? this.checkNamesFree(planned) : super.checkServed(crd));
   }
 
   override async migrate(crd: Manifest): Promise<KubeObject | undefined> {

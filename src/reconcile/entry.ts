@@ -1,8 +1,9 @@
-import type { Entry, Manifest } from '../model/bundle.ts';
+import type { Entry, Manifest, Prevailing } from '../model/bundle.ts';
 import type { KubeObject } from '../model/object.ts';
-import { MATCHES } from '../model/outcome.ts';
-import { digestsOfReplaced, mutatedFields } from '../policy/admission.ts';
-import { contentFingerprint } from '../policy/content.ts';
+import { describePrevailing, MATCHES } from '../model/outcome.ts';
+import { digestsOfReplaced } from '../policy/admission.ts';
+import { mutatedFields } from '../policy/mutation.ts';
+import { contentFingerprint, restoredFingerprint } from '../policy/content.ts';
 import { desiredOf } from '../policy/desired.ts';
 import { surveyOwnership } from '../policy/ownership.ts';
 import { keepMarkerOf } from '../policy/protection.ts';
@@ -25,21 +26,35 @@ export function confirmed(attempt: Attempt, live: KubeObject, result: Result): R
   const { bundleName, manifest } = attempt;
   const { uid } = live.metadata;
   const ownership = surveyOwnership(live, bundleName, manifest.mode);
-  const mutated = mutatedFields(desiredOf(manifest, live, ownership).content, live);
+  const desired = desiredOf(manifest, live, ownership, attempt.autoscaler);
+  const mutated = mutatedFields(desired.content, live);
+  const content = contentFingerprint(live, manifest, ownership);
+  const restored = restoredFingerprint(live, manifest);
   const entry = Object.assign(newEntry(manifest, attempt.entry), {
     uid,
     manifest: manifest.fingerprint,
-    content: contentFingerprint(live, manifest, ownership),
+    content,
+    restored: restored === content ? undefined : restored,
+    prevailing: desired.prevailing.length > 0 ? desired.prevailing : undefined,
     values: digestsOfReplaced(manifest.body, uid, mutated),
   });
-  return withMutations(Object.assign(result, { uid, entry }), mutated);
+  return withDifferences(Object.assign(result, { uid, entry }), desired.prevailing, mutated);
 }
 
-/** Names the declared fields that admission changed. */
-export function withMutations(result: Result, mutated: readonly Path[]): Result {
-  if (mutated.length === 0) return result;
-  const fields = mutated.slice(0, MAX_NAMED_FIELDS).map(formatPointer).join(', ');
-  const note = `admission changed the declared ${fields}${mutated.length > MAX_NAMED_FIELDS ? ', …' : ''}`;
-  const reason = result.reason === MATCHES ? note : `${result.reason}; ${note}`;
-  return { ...result, reason, isMutated: true, memo: { ...result.memo, isAdmissionChecked: true } };
+/** Names the declared fields that have another value: by another party's right, or because admission changed them. */
+export function withDifferences(result: Result, prevailing: Prevailing[], mutated: readonly Path[]): Result {
+  if (prevailing.length + mutated.length === 0) return result;
+  const few = (texts: string[], separator: string): string =>
+    [...texts.slice(0, MAX_NAMED_FIELDS), ...(texts.length > MAX_NAMED_FIELDS ? ['…'] : [])].join(separator);
+  const notes = [
+    ...(mutated.length > 0 ? [`admission changed the declared ${few(mutated.map(formatPointer), ', ')}`] : []),
+    ...(prevailing.length > 0 ? [few(prevailing.map(describePrevailing), '; ')] : []),
+  ].join('; ');
+  const { reason } = result;
+  return {
+    ...result,
+    reason: reason.startsWith(MATCHES) ? notes + reason.slice(MATCHES.length) : `${reason}; ${notes}`,
+    ...(prevailing.length > 0 && { prevailing }),
+    ...(mutated.length > 0 && { isMutated: true, memo: { ...result.memo, isAdmissionChecked: true } }),
+  };
 }

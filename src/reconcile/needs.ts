@@ -17,6 +17,8 @@ export interface Need {
 export interface Needs {
   namespace: Need | undefined;
   crd: Need | undefined;
+  /** Of a token Secret. */
+  serviceAccount: Need | undefined;
   /** The Services and workloads behind a webhook or an APIService. */
   backends: Need[];
 }
@@ -30,6 +32,10 @@ export function blockedBy({ manifest, state, result }: Need): ClusterError {
 
 export function checkCrd({ crd }: Needs): void {
   if (crd?.state === 'failed') throw blockedBy(crd);
+}
+
+export function checkServiceAccount({ serviceAccount }: Needs): void {
+  if (serviceAccount && serviceAccount.state !== 'ready') throw blockedBy(serviceAccount);
 }
 
 /** A webhook without a backend can lock a cluster up. */

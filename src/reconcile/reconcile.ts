@@ -1,10 +1,12 @@
 import { ApiError, hasCode, isStale } from '../kube/api-error.ts';
 import { ClusterError } from '../model/errors.ts';
 import { traitsOf } from '../model/kinds.ts';
+import { IGNORE } from '../model/names.ts';
 import { isCrd, type KubeObject } from '../model/object.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { isApf } from '../policy/apf.ts';
 import { decide, hasAlreadyRun, type Situation } from '../policy/decide.ts';
+import * as clock from '../util/clock.ts';
 import type { ObjectClient } from './cluster.ts';
 import { matchesBundle } from './compare.ts';
 import { updateCrd } from './crd.ts';
@@ -13,16 +15,28 @@ import { leave } from './leave.ts';
 import { checkCrd, explainNotFound, explainUnserved } from './needs.ts';
 import type { Attempt, Request, Settings } from './request.ts';
 import { failureOf, resultOf, type Change, type Result } from './result.ts';
+import { explainTaken } from './taken.ts';
 import { update } from './update.ts';
+import { withWarnings } from './warnings.ts';
 
 type Action = (attempt: Attempt, live: KubeObject | undefined) => Promise<Result>;
 
 // Conflicts are ordinary, as when a controller writes a status. Past this many in a row, backing off is kinder.
 const MAX_READS = 5;
+const REPLACEMENT_MS = 5000;
 
 /** The one path from a manifest to the cluster: read, decide, act. It never throws, as a failure is a result too. */
 export function reconcile(request: Request, settings: Settings): Promise<Result> {
-  return run(request, settings, act);
+  return run(request, settings, async (attempt, live) => {
+    if (!live) return awaitReplacement(attempt) ?? act(attempt, live);
+    const result = withWarnings(attempt, live, await act(attempt, live));
+    const isTakenOver =
+      result.outcome === 'operator-owned' ||
+      (result.tier === 'suggested' && live.metadata.annotations?.[IGNORE] !== undefined);
+    if (isTakenOver || attempt.memo.takenOver)
+      result.memo = { ...result.memo, takenOver: isTakenOver ? {} : undefined };
+    return result;
+  });
 }
 
 /** For an instance with a lower version than the selected one, whose entries the selected one will put right. */
@@ -47,7 +61,7 @@ async function run(request: Request, settings: Settings, action: Action): Promis
     const onUnconfirmed = (change: Change): void => void (unconfirmedChange = change);
     result = await readAndAct(Object.assign({ client, onUnconfirmed }, request, settings), action);
   } catch (error) {
-    result = failureOf(manifest, explainNotFound(needs, error));
+    result = failureOf(manifest, await explainTaken(request, explainNotFound(needs, error)));
   }
   return Object.assign(result, { hasWritten: client?.hasWritten, unconfirmedChange });
 }
@@ -78,6 +92,17 @@ async function readAndAct(attempt: Attempt, action: Action): Promise<Result> {
   }
 }
 
+/** `kubectl replace --force` deletes and creates. Creating the object in between would make it fail, and lose the opt-out. */
+function awaitReplacement({ manifest, memo }: Attempt): Result | undefined {
+  if (!memo.takenOver) return undefined;
+  const { missingSince = clock.now() } = memo.takenOver;
+  const afterMs = missingSince + REPLACEMENT_MS - clock.now();
+  const details = { next: { state: 'again', afterMs }, memo: { takenOver: { missingSince } } } as const;
+  return afterMs > 0
+    ? resultOf(manifest, 'deferred', "it was the operator's, who may be replacing it", details)
+    : undefined;
+}
+
 /** A creation cannot overwrite, so for an object that is new to the bundle, trying one is cheaper than asking first. */
 function isLikelyMissing({ manifest, entry }: Attempt): boolean {
   if (hasAlreadyRun(manifest, entry)) return true;
@@ -92,6 +117,10 @@ async function act(attempt: Attempt, live: KubeObject | undefined): Promise<Resu
   let decision = decide(situation);
   if (decision.action === 'compare') {
     situation.matchesBundle = await matchesBundle(attempt, decision);
+    decision = decide(situation);
+  }
+  if (decision.action === 'find-autoscaler') {
+    situation.autoscaler = attempt.autoscaler = await attempt.cluster.autoscalerOf(manifest);
     decision = decide(situation);
   }
   // A reference to an owner that is gone would have the garbage collector delete the object.
@@ -115,6 +144,7 @@ async function act(attempt: Attempt, live: KubeObject | undefined): Promise<Resu
     case 'refuse':
       throw new ClusterError('terminal', decision.reason);
     case 'compare':
-      throw new Error('a comparison has been made, and is asked for again');
+    case 'find-autoscaler':
+      throw new Error(`${decision.action} has been answered, and is asked for again`);
   }
 }

@@ -10,27 +10,45 @@ import { unique } from '../util/collections.ts';
 import { confirmed } from './entry.ts';
 import type { Attempt } from './request.ts';
 import { changeOf, resultOf, type Result } from './result.ts';
+import { isTakenByItself } from './taken.ts';
 
-/** After a 422, which may mean an invalid manifest or an immutable field: explains it, or deletes and creates. */
-export async function recreate(attempt: Attempt, target: Target, refusal: ApiError): Promise<Result> {
-  const { manifest, client } = attempt;
+/** After a 422, which may mean an invalid manifest, a conflict with an added field, or an immutable field. */
+export async function recreateIfImmutable(attempt: Attempt, target: Target, refusal: ApiError): Promise<Result> {
+  const { manifest } = attempt;
   const { live } = target;
   // A policy that forbids an update must not be got round by a deletion.
   if (manifest.mode === 'patch' || isBuiltIn(live) || isAdmissionFailure(refusal.message)) throw refusal;
+  // Another object has the address, and would have it still.
+  if (refusal.message.includes('already allocated')) throw refusal;
 
   const replacement = withMarks(manifest.body, target.marks);
-  const isValid = await isAcceptedAnew(attempt, replacement);
+  const isValid = await isAcceptedAnew(attempt, target.live, replacement);
   if (!isValid && (manifest.recreate || !/immutable|cannot change|may not be changed/.test(refusal.message)))
     throw refusal;
+  if (await isAcceptedInPlace(attempt, live, replacement)) {
+    const wayOut = 'the manifest is valid by itself, but conflicts with a field that somebody added: remove that field';
+    throw new ClusterError('terminal', `${refusal.message}; ${wayOut}`, { cause: refusal });
+  }
+  return recreate(attempt, target, unique(refusal.causes.flatMap(({ field }) => field ?? [])).join(', ') || 'a field');
+}
 
-  const fields = unique(refusal.causes.flatMap(({ field }) => field ?? [])).join(', ') || 'a field';
+/** For an immutable field that differs, though the server does not say so. */
+export async function recreateIfValid(attempt: Attempt, target: Target, field: string): Promise<Result> {
+  if (attempt.manifest.recreate)
+    await isAcceptedAnew(attempt, target.live, withMarks(attempt.manifest.body, target.marks));
+  return recreate(attempt, target, field);
+}
+
+/** Deletes the object and creates it again, if that is asked for and safe. */
+async function recreate(attempt: Attempt, target: Target, fields: string): Promise<Result> {
+  const { manifest, client } = attempt;
+  const { live } = target;
+  const replacement = withMarks(manifest.body, target.marks);
   const fail = (wayOut: string): never => {
-    throw new ClusterError('terminal', `${fields} cannot be changed: ${wayOut}`, { cause: refusal });
+    throw new ClusterError('terminal', `${fields} cannot be changed: ${wayOut}`);
   };
   if (holdsData(live)) fail(`this ${manifest.kind} holds data, so ${RECREATE} does not apply; replace it by hand`);
   if (!manifest.recreate) fail(`set ${RECREATE}: "true" to delete the object and create it again`);
-  if (await isAcceptedInPlace(attempt, live, replacement))
-    fail('it conflicts with a field that somebody added; remove that field');
 
   const protection = manifest.prune === false ? `its manifest has ${PRUNE}: "false"` : operatorsProtection(live);
   if (protection)
@@ -52,13 +70,18 @@ export async function recreate(attempt: Attempt, target: Target, refusal: ApiErr
 }
 
 /** The server validates before it finds that the name is taken, so 409 means valid. Undefined if we may not ask. */
-async function isAcceptedAnew({ client, manifest }: Attempt, replacement: KubeObject): Promise<boolean | undefined> {
+async function isAcceptedAnew(
+  { client, manifest }: Attempt,
+  live: KubeObject,
+  replacement: KubeObject,
+): Promise<boolean | undefined> {
   try {
     await client.previewCreate(replacement);
     return true;
   } catch (error) {
     if (hasCode(error, 409)) return true;
     if (hasCode(error, 403) && !manifest.recreate) return undefined;
+    if (hasCode(error, 422) && isTakenByItself(error, live)) return true;
     throw error;
   }
 }
@@ -66,6 +89,6 @@ async function isAcceptedAnew({ client, manifest }: Attempt, replacement: KubeOb
 function isAcceptedInPlace({ client }: Attempt, live: KubeObject, replacement: KubeObject): Promise<boolean> {
   return client.previewReplace({ ...replacement, metadata: live.metadata }).then(
     () => true,
-    (error: unknown) => (hasCode(error, 422) ? false : Promise.reject(error as Error)),
+    (error: unknown) => (hasCode(error, 400, 403, 422) ? false : Promise.reject(error as Error)),
   );
 }

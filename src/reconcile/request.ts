@@ -1,5 +1,5 @@
 import type { Entry, Manifest } from '../model/bundle.ts';
-import type { KubeObject } from '../model/object.ts';
+import type { Autoscaler, KubeObject } from '../model/object.ts';
 import type { Cluster, ObjectClient } from './cluster.ts';
 import type { Needs } from './needs.ts';
 import type { Owner } from './owner.ts';
@@ -16,6 +16,8 @@ export interface Request {
   cluster: Cluster;
   /** A live instance on another revision, if there is one. */
   findRival: () => Promise<string | undefined>;
+  /** The entries of the objects that have left the bundle. */
+  findObsolete: () => Entry[];
   /** Saves in the inventory that the object is about to get a new UID, in place of `replaced`. */
   recordCreation: (replaced?: KubeObject) => Promise<void>;
 }
@@ -31,6 +33,8 @@ export interface Settings {
 
 export interface Attempt extends Request, Settings {
   client: ObjectClient;
+  /** Set once the decision has asked for it. */
+  autoscaler?: Autoscaler;
   /** For a write that may have changed something, though it failed. */
   onUnconfirmed: (change: Change) => void;
 }

@@ -3,10 +3,10 @@ import { preconditionsOf, type Address, type Client } from '../kube/client.ts';
 import { without, type Path } from '../util/json.ts';
 import { MANAGER_PREFIX } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
-import type { Target } from '../policy/target.ts';
+import { unwantedFields, type Target } from '../policy/target.ts';
 import { locate, type FieldPath } from '../policy/field-set.ts';
 import { droppedFields, planTakeOwnership, withoutFields, type OwnershipTransfer } from '../policy/take-ownership.ts';
-import { unwantedMarks, withMarks } from '../policy/marks.ts';
+import { withMarks } from '../policy/marks.ts';
 import { surveyOwnership, type Ownership } from '../policy/ownership.ts';
 import { mergeInto } from '../policy/shapes.ts';
 import { fieldsInTheWay } from '../policy/union.ts';
@@ -97,9 +97,9 @@ function markedContentOf({ desired, marks }: Target): KubeObject {
 function ownershipOf({ live: decidedOn, ownership }: Target, live: KubeObject): Ownership {
   return live === decidedOn
     ? ownership
-    : surveyOwnership(live, ownership.manager.slice(MANAGER_PREFIX.length), ownership.mode);
+    : surveyOwnership(live, ownership.manager.slice(MANAGER_PREFIX.length), ownership.mode, ownership.isAdopting);
 }
 
 function transferOf(target: Target, live: KubeObject): OwnershipTransfer | undefined {
-  return planTakeOwnership(live, markedContentOf(target), ownershipOf(target, live), unwantedMarks(live, target.marks));
+  return planTakeOwnership(live, markedContentOf(target), ownershipOf(target, live), unwantedFields(target, live));
 }

@@ -17,6 +17,7 @@ export type Next =
   | { state: 'done' }
   /** Whether it is retried depends on the class of the error. */
   | { state: 'failed'; error: unknown }
+  | { state: 'again'; afterMs: number }
   /** Part of the manifest is still to be written. */
   | { state: 'blocked'; on: 'migration' | 'peers' };
 
@@ -26,6 +27,8 @@ export interface Memo {
   isAdmissionChecked?: boolean;
   /** The patch of our label or switch that admission undid. */
   refusedMarks?: { uid: string | undefined; patch: JsonObject };
+  /** The operator has taken over the object, or fields of it; and since when it has been missing. */
+  takenOver?: { missingSince?: number };
   /** The UID and generation of a CRD whose dropped versions are no longer in use. */
   migrated?: string;
 }
@@ -49,6 +52,8 @@ export interface Result extends ObjectReport {
   isMutated?: boolean;
   /** The operator's ownership is news. */
   isTakeOver?: boolean;
+  /** About the operator's annotations. */
+  warnings?: { message: string; isNew: boolean }[];
   /** A CRD has objects in several versions. */
   hasMixedStorage?: boolean;
   /** The keys of what an orphan is in, or uses. */
@@ -73,8 +78,18 @@ export function errorOf(result: Result | undefined): unknown {
 }
 
 export function reportOf(result: Result): ObjectReport {
-  const { apiVersion, kind, namespace, name, tier, outcome, reason, source } = result;
-  return { apiVersion, kind, namespace, name, tier, outcome, reason, ...(source && { source }) };
+  const { apiVersion, kind, namespace, name, tier, outcome, reason, source, prevailing } = result;
+  return {
+    apiVersion,
+    kind,
+    namespace,
+    name,
+    tier,
+    outcome,
+    reason,
+    ...(source && { source }),
+    ...(prevailing && { prevailing }),
+  };
 }
 
 /** From an object to its restored form. Both sides cover the same labels and annotations. */

@@ -2,16 +2,17 @@ import { ConnectionError, hasCode, isStale } from '../kube/api-error.ts';
 import { IGNORE, PLACEHOLDER, PREFIX, PRUNE, SWITCH } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import { MATCHES } from '../model/outcome.ts';
-import { mutatedFields } from '../policy/admission.ts';
+import { mutatedFields } from '../policy/mutation.ts';
 import type { Decision } from '../policy/decide.ts';
+import { retainedField } from '../policy/immutable.ts';
 import { managersOf } from '../policy/ownership.ts';
 import { differences } from '../util/json.ts';
 import { quote } from '../util/text.ts';
 import { admissionHasStopped, matchesBundle } from './compare.ts';
-import { confirmed, withMutations } from './entry.ts';
+import { confirmed, withDifferences } from './entry.ts';
 import { refusedMarksOf, setMarks } from './marks.ts';
 import { checkBackends } from './needs.ts';
-import { recreate } from './recreate.ts';
+import { recreateIfImmutable, recreateIfValid } from './recreate.ts';
 import type { Attempt } from './request.ts';
 import { predict } from './restore.ts';
 import { changeOf, resultOf, type Result } from './result.ts';
@@ -20,8 +21,10 @@ export type Update = Extract<Decision, { action: 'update' }>;
 
 /** Brings an object that follows the bundle in line with its manifest, with no write if it is so already. */
 export async function update(attempt: Attempt, decision: Update): Promise<Result> {
-  const { entry } = attempt;
-  const { drift } = decision;
+  const { entry, manifest } = attempt;
+  const { drift, desired } = decision;
+  const retained = manifest.mode === 'patch' ? undefined : retainedField(decision.live, desired.content);
+  if (retained) return recreateIfValid(attempt, decision, retained);
   if (drift === 'likely') return overwrite(attempt, decision);
   if (drift === 'unlikely' && !(await matchesBundle(attempt, decision))) return overwrite(attempt, decision);
   const mutated = drift === 'none' ? mutatedFields(decision.desired.content, decision.live) : [];
@@ -31,8 +34,9 @@ export async function update(attempt: Attempt, decision: Update): Promise<Result
   const { live, memo } = await setMarks(attempt, decision);
   const result = unchanged(attempt, { memo });
   // Computing the fingerprint again would be most of the work for an unchanged object.
-  const isNews = live !== decision.live || !decision.isConfirmed || entry?.operatorOwned || entry?.values;
-  return isNews ? confirmed(attempt, live, result) : withMutations(result, mutated);
+  const isAsNoted = JSON.stringify(entry?.prevailing ?? []) === JSON.stringify(desired.prevailing);
+  const isNews = live !== decision.live || !decision.isConfirmed || entry?.operatorOwned || entry?.values || !isAsNoted;
+  return isNews ? confirmed(attempt, live, result) : withDifferences(result, desired.prevailing, mutated);
 }
 
 function unchanged({ manifest, entry }: Attempt, details: Partial<Result>): Result {
@@ -55,7 +59,7 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
     restored = await client.restore(decision, () => (isHalfDone = true));
   } catch (error) {
     if (isHalfDone || error instanceof ConnectionError) attempt.onUnconfirmed(changeOf(decision, predict(decision)));
-    if (hasCode(error, 422) && !isStale(error)) return recreate(attempt, decision, error);
+    if (hasCode(error, 422) && !isStale(error)) return recreateIfImmutable(attempt, decision, error);
     throw error;
   }
 

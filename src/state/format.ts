@@ -78,6 +78,9 @@ export function encodeEntry(entry: Entry): string {
     manifest,
     content,
     operatorOwned: operatorOwned || undefined,
+    restored: entry.restored,
+    prevailing: entry.prevailing,
+    warned: entry.warned,
     values: entry.values,
     orphans: entry.orphans,
   });
@@ -109,7 +112,8 @@ const isReference = ({ apiVersion, kind, namespace, name }: Reference): boolean 
   [apiVersion, kind, namespace, name].every(isText) && name !== '';
 
 function isSound(entry: Entry): boolean {
-  const { tier, mode, ignore, orphans = [] } = entry;
+  const { tier, mode, ignore, orphans = [], prevailing = [] } = entry;
+  if (!prevailing.every(({ field, party }) => isText(field) && isText(party))) return false;
   return [entry, ...orphans].every(isReference) && TIERS.includes(tier) && MODES.includes(mode) && ignore.every(isText);
 }
 

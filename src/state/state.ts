@@ -1,6 +1,6 @@
 import { ApiError, hasCode } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
-import { listAndWatch } from '../kube/informer.ts';
+import { listAndWatch, type Watching } from '../kube/informer.ts';
 import { RestoreDetector } from '../kube/restore-detector.ts';
 import { ClusterError, InputError, messageOf } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
@@ -30,6 +30,8 @@ export class State {
   readonly peers: Peers;
   readonly isDryRun: boolean;
   readonly restores = new RestoreDetector();
+  /** The revision that this instance has put in place of another, until that has been announced. */
+  claimed: string | undefined;
   private readonly client: Client;
   private readonly leases: Leases;
   private readonly options: StateOptions;
@@ -121,9 +123,9 @@ export class State {
   }
 
   /** Keeps the selection and the members current until the client's signal ends. */
-  async watch(idleMs: number, onChange: () => void): Promise<void> {
+  async watch(timing: Pick<Watching, 'idleMs' | 'intervalMs'>, onChange: () => void): Promise<void> {
     const { inventory, election, leases } = this;
-    const options = { idleMs, logger: this.options.logger, restores: this.restores };
+    const options = { ...timing, logger: this.options.logger, restores: this.restores };
     const onHead = (head: KubeObject | undefined): void => {
       if (head?.metadata.resourceVersion === inventory.snapshot?.object.metadata.resourceVersion) return;
       // If this read fails, the fence before the next write makes up for it.
@@ -189,7 +191,9 @@ export class State {
         return async (selection) => {
           if (this.unreadable)
             throw new ClusterError('terminal', this.unreadable.error.message, { cause: this.unreadable.error.cause });
-          return dryRun || this.inNamespace(() => inventory.claim(selection, expected));
+          const hasWon = dryRun || (await this.inNamespace(() => inventory.claim(selection, expected)));
+          if (hasWon && expected?.head.selection) this.claimed = selection.revision;
+          return hasWon;
         };
       },
       listLeases: () => leases.list(),

@@ -1,0 +1,29 @@
+import type { ManagedFieldsEntry } from '../model/object.ts';
+
+/**
+ * Who is behind a field manager. `distribution` is one executable that is both kubectl and the control plane, so its
+ * name does not tell a person from the HPA controller. Whatever is not known counts as a `controller`.
+ */
+export type Party = 'person' | 'distribution' | 'installer' | 'autoscaler' | 'controller';
+
+/** The server gives this name to whoever wrote before `managedFields` began. */
+export const UNKNOWN_WRITER = 'before-first-apply';
+export const AKS_ENFORCER = 'admissionsenforcer';
+
+/** A client that names no manager gets that of its executable, or the first word of its user agent. */
+const MANAGERS: [Party, RegExp][] = [
+  ['person', /^kubectl($|[-._ ])/],
+  ['person', /^(oc|k9s|kubecolor|microk8s|minikube|kubenav|kui|octant|kdash|aptakube|before-first-apply)$/],
+  ['person', /^(mozilla|node-fetch|(open|free)?lens|(kubernetes-)?dashboard(-api)?|headlamp(-server)?)$/],
+  ['person', /^(googlecloudconsole|azureportal|curl|wget|httpie|postmanruntime|insomnia)$/],
+  ['distribution', /^(k3s|k0s|rke2)$/],
+  ['installer', /^(helm|helm-controller|helmfile|kustomize-controller|flux|argocd(-.*)?|kapp(-controller)?)$/],
+  ['installer', /^(terraform(-provider-.*)?|hashicorp|(open)?tofu|pulumi(-.*)?|fleet-?agent|configsync\.gke\.io)$/],
+  ['installer', /^(werf|nelm|timoni|zarf|velero(-server)?)$/],
+  ['autoscaler', /autoscal|^hpa|^keda|^kube-controller-manager$|^kubelite$/],
+];
+
+export function partyOf({ manager = '' }: ManagedFieldsEntry): Party {
+  const name = manager.toLowerCase().replace(/\.exe$/, '');
+  return MANAGERS.find(([, pattern]) => pattern.test(name))?.[0] ?? 'controller';
+}

@@ -1,0 +1,34 @@
+import { isCustom } from '../model/kinds.ts';
+import type { KubeObject } from '../model/object.ts';
+import { textAt, type JsonObject } from '../util/json.ts';
+import { fieldPathOf, reaches, type FieldPath, type FieldSet } from './field-set.ts';
+import { mergeInto } from './shapes.ts';
+
+/** The server keeps the deprecated `serviceAccount` and `serviceAccountName` alike, and no manager holds the copy. */
+
+const FIELDS = ['serviceAccount', 'serviceAccountName'];
+const POD_SPECS = [
+  ['spec', 'template', 'spec'],
+  ['spec', 'jobTemplate', 'spec', 'template', 'spec'],
+  ['template', 'spec'],
+];
+
+/** The server goes by `serviceAccountName`, so a change of the alias alone would do nothing. */
+export function withServiceAccountName(declared: KubeObject, live: KubeObject): KubeObject {
+  for (const path of POD_SPECS) {
+    const alias = textAt(declared, [...path, 'serviceAccount']);
+    if (!alias || isCustom(declared)) continue;
+    const [wanted, actual] = [declared, live].map((object) => textAt(object, [...path, 'serviceAccountName']));
+    if (wanted !== undefined || actual === undefined || actual === alias) continue;
+    const patch = path.reduceRight<JsonObject>((inner, key) => ({ [key]: inner }), { serviceAccountName: alias });
+    return mergeInto(declared, patch) as KubeObject;
+  }
+  return declared;
+}
+
+/** Both fields, if the manifest has dropped the one that it had: the copy would bring it back. */
+export function droppedServiceAccount(declared: KubeObject, ours: FieldSet | undefined): FieldPath[] {
+  const path = POD_SPECS.find((spec) => FIELDS.some((field) => reaches(ours, fieldPathOf(...spec, field))));
+  if (!path || isCustom(declared) || FIELDS.some((field) => textAt(declared, [...path, field]))) return [];
+  return FIELDS.map((field) => fieldPathOf(...path, field));
+}

@@ -1,0 +1,47 @@
+import type { Manifest } from '../model/bundle.ts';
+import { IGNORE, parseBool, SWITCH } from '../model/names.ts';
+import type { KubeObject } from '../model/object.ts';
+import { parsePointer, splitPointers } from '../util/pointer.ts';
+import { quote } from '../util/text.ts';
+import { isBuiltIn } from './apf.ts';
+import { ignoredTokens } from './ignore.ts';
+import { hasOptedOut } from './protection.ts';
+import { expand } from './shapes.ts';
+
+export interface AnnotationWarning {
+  message: string;
+  /** The annotation stays as it is. A switch is set right. */
+  isLasting: boolean;
+}
+
+/** What the operator has written on an object that does not do what they are likely to expect. */
+export function annotationWarnings(manifest: Manifest, live: KubeObject): AnnotationWarning[] {
+  const { [SWITCH]: text, [IGNORE]: ignore } = live.metadata.annotations ?? {};
+  const isPatch = manifest.mode === 'patch';
+  const pointers = splitPointers(ignore);
+  if (manifest.tier === 'mandatory') {
+    const wayOut = 'has no effect on a mandatory object: change the bundle, or make the object suggested there';
+    const isOff = text === undefined ? isBuiltIn(live) && hasOptedOut(live) : parseBool(text) !== true;
+    // The annotations of a patched object may be meant for the bundle that owns it.
+    return isPatch
+      ? []
+      : [
+          ...(isOff ? [{ message: `an opt-out with ${SWITCH} ${wayOut}`, isLasting: false }] : []),
+          ...(pointers.length > 0 ? [{ message: `${IGNORE} ${wayOut}`, isLasting: true }] : []),
+        ];
+  }
+
+  const warnings: AnnotationWarning[] = [];
+  if (text !== undefined && parseBool(text) === undefined) {
+    const message = `${quote(text)} is not a value of ${SWITCH}: write ${SWITCH}=false to keep your edits, or true to follow the bundle`;
+    warnings.push({ message, isLasting: isPatch });
+  }
+  for (const pointer of pointers.filter((candidate) => parsePointer(candidate))) {
+    const all = ignoredTokens({ tier: 'mandatory', mode: manifest.mode, ignore: [pointer] }, live);
+    if (all.some((tokens) => [live, manifest.body].some((object) => expand(object, tokens).length > 0))) continue;
+    const wayOut =
+      'write the path as `kubectl get -o json` shows it, with an index or * for a list item and ~1 for a / in a key';
+    warnings.push({ message: `${quote(pointer)} in ${IGNORE} matches no field: ${wayOut}`, isLasting: true });
+  }
+  return warnings;
+}
