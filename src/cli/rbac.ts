@@ -4,7 +4,9 @@ import { loadBundle } from '../bundle/load.ts';
 import { parseOwner } from '../model/owner.ts';
 import { InputError } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
-import { guessPlural, rbacFor, type RbacRequest } from '../policy/rbac.ts';
+import { guessPlural } from '../policy/rbac-resources.ts';
+import { rbacFor, type RbacRequest } from '../policy/rbac.ts';
+import { quote } from '../util/text.ts';
 import { EXIT } from './commands.ts';
 import type { Invocation } from './invocation.ts';
 
@@ -20,7 +22,13 @@ export async function rbac(invocation: Invocation): Promise<number> {
   const bundle = await loadBundle(invocation.paths, flags);
   warnOfLeftOut(invocation.logger, bundle);
   const previous = flags.previous ? (await loadBundle(flags.previous, bundle)).manifests : [];
-  const { objects, guessed } = rbacFor({ bundle, serviceAccount, previous, anyName, owner: ownerOf(flags.owner) });
+  const { objects, guessed, unscoped, unknownParams } = rbacFor({
+    bundle,
+    serviceAccount,
+    previous,
+    anyName,
+    owner: ownerOf(flags.owner),
+  });
 
   const has = (test: (kind: string) => boolean): boolean => bundle.manifests.some(({ kind }) => test(kind));
   const notes = [
@@ -39,13 +47,16 @@ export async function rbac(invocation: Invocation): Promise<number> {
     ...(anyName
       ? []
       : ['', 'Names are those of this release. To prune what an upgrade drops, pass --previous or --any-name.']),
-    ...(guessed.length > 0
-      ? [
-          '',
-          'These kinds have no CRD in the bundle, so check their resource names and scope:',
-          ...guessed.map((kind) => `- ${kind}`),
-        ]
-      : []),
+    ...listed('These kinds have no CRD in the bundle, so check their resource names:', guessed),
+    ...listed(
+      'The scope of these is not known, so they are in the ClusterRole. If namespaced, a Role will do:',
+      unscoped,
+    ),
+    ...listed(
+      'The policy of these bindings is not in the bundle, so the kind of their parameters is not known.\n' +
+        'A paramRef with a name has get on that name in any kind. For a selector, add get and list on the kind:',
+      unknownParams.map((name) => quote(name)),
+    ),
   ];
   const header = notes.filter((line) => line !== false).map((line) => `# ${line}`.trimEnd());
   invocation.print({ apiVersion: 'v1', kind: 'List', items: objects }, () => [
@@ -53,6 +64,10 @@ export async function rbac(invocation: Invocation): Promise<number> {
     ...objects.flatMap((object) => ['---', asYaml(object)]),
   ]);
   return EXIT.done;
+}
+
+function listed(heading: string, items: string[]): string[] {
+  return items.length > 0 ? ['', ...heading.split('\n'), ...items.map((item) => `- ${item}`)] : [];
 }
 
 /** Without a cluster to ask, a kind of another group must be written `Kind.group`. */

@@ -1,12 +1,11 @@
 import type { Bundle, Manifest } from '../model/bundle.ts';
 import { groupBy, unique } from '../util/collections.ts';
-import { definitionOf } from '../model/crd.ts';
-import { textAt, type JsonObject } from '../util/json.ts';
-import { traitsOf } from '../model/kinds.ts';
+import type { JsonObject } from '../util/json.ts';
 import { inventoryNameOf, PLACEHOLDER, SYSTEM_NAMESPACES } from '../model/names.ts';
-import { groupKindOf, groupOf, isCrd, keyOf, namespaceNamed, type Kind, type KubeObject } from '../model/object.ts';
+import { groupKindOf, keyOf, namespaceNamed, type KubeObject } from '../model/object.ts';
 import { compareText } from '../util/text.ts';
-import { manifestsProtection } from './protection.ts';
+import { grantsFor, hasUnknownParams, RBAC_GROUP, stateGrants, type Grant } from './rbac-grants.ts';
+import { resourcesOf } from './rbac-resources.ts';
 
 export interface RbacRequest {
   bundle: Bundle;
@@ -18,49 +17,27 @@ export interface RbacRequest {
   owner?: { group: string; resource: string; namespace: string; name: string };
 }
 
-/** One permission. An empty namespace is the whole cluster; no name is any name. */
-interface Grant {
-  namespace: string;
-  group: string;
-  resource: string;
-  verbs: string[];
-  name?: string;
-}
-
 export interface Rbac {
   objects: KubeObject[];
   /** Kinds whose resource name had to be derived from the kind. */
   guessed: string[];
+  /** Those of them that are in the ClusterRole because their scope is not known. */
+  unscoped: string[];
+  /** Policy bindings with parameters, whose policy is not in the bundle. */
+  unknownParams: string[];
 }
 
-const RBAC_GROUP = 'rbac.authorization.k8s.io';
 // Even with the longest names, this many entries fit in one ConfigMap.
 const MAX_UNSHARDED = 2000;
-const BUILT_IN_GROUP = /^$|^(apps|batch|autoscaling|policy)$|^(?!gateway\.|snapshot\.)[a-z.]+\.k8s\.io$/;
 
-/** Kubernetes' own rule for the kinds that it ships. A CRD may choose otherwise. */
-export function guessPlural(kind: string): string {
-  const name = kind.toLowerCase();
-  if (name === 'endpoints') return name;
-  return /(s|x|ch|sh)$/.test(name) ? `${name}es` : `${name.replace(/([^aeiou])y$/, '$1ie')}s`;
-}
-
-/** The least that lets `run` and `once` keep this bundle. */
+/** The least that lets `run` and `once` keep this bundle, and `remove` take it away. */
 export function rbacFor(request: RbacRequest): Rbac {
   const { bundle, previous, anyName, owner } = request;
   const manifests = [...bundle.manifests, ...previous];
-  const plurals = new Map(
-    manifests
-      .filter(isCrd)
-      .map(({ body }) => definitionOf(body))
-      .map(({ groupKind, plural }) => [groupKind, plural]),
-  );
-  const pluralOf = (kind: Kind): string => plurals.get(groupKindOf(kind)) ?? guessPlural(kind.kind);
-  const isGuessed = (kind: Kind): boolean =>
-    !plurals.has(groupKindOf(kind)) && !BUILT_IN_GROUP.test(groupOf(kind.apiVersion));
-
+  const resourceOf = resourcesOf(manifests);
+  const context = { manifests, resourceOf, anyName, ownerNamespace: owner?.namespace };
   const grants = [
-    ...manifests.flatMap((manifest) => grantsFor(manifest, pluralOf(manifest), anyName)),
+    ...manifests.flatMap((manifest) => grantsFor(manifest, context)),
     ...stateGrants(bundle, anyName || manifests.length > MAX_UNSHARDED),
     ...(owner ? [{ ...owner, verbs: ['get'] }] : []),
   ];
@@ -73,61 +50,12 @@ export function rbacFor(request: RbacRequest): Rbac {
       ...namespaces.flatMap((name) => namespaceFor(name, bundle)),
       ...byNamespace.flatMap(([namespace, all]) => roleAndBinding(request, namespace, all)),
     ],
-    guessed: unique(manifests.filter(isGuessed).map(groupKindOf)),
+    guessed: unique(manifests.filter((manifest) => resourceOf(manifest).isGuessed).map(groupKindOf)),
+    unscoped: unique(manifests.filter((manifest) => resourceOf(manifest).scope === 'unknown').map(groupKindOf)),
+    unknownParams: unique(
+      manifests.filter((manifest) => hasUnknownParams(manifest, manifests)).map(({ name }) => name),
+    ),
   };
-}
-
-function grantsFor(manifest: Manifest, resource: string, anyName: boolean): Grant[] {
-  const { namespace, body, kind } = manifest;
-  const group = groupOf(manifest.apiVersion);
-  const name = anyName ? undefined : manifest.name;
-  const isOwned = manifest.mode !== 'patch';
-  const canGo =
-    isOwned && (anyName ? !traitsOf(manifest).holdsData || manifest.prune : !manifestsProtection(manifest, body));
-  const verbs = ['get', 'patch', ...(isOwned ? ['create', 'update'] : []), ...(canGo ? ['delete'] : [])];
-  const grants: Grant[] = [
-    { namespace, group, resource, verbs, name },
-    // A replacement is checked with a POST, which carries no name.
-    { namespace, group, resource, verbs: ['list', 'watch', ...(manifest.recreate ? ['create'] : [])] },
-    { namespace: namespace || 'default', group: '', resource: 'events', verbs: ['create'] },
-  ];
-
-  if (group === RBAC_GROUP && kind.endsWith('Role'))
-    grants.push({ namespace, group, resource, verbs: ['escalate'], name });
-  if (group === RBAC_GROUP && kind.endsWith('Binding')) {
-    const roles = guessPlural(textAt(body, ['roleRef', 'kind']) ?? 'Role');
-    grants.push({
-      namespace,
-      group,
-      resource: roles,
-      verbs: ['bind'],
-      name: name && textAt(body, ['roleRef', 'name']),
-    });
-  }
-  if (isCrd(manifest) && isOwned) {
-    // Whether a migration is due depends on what the cluster held before, which only the cluster knows.
-    const definition = definitionOf(body);
-    grants.push(
-      { namespace: '', group, resource: `${resource}/status`, verbs: ['patch'], name },
-      { namespace: '', group: definition.group, resource: definition.plural, verbs: ['get', 'list', 'patch'] },
-    );
-  }
-  return grants;
-}
-
-function stateGrants({ name, stateNamespace: namespace }: Bundle, maySpill: boolean): Grant[] {
-  const configMaps = { namespace, group: '', resource: 'configmaps' };
-  return [
-    { ...configMaps, verbs: ['get', 'list', 'watch', 'create', 'patch'], name: inventoryNameOf(name) },
-    ...(maySpill ? [{ ...configMaps, verbs: ['get', 'list', 'create', 'patch', 'delete'] }] : []),
-    {
-      namespace,
-      group: 'coordination.k8s.io',
-      resource: 'leases',
-      verbs: ['list', 'watch', 'create', 'patch', 'delete'],
-    },
-    { namespace, group: '', resource: 'events', verbs: ['create'] },
-  ];
 }
 
 /**
