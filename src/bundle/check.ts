@@ -2,6 +2,7 @@ import { isObject, type Json, type JsonObject, type Path } from '../util/json.ts
 import { isDnsLabel } from '../model/names.ts';
 import { quote } from '../util/text.ts';
 import { mayBeSecret } from '../observe/redact.ts';
+import { lookAlikeIn } from './pasted.ts';
 import { Problem } from './problem.ts';
 
 const API_VERSION = /^([a-z0-9][-a-z0-9.]*\/)?[a-z0-9][-a-z0-9]*$/;
@@ -20,7 +21,8 @@ export function checkObject(object: JsonObject): Problem[] {
     if (value === undefined || value === null || value === '') return complain(path, `${field} is missing`);
     if (typeof value !== 'string') return complain(path, `${field} ${QUOTE_IT}`);
     const fault = value.includes('{{') ? 'looks like an unrendered template: render it first' : faultOf(value);
-    if (fault) complain(path, `${field} ${quote(value)} ${fault}`);
+    const lookAlike = fault && lookAlikeIn(value);
+    if (fault) complain(path, `${field} ${quote(value)} ${lookAlike ? `has ${lookAlike}` : fault}`);
   }
 
   function checkStrings(path: Path, map: Json | undefined, faultOf?: (text: string) => string | false): void {

@@ -1,6 +1,7 @@
 import { parseJson, type Json, type Path } from '../util/json.ts';
 import { countLines } from './decode.ts';
 import * as limits from './limits.ts';
+import { pastedFault } from './pasted.ts';
 import { parsePlainYaml, type PlainYaml } from './plain-yaml.ts';
 import { Problem } from './problem.ts';
 import { parseYaml, type ParsedYaml } from './yaml.ts';
@@ -11,6 +12,8 @@ export interface Document {
   parse(): Json;
   /** The line in the file of an offset, or of a value once it is parsed. */
   lineOf(at: number | Path): number;
+  /** For one that is refused: a cause that the parser and the checks see only the effects of. */
+  cause?(): Problem | undefined;
 }
 
 const SEPARATOR = /^---[^\n]*/gm;
@@ -79,6 +82,7 @@ function yamlDocument(written: string, firstLine: number): Document {
       return (plain ?? (full = parseYaml(text))).value;
     },
     lineOf: (at) => lineAt(typeof at === 'number' ? at : offsetOf(at)),
+    cause: () => pastedFault(text),
   };
 }
 

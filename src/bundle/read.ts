@@ -46,6 +46,9 @@ export async function readObjects(
 function readDocument(file: SourceFile, document: Document, problems: string[], onFound: (found: Found) => void): void {
   const placeOf = (at: number | Path): string => `${file.name}:${document.lineOf(at)}`;
 
+  const lineFor = ({ at, message }: Problem): string => `${placeOf(at)}: ${message}`;
+  const before = problems.length;
+
   function visit(value: Json, at: Path): void {
     if (!isObject(value)) {
       problems.push(`${placeOf(at)}: expected an object with apiVersion and kind; separate objects with "---"`);
@@ -63,8 +66,11 @@ function readDocument(file: SourceFile, document: Document, problems: string[], 
     if (value !== null) for (const [item, at] of itemsOf(value)) visit(item, at);
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
-    problems.push(`${placeOf(error.at)}: ${error.message}`);
+    problems.push(lineFor(error));
   }
+  const cause = problems.length > before && document.cause?.();
+  // The rest stays: the document may have another fault too.
+  if (cause) problems.splice(before, 0, lineFor(cause));
 }
 
 function isKustomization(object: JsonObject, file: SourceFile): boolean {

@@ -18,6 +18,40 @@ async function problemsOf(files, options = { name: 'test' }) {
   return error.problems.map((problem) => problem.replaceAll(`${folder}/`, ''));
 }
 
+describe('what pasting leaves in a file', () => {
+  const good = map('a', '');
+  test.each([
+    ['a no-break space after a key', good.replace('kind: ', 'kind:\u00a0'), /:2: .*no-break space \(U\+00A0\)/],
+    ['the same where it parses', good.replace('name: ', 'name:\u00a0'), /:4: .*no-break space/],
+    ['no-break spaces as indentation', good.replace('  ', '\u00a0\u00a0'), /:4: .*no-break space/],
+    ['a no-break space after a value', good.replace('v1', 'v1\u00a0'), /:1: .*apiVersion .*no-break space/],
+    ['a zero-width space', good.replace('kind', '\u200bkind'), /:2: .*invisible character \(U\+200B\)/],
+    ['a full-width colon', good.replace('kind: ', 'kind\uff1a'), /:2: .*full-width colon/],
+    ['typographic quotes', good.replace('v1', '“v1”'), /:1: .*apiVersion .*typographic quote/],
+    ['typographic quotes in JSON', '{“apiVersion”: “v1”}', /:1: .*typographic quote/],
+    ['a typographic dash', `${good}  finalizers:\n  – a\n`, /:6: .*typographic dash/],
+    ['Markdown fences', `Try this:\n\n\`\`\`yaml\n${good}\`\`\`\n`, /:3: .*Markdown code fence/],
+    ['a last fence after a block', `${map('a')}\`\`\`\n`, /:9: .*Markdown code fence/],
+    ['a prompt', `$ kubectl get cm a -o yaml\n${good}`, /:1: .*from a shell/],
+    ['a prompt with a host', `me@box:~/x$ cat a.yaml\n${good}`, /:1: .*from a shell/],
+    ['a here-document', `cat <<EOF | kubectl apply -f -\n${good}EOF\n`, /:1: .*from a shell/],
+    ['an HTML page', '\n<!DOCTYPE html>\n<html lang="en">\n</html>\n', /:2: .*HTML/],
+    ['a merge conflict', `${good}<<<<<<< HEAD\na: 1\n=======\na: 2\n>>>>>>> b\n`, /:5: .*merge conflict/],
+  ])('%s is named first', async (_name, text, message) =>
+    expect((await problemsOf({ 'a.yaml': text }))[0]).toMatch(message),
+  );
+
+  const values = 'data:\n  a: “b”\u00a0c\n    it’s\n  readme: |\n    ```\n    key:\u00a0value\n';
+  test('values may hold all of it', async () =>
+    expect((await load({ 'a.yaml': map('a', values) })).manifests[0].body.data).toEqual({
+      a: '“b”\u00a0c it’s',
+      readme: '```\nkey:\u00a0value\n',
+    }));
+
+  test('values are not blamed for another fault', async () =>
+    expect(await problemsOf({ 'a.yaml': map('a/b', values) })).toEqual([expect.stringMatching(/not safe in a URL/)]));
+});
+
 describe('files as people have them', () => {
   const two = `${map('a')}---\n${map('b')}`;
   const objects = ['a', 'b'].map((name) => configMap(name, { key: 'é\ntwo\n' }));
