@@ -23,6 +23,7 @@ test("platform: the README's commands do what it says", async () => {
     `Plan for platform: ${upgrade}. Nothing was written.`,
     `platform: ${upgrade}`,
     expect.stringMatching(/^platform: version 2.0.0/),
+    `platform: ${upgrade}`,
     'platform: 9 pruned, 2 orphaned',
   ]);
   expect(stdout).toMatch(/compute: operator-owned, and missing this[^]*?-\s+pods: "200"\n\+\s+pods: "80"/);
