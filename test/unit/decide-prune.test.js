@@ -49,7 +49,11 @@ describe.each(['suggested', 'mandatory'])('a %s object that has left the bundle'
   });
 
   test.each([
-    ['somebody has created it anew', (live) => withMetadata(live, { uid: 'another' }), /anew/],
+    [
+      'somebody has created it anew',
+      (live) => withMetadata({ ...live, data: { key: 'theirs' } }, { uid: 'another' }),
+      /anew/,
+    ],
     ["the bundle's label is gone", labelling({ [LABEL]: undefined }), /label/],
     ['the switch is false', annotating({ [SWITCH]: 'false' }), /opted out/],
     ['the switch is invalid', annotating({ [SWITCH]: 'yes' }), /switch/],

@@ -73,9 +73,11 @@ describe('in every mode', () => {
       ["a person's caBundle", 'kept', webhook, 'kubectl-edit', caBundle],
       ["an autoscaler's replicas", 'prevailing', web, 'keda', replicas],
       ["a controller's write to /scale", 'prevailing', web, 'scaler', replicas, 'scale'],
+      ["Helm's caBundle", 'kept', webhook, 'helm', caBundle],
+      ['oc scale', 'kept', web, 'oc', replicas, 'scale'],
       ['kubectl scale', 'kept', web, 'kubectl', replicas, 'scale'],
       ['aggregated rules', 'prevailing', role, 'clusterrole-aggregation-controller', { rules: [{ verbs: ['get'] }] }],
-      ['an allocated clusterIP', 'prevailing', service('web'), 'allocator', { spec: { clusterIP: '10.0.0.9' } }],
+      ['an allocated clusterIP', 'kept', service('web'), 'allocator', { spec: { clusterIP: '10.0.0.9' } }],
       ['kubectl rollout restart', 'kept', web, 'kubectl-rollout', restart],
     ].map(([what, standing, shipped, manager, patch, subresource]) => [
       what,
