@@ -30,7 +30,8 @@ test("only what is still plainly the bundle's is deleted; the rest is let go wit
     unlabelled: (target) => api.patch(target, { metadata: { labels: { [s.label]: null } } }),
     'made-anew': async (target) => {
       await api.delete(target);
-      await api.create(withMetadata(target, { labels: { [s.label]: 'suggested' }, annotations: { [SWITCH]: 'true' } }));
+      const marks = { labels: { [s.label]: 'suggested' }, annotations: { [SWITCH]: 'true' } };
+      await api.create(withMetadata({ ...target, data: { key: 'theirs' } }, marks));
     },
   };
   const orphans = [
@@ -52,7 +53,7 @@ test("only what is still plainly the bundle's is deleted; the rest is let go wit
   });
   for (const orphan of orphans) {
     const { data, metadata } = await get(orphan);
-    expect([data, metadata.labels]).toEqual([{ key: 'shipped' }, undefined]);
+    expect([data, metadata.labels]).toEqual([{ key: metadata.name === 'made-anew' ? 'theirs' : 'shipped' }, undefined]);
     expect(metadata.managedFields.map(({ manager }) => manager)).not.toContain(`kube-ensure/${s.name}`);
   }
   expect(await s.configMapNames()).toContain('stranger');
