@@ -1,9 +1,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { NEWEST, OLDEST } from '../support/binaries.js';
+import { namespace } from '../support/objects.js';
 import { createScenario, useCluster } from '../support/scenario.js';
 
-const SETS = ['flannel', 'gateway-api-v0.5.1', 'ingress-nginx', 'openshift-apf', 'kube-prometheus'];
+const SETS = ['argo-cd', 'flannel', 'gateway-api-v0.5.1', 'ingress-nginx', 'openshift-apf', 'kube-prometheus'];
 
 describe.each([NEWEST, OLDEST].flatMap((version) => SETS.map((set) => [set, version])))(
   '%s on an empty %s cluster',
@@ -13,10 +14,13 @@ describe.each([NEWEST, OLDEST].flatMap((version) => SETS.map((set) => [set, vers
     test('goes in with one once, and a second one writes nothing', async () => {
       const s = createScenario(cluster, 'corpus');
       fs.symlinkSync(path.resolve(process.env.KUBE_ENSURE_CORPUS, set), path.join(s.folder, 'set'));
-      const { outcomes, report } = await s.install([]);
+      // Argo CD's manifests name no namespace, and its instructions have the user create this one.
+      const flags = set === 'argo-cd' ? ['--namespace', 'argocd'] : [];
+      const { outcomes, report } = await s.install(set === 'argo-cd' ? [namespace('argocd')] : [], ...flags);
       expect(new Set(Object.values(outcomes))).toEqual(new Set(['created']));
+      if (set === 'argo-cd') expect(report.objects).toHaveLength(60);
       if (set === 'kube-prometheus') expect(report.objects).toHaveLength(126);
-      await s.expectAtRest();
+      await s.expectAtRest(...flags);
     });
   },
 );
