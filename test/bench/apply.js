@@ -1,18 +1,11 @@
-import fs from 'node:fs';
 import path from 'node:path';
 import pLimit from 'p-limit';
 import { objectPath } from '../support/api.js';
-import { cacheFolder, installFromConda } from '../support/binaries.js';
+import { findHelm } from '../support/binaries.js';
 import { namespace, range } from '../support/objects.js';
 import { scratchFolder } from '../support/processes.js';
 import { EXECUTABLE, writeFiles } from '../support/product.js';
 import { asFiles, baseline, median, printTable, startDelay, timed } from './measure.js';
-
-function findHelm() {
-  const home = path.join(cacheFolder(), 'helm');
-  if (!fs.existsSync(path.join(home, 'bin/helm'))) installFromConda(home, ['kubernetes-helm']);
-  return path.join(home, 'bin/helm');
-}
 
 /** Each takes a fresh namespace's objects, and gives the function that applies them. */
 function toolsFor(cluster, kubeconfig) {

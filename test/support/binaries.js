@@ -53,6 +53,12 @@ export async function findBinaries(version, { env = process.env, archive = ARCHI
   );
 }
 
+export function findHelm() {
+  const home = path.join(cacheFolder(), 'helm');
+  if (!fs.existsSync(path.join(home, 'bin/helm'))) installFromConda(home, ['kubernetes-helm']);
+  return path.join(home, 'bin/helm');
+}
+
 function reportsVersion(folder, version) {
   return execFileSync(path.join(folder, 'kube-apiserver'), ['--version'], { encoding: 'utf8' }).includes(
     `v${version}.`,
