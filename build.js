@@ -26,23 +26,9 @@ async function buildExecutable() {
     minifyWhitespace: true,
     minifySyntax: true,
     lineLimit: 200,
-    alias: { '@kubernetes/client-node': './client-node.cjs' },
-    external: ['*/client-node.cjs'],
     define: { 'import.meta.dirname': '__dirname' },
   });
   fs.chmodSync('dist/kube-ensure.cjs', 0o755);
-}
-
-/** Apart, because it is large and few runs need it. Those that do load it before their first connection. */
-function buildClientNode() {
-  return build({
-    ...common,
-    stdin: { contents: "export { KubeConfig } from '@kubernetes/client-node';", resolveDir: '.' },
-    outfile: 'dist/client-node.cjs',
-    format: 'cjs',
-    minify: true,
-    lineLimit: 200,
-  });
 }
 
 /** The declarations that the library's own lead to, and no others. */
@@ -61,5 +47,5 @@ function buildTypes() {
 }
 
 fs.rmSync('dist', { recursive: true, force: true });
-await Promise.all([buildLibrary(), buildExecutable(), buildClientNode()]);
+await Promise.all([buildLibrary(), buildExecutable()]);
 if (process.argv.includes('--types')) buildTypes();

@@ -1,3 +1,4 @@
+import { STATUS_CODES } from 'node:http';
 import { ClusterError, type ErrorClass } from '../model/errors.ts';
 import { isObject, objectsAt, parseJson, textAt, valueAt, type Json } from '../util/json.ts';
 import * as clock from '../util/clock.ts';
@@ -24,7 +25,8 @@ export class ApiError extends ClusterError {
   readonly continueToken: string | undefined;
 
   constructor(code: number, status: Json | undefined, fallback: string) {
-    const message = textAt(status, ['message']) ?? `the server answered ${code}: ${fallback.trim().slice(0, 200)}`;
+    const said = fallback.trim().slice(0, 200) || (STATUS_CODES[code] ?? 'no message');
+    const message = textAt(status, ['message']) ?? `the server answered ${code}: ${said}`;
     super(errorClassOf(code, message), reword(code, message));
     this.code = code;
     const causes: Cause[] = objectsAt(status, ['details', 'causes']);

@@ -1,10 +1,12 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { ClusterError } from '../model/errors.ts';
-import { isObject, parseJson, stringifyJson, TOO_DEEP, type Json, type JsonObject } from '../util/json.ts';
+import { isObject, parseJson, stringifyJson, textAt, TOO_DEEP, type Json, type JsonObject } from '../util/json.ts';
 import type { Kind, KubeObject } from '../model/object.ts';
 import { unicodeEscape } from '../util/text.ts';
+import { answerAt, CREATED, DELETED, LIST, OBJECT, WATCH_EVENT, type Answer } from './answers.ts';
 import { ApiError, ConnectionError, hasCode, tolerate } from './api-error.ts';
 import type { Request, Transport } from './transport.ts';
+import type { Subject } from './warnings.ts';
 
 export interface Resource extends Kind {
   plural: string;
@@ -51,6 +53,9 @@ export interface RequestOptions {
   afterWrite?: () => void;
 }
 
+/** A request, and the answer that it must get. */
+type Call = Omit<Request, 'signal'> & { answer: Answer };
+
 type Query = Record<string, string | number | boolean | undefined>;
 
 const PAGE_SIZE = 500;
@@ -82,12 +87,20 @@ export class Client {
   }
 
   read(path: string): Promise<JsonObject> {
-    return this.send({ verb: 'get', method: 'GET', path });
+    return this.send({ verb: 'get', method: 'GET', path, answer: answerAt(path) });
   }
 
   async get(address: Address, part?: 'metadata'): Promise<KubeObject | undefined> {
     const accept = part && METADATA_ONLY('PartialObjectMetadata');
-    return this.send<KubeObject>({ verb: 'get', method: 'GET', path: pathOf(address), accept }).catch(tolerate(404));
+    const call = {
+      verb: 'get',
+      method: 'GET',
+      path: pathOf(address),
+      subject: subjectOf(address),
+      accept,
+      answer: OBJECT,
+    };
+    return this.send<KubeObject>(call).catch(tolerate(404));
   }
 
   /** One consistent list, unless `anyAge` lets it go on past an expired page token with newer data. */
@@ -102,7 +115,14 @@ export class Client {
       const path = pathOf(collection, { labelSelector, fieldSelector, limit: PAGE_SIZE, continue: token });
       let list: List;
       try {
-        list = await this.send<List>({ verb: 'list', method: 'GET', path, accept });
+        list = await this.send<List>({
+          verb: 'list',
+          method: 'GET',
+          path,
+          subject: subjectOf(collection),
+          accept,
+          answer: LIST,
+        });
       } catch (error) {
         if (!anyAge || !token || !hasCode(error, 410)) throw error;
         token = error.continueToken;
@@ -128,7 +148,7 @@ export class Client {
   }
 
   /** Returns when the server ends the watch, or when it has been silent for `idleMs`. */
-  watch(
+  async watch(
     collection: Collection,
     resourceVersion: string,
     idleMs: number,
@@ -139,18 +159,21 @@ export class Client {
     const timeoutSeconds = 300 + Math.floor(Math.random() * 300);
     const query = { watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
     const path = pathOf(collection, { labelSelector, fieldSelector, ...query });
+    const request = { verb: 'watch', method: 'GET', path, subject: subjectOf(collection), signal: this.options.signal };
     let partial = '';
     const onText = (text: string): void => {
       const lines = text.split('\n');
       lines[0] = partial + lines[0];
       partial = lines.pop()!;
       for (const line of lines.filter(Boolean)) {
-        const event = this.parse(line);
+        const event = this.parse(line, { ...request, answer: WATCH_EVENT });
         if (event.type === 'ERROR') throw new ApiError(Number((event.object as JsonObject).code), event.object, line);
         onEvent(event as unknown as WatchEvent);
       }
     };
-    return this.transport.stream({ verb: 'watch', method: 'GET', path, signal: this.options.signal }, onText, idleMs);
+    await this.transport.stream(request, onText, idleMs);
+    // An event may be cut off. Any other rest is somebody else's answer.
+    if (partial.trim() && !'{"type":'.startsWith(partial.slice(0, 8))) onText('\n');
   }
 
   /** A forced server-side apply. Give it the UID and resourceVersion that were read. */
@@ -183,7 +206,14 @@ export class Client {
   }
 
   post(collection: Collection, object: JsonObject): Promise<KubeObject> {
-    return this.write(collection, { verb: 'create', method: 'POST', body: stringifyJson(object) });
+    const subject = { ...subjectOf(collection), name: textAt(object, ['metadata', 'name']) };
+    return this.write(collection, {
+      verb: 'create',
+      method: 'POST',
+      body: stringifyJson(object),
+      subject,
+      answer: CREATED,
+    });
   }
 
   /** Deletes the object only as it was read. One that is already gone is no error. */
@@ -191,12 +221,12 @@ export class Client {
     // With a body, the server takes `dryRun` from there and not from the query.
     const dryRun = this.options.dryRun ? ['All'] : undefined;
     const body = stringifyJson({ preconditions: preconditionsOf(read), propagationPolicy: 'Background', dryRun });
-    await this.write(address, { verb: 'delete', method: 'DELETE', body }).catch(tolerate(404));
+    await this.write(address, { verb: 'delete', method: 'DELETE', body, answer: DELETED }).catch(tolerate(404));
   }
 
   private async write(
     target: Address | Collection,
-    request: Omit<Request, 'path' | 'signal'>,
+    request: Omit<Call, 'path' | 'answer'> & { answer?: Answer },
     query: Query = {},
   ): Promise<KubeObject> {
     const { fieldManager, dryRun, beforeWrite, afterWrite } = this.options;
@@ -204,28 +234,33 @@ export class Client {
       throw new ClusterError('terminal', 'a field that must stay is nested more than 500 deep, so it is left alone');
     }
     const path = pathOf(target, { fieldManager, dryRun: dryRun ? 'All' : undefined, ...query });
-    const written = await this.send<KubeObject>({ ...request, path }, dryRun ? undefined : beforeWrite);
+    const call = { subject: subjectOf(target), answer: OBJECT, ...request, path };
+    const written = await this.send<KubeObject>(call, dryRun ? undefined : beforeWrite);
     if (!dryRun) afterWrite?.();
     return written;
   }
 
-  private async send<T = JsonObject>(request: Omit<Request, 'signal'>, before?: () => Promise<void>): Promise<T> {
+  private async send<T = JsonObject>(request: Call, before?: () => Promise<void>): Promise<T> {
     const { signal, limit, timeoutMs } = this.options;
     const exchange = async (): Promise<string> => {
       await before?.();
       return this.transport.send({ ...request, signal, timeoutMs });
     };
-    return this.parse(await (limit ? limit(exchange) : exchange())) as T;
+    return this.parse(await (limit ? limit(exchange) : exchange()), request) as T;
   }
 
-  private parse(text: string): JsonObject {
+  private parse(text: string, { verb, path, answer }: Call): JsonObject {
     try {
       const parsed = parseJson(text);
-      if (isObject(parsed)) return parsed;
+      if (isObject(parsed) && answer.fits(parsed)) return parsed;
     } catch {
       // The parser's message quotes the text, which could be a Secret.
     }
-    throw new ConnectionError(this.transport.server, 'the answer is not from a Kubernetes API');
+    const detail = `${verb} ${path.split('?')[0]} gave no ${answer.name}`;
+    throw new ConnectionError(
+      this.transport.server,
+      `the answer is not from a Kubernetes API (${detail}): check the server's address, and any proxy on the way`,
+    );
   }
 }
 
@@ -235,6 +270,16 @@ export function preconditionsOf({ metadata }: KubeObject): { uid?: string; resou
 
 export function rootPathOf(apiVersion: string): string {
   return apiVersion.includes('/') ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
+}
+
+function subjectOf(target: Address | Collection): Subject {
+  const { apiVersion, kind, namespaced } = target.resource;
+  return {
+    apiVersion,
+    kind,
+    namespace: namespaced ? target.namespace : undefined,
+    name: 'name' in target ? target.name : undefined,
+  };
 }
 
 function pathOf(target: Address | Collection, query: Query = {}): string {

@@ -1,12 +1,11 @@
 import fs from 'node:fs';
-import type { Agent, OutgoingHttpHeaders } from 'node:http';
-import type { RequestOptions } from 'node:https';
-import { createSecureContext, type ConnectionOptions } from 'node:tls';
-import type { Cluster, User } from '@kubernetes/client-node';
+import { validateHeaderValue, type Agent, type OutgoingHttpHeaders } from 'node:http';
+import type { User } from '@kubernetes/client-node';
 import { singleFlight } from '../util/async.ts';
 import { ClusterError, InputError, messageOf } from '../model/errors.ts';
-import { runExecPlugin, type ExecConfig, type ExecCredential } from './exec-plugin.ts';
-import { requestOptionsFor } from './request-options.ts';
+import { createAgent, type Certificates } from './agent.ts';
+import { credentialOf, type AuthProvider } from './auth-provider.ts';
+import { runExecPlugin, type ExecConfig, type ExecCredential, type Server } from './exec-plugin.ts';
 import * as clock from '../util/clock.ts';
 
 /** A kubeconfig's user, with the fields that client-node lacks. */
@@ -18,14 +17,13 @@ export interface Identity extends User {
 }
 
 export interface Access {
-  cluster: Cluster;
+  cluster: Server;
   user: Identity;
 }
 
 /** What a request needs in order to be let in. */
 export interface Credentials {
   agent: Agent;
-  tls: ConnectionOptions & Pick<RequestOptions, 'auth'>;
   headers: OutgoingHttpHeaders;
 }
 
@@ -78,23 +76,24 @@ export class CredentialProvider {
 
   private async issue(): Promise<Credentials> {
     try {
-      const options = await requestOptionsFor(this.access.cluster, await this.resolveUser());
-      const { ca, cert, key, servername, rejectUnauthorized, auth } = options;
-      const material = ([ca, cert, key] as (Buffer | undefined)[]).join();
+      const { cluster, user } = this.access;
+      const issued = await this.tokenOrCertificate();
+      const certificates: Certificates = {
+        ca: readPem(cluster.caFile, cluster.caData),
+        cert: issued.clientCertificateData || readPem(user.certFile, user.certData),
+        key: issued.clientKeyData || readPem(user.keyFile, user.keyData),
+      };
+      if (certificates.cert && !certificates.key) throw new Error('the client certificate comes without its key');
+      const material = Object.values(certificates).join();
       // Connections outlive a token, but not a certificate.
       const reusable = this.current?.material === material ? this.current : undefined;
       if (!reusable) this.disconnect('idle');
       this.current = {
         material,
         rereadAt: clock.now() + REREAD_MS,
-        agent: reusable?.agent ?? keptAlive(options.agent as Agent),
-        tls: reusable?.tls ?? {
-          secureContext: createSecureContext({ ca, cert, key }),
-          ...(servername && { servername }),
-          ...(rejectUnauthorized === false && { rejectUnauthorized }),
-          auth,
-        },
-        headers: { ...(options.headers as OutgoingHttpHeaders), ...impersonationHeaders(this.access.user) },
+        agent:
+          reusable?.agent ?? createAgent(cluster, certificates, { timeoutMs: this.timeoutMs, signal: this.signal }),
+        headers: headersOf(user, issued.token?.trim()),
       };
       return this.current;
     } catch (cause) {
@@ -105,31 +104,57 @@ export class CredentialProvider {
     }
   }
 
-  /** The user with a token file or a plugin replaced by what it gives. */
-  private async resolveUser(): Promise<User> {
-    const user = { ...this.access.user, exec: undefined };
-    if (user.tokenFile) return { ...user, token: fs.readFileSync(user.tokenFile, 'utf8').trim() };
-    const plugin = this.access.user.exec as ExecConfig | undefined;
-    if (!plugin || user.token) return user;
-    if (!this.fromPlugin || this.pluginExpired()) {
-      this.fromPlugin = await runExecPlugin(plugin, this.access.cluster, this.timeoutMs, this.signal);
+  /** In kubectl's order: what the kubeconfig itself holds comes before a plugin. */
+  private async tokenOrCertificate(): Promise<ExecCredential> {
+    const { cluster, user } = this.access;
+    if (user.token || user.tokenFile) return { token: readToken(user) };
+    if (this.fromPlugin && !this.pluginExpired()) return this.fromPlugin;
+    const provider = user.authProvider as AuthProvider | undefined;
+    const plugin = (user.exec as ExecConfig | undefined) ?? provider?.config?.exec;
+    if (plugin) {
+      if (user.username || user.certFile || user.certData) return {};
+      return (this.fromPlugin = await runExecPlugin(plugin, cluster, this.timeoutMs, this.signal));
     }
-    const { token, clientCertificateData: cert, clientKeyData: key } = this.fromPlugin;
-    return { ...user, token, ...(cert && key && { certData: btoa(cert), keyData: btoa(key) }) };
+    if (!provider) return {};
+    const credential = await credentialOf(provider, { timeout: this.timeoutMs, signal: this.signal });
+    this.fromPlugin = credential.expirationTimestamp ? credential : undefined;
+    return credential;
   }
 }
 
-/** An agent serves one server and one certificate, so its pool needs no key: Node.js would build one for each request. */
-function keptAlive(agent: Agent): Agent {
-  return Object.assign(agent, { keepAlive: true, getName: () => 'server' });
+/** The file is the fresher of the two. The token stands in while the file is missing or empty. */
+function readToken({ token, tokenFile }: Identity): string | undefined {
+  if (!tokenFile) return token;
+  try {
+    const text = fs.readFileSync(tokenFile, 'utf8');
+    if (!text.trim()) throw new Error(`${tokenFile} is empty`);
+    return text;
+  } catch (error) {
+    if (!token) throw error;
+    return token;
+  }
 }
 
-function impersonationHeaders({ impersonateUid, impersonateGroups, impersonateExtra }: Identity): OutgoingHttpHeaders {
+function readPem(file: string | undefined, base64: string | undefined): string | undefined {
+  if (file) return fs.readFileSync(file, 'utf8');
+  return base64 ? Buffer.from(base64, 'base64').toString() : undefined;
+}
+
+function headersOf(user: Identity, token: string | undefined): OutgoingHttpHeaders {
   const headers: OutgoingHttpHeaders = {};
-  if (impersonateUid) headers['Impersonate-Uid'] = impersonateUid;
-  if (impersonateGroups?.length) headers['Impersonate-Group'] = impersonateGroups;
-  for (const [key, values] of Object.entries(impersonateExtra ?? {})) {
-    headers[`Impersonate-Extra-${encodeURIComponent(key)}`] = values;
+  const add = (name: string, given: string | string[] | undefined): void => {
+    // Node.js sends a header as Latin-1, and the server reads it as UTF-8.
+    const values = [given || []].flat().map((value) => Buffer.from(String(value)).toString('latin1'));
+    for (const value of values) validateHeaderValue(name, value);
+    if (values.length > 0) headers[name] = values;
+  };
+  const login = user.username && Buffer.from(`${user.username}:${user.password ?? ''}`).toString('base64');
+  add('Authorization', token ? `Bearer ${token}` : login && `Basic ${login}`);
+  add('Impersonate-User', user.impersonateUser);
+  add('Impersonate-Uid', user.impersonateUid);
+  add('Impersonate-Group', user.impersonateGroups);
+  for (const [key, values] of Object.entries(user.impersonateExtra ?? {})) {
+    add(`Impersonate-Extra-${encodeURIComponent(key).replaceAll('(', '%28').replaceAll(')', '%29')}`, values);
   }
   return headers;
 }

@@ -1,10 +1,19 @@
 import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import type { Cluster } from '@kubernetes/client-node';
+import { parse } from 'yaml';
 import { formatDuration } from '../model/duration.ts';
 import { ClusterError } from '../model/errors.ts';
+import type { Json } from '../util/json.ts';
 import { causeOf } from './open-files.ts';
 import * as clock from '../util/clock.ts';
+
+/** A kubeconfig's cluster, with the fields that client-node lacks. */
+export interface Server extends Cluster {
+  disableCompression?: boolean;
+  /** The extension that is meant for an exec plugin. */
+  execConfig?: Json;
+}
 
 export interface ExecConfig {
   command: string;
@@ -27,9 +36,9 @@ export interface ExecCredential {
 const INTERACTIVE_TIMEOUT_MS = 300_000;
 
 /** Runs a client-go credential plugin. Its standard error is the user's to read; its output is never quoted. */
-export function runExecPlugin(
+export async function runExecPlugin(
   config: ExecConfig,
-  cluster: Cluster,
+  cluster: Server,
   timeoutMs: number,
   signal: AbortSignal,
 ): Promise<ExecCredential> {
@@ -43,7 +52,7 @@ export function runExecPlugin(
   };
   const plugin = `the credential plugin ${config.command}`;
 
-  return new Promise((resolve, reject) => {
+  const printed = await new Promise<string>((resolve, reject) => {
     const child = spawn(config.command, config.args ?? [], {
       env,
       signal,
@@ -68,29 +77,34 @@ export function runExecPlugin(
     });
     child.on('close', (code) => {
       clock.clearTimer(timer);
-      const credential = parseCredential(output);
-      if (code !== 0) reject(new ClusterError('transient', `${plugin} failed with exit code ${code}`));
-      else if (credential) resolve(credential);
-      else reject(new ClusterError('terminal', `${plugin} printed no ExecCredential with a token or a certificate`));
+      if (code === 0) resolve(output);
+      else reject(new ClusterError('transient', `${plugin} failed with exit code ${code}`));
     });
   });
+  const credential = parseCredential(printed);
+  if (credential) return credential;
+  throw new ClusterError('terminal', `${plugin} printed no ExecCredential with a token or a certificate`);
 }
 
+/** client-go takes YAML as well as JSON. */
 function parseCredential(output: string): ExecCredential | undefined {
   try {
-    const { status } = JSON.parse(output) as { status: ExecCredential };
+    const { status } = parse(output, { logLevel: 'error', uniqueKeys: false }) as { status: ExecCredential };
     return status.token || (status.clientCertificateData && status.clientKeyData) ? status : undefined;
   } catch {
     return undefined;
   }
 }
 
-function clusterInfo({ server, caData, caFile, tlsServerName, skipTLSVerify, proxyUrl }: Cluster): object {
+function clusterInfo(cluster: Server): object {
+  const { server, caData, caFile, tlsServerName, skipTLSVerify, proxyUrl, disableCompression, execConfig } = cluster;
   return {
     server,
     'certificate-authority-data': caFile ? fs.readFileSync(caFile, 'base64') : caData,
     'tls-server-name': tlsServerName,
     'insecure-skip-tls-verify': skipTLSVerify || undefined,
     'proxy-url': proxyUrl,
+    'disable-compression': disableCompression || undefined,
+    config: execConfig,
   };
 }

@@ -2,11 +2,11 @@ import fs from 'node:fs';
 import { isIPv6 } from 'node:net';
 import os from 'node:os';
 import path from 'node:path';
-import type { Cluster } from '@kubernetes/client-node';
 import { fileProblem, InputError } from '../model/errors.ts';
 import { isObject, objectsAt, textAt, valueAt, type Json, type JsonObject } from '../util/json.ts';
 import { quote, suggest } from '../util/text.ts';
 import type { Access, Identity } from './credentials.ts';
+import type { Server } from './exec-plugin.ts';
 import { proxyFromEnvironment } from './proxy.ts';
 
 export interface AccessOptions {
@@ -89,13 +89,14 @@ function fromContext(files: ConfigFile[], name: string): Access {
   return { cluster, user };
 }
 
-function readCluster(section: Section, name: string): Cluster {
+function readCluster(section: Section, name: string): Server {
   const written = section.text('server') ?? '';
   const server = written.includes('://') ? written : `https://${written}`;
   if (!/^https?:/.test(server) || !URL.canParse(server)) {
     throw new InputError(`the kubeconfig's context ${quote(name)} has no usable server address: ${quote(written)}`);
   }
   const caData = section.text('certificate-authority-data');
+  const extensions = objectsAt(section.fields, ['extensions']);
   return {
     name,
     server,
@@ -104,6 +105,8 @@ function readCluster(section: Section, name: string): Cluster {
     skipTLSVerify: section.fields['insecure-skip-tls-verify'] === true,
     tlsServerName: section.text('tls-server-name'),
     proxyUrl: section.text('proxy-url'),
+    disableCompression: section.fields['disable-compression'] === true,
+    execConfig: extensions.find((item) => item.name === 'client.authentication.k8s.io/exec')?.extension,
   };
 }
 

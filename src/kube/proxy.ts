@@ -1,6 +1,6 @@
 import { BlockList, isIP } from 'node:net';
 
-const withoutBrackets = (host: string): string => host.replace(/^\[|\]$/g, '');
+export const withoutBrackets = (host: string): string => host.replace(/^\[|\]$/g, '');
 
 export function isLoopback({ hostname }: URL): boolean {
   return hostname === 'localhost' || hostname === '[::1]' || (isIP(hostname) === 4 && hostname.startsWith('127.'));

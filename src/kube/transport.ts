@@ -12,6 +12,8 @@ import { ApiError, ConnectionError, hasCode } from './api-error.ts';
 import { CredentialProvider, type Access, type Credentials } from './credentials.ts';
 import { openFilesProblem } from './open-files.ts';
 import { isLoopback } from './proxy.ts';
+import { isRedirect, redirectTarget } from './redirect.ts';
+import { Warnings, type Subject } from './warnings.ts';
 import * as clock from '../util/clock.ts';
 
 export interface Request {
@@ -19,6 +21,7 @@ export interface Request {
   verb: string;
   method: string;
   path: string;
+  subject?: Subject;
   body?: string;
   contentType?: string;
   accept?: string;
@@ -32,7 +35,8 @@ export interface TransportOptions {
   onResponse?: (verb: string, code: string) => void;
 }
 
-const MAX_WARNINGS = 100;
+// Node.js allows 16 KiB, which a gateway's cookies and the server's warnings can exceed.
+const MAX_HEADER_BYTES = 1 << 20;
 
 /** HTTP/1.1 on kept-alive connections: unlike one HTTP/2 session, a dead connection takes only one request along. */
 export class Transport {
@@ -41,7 +45,7 @@ export class Transport {
   private readonly endpoint: { protocol: string; hostname: string; port: string; prefix: string; gzip: boolean };
   private readonly life: Scope = scopeOf(undefined);
   private readonly provider: CredentialProvider;
-  private readonly warnings = new Set<string>();
+  private readonly warnings: Warnings;
   /** Each ends one watch as the server would, so that it resumes on a new connection. */
   private readonly streams = new Set<() => void>();
 
@@ -50,7 +54,9 @@ export class Transport {
     const prefix = url.pathname.replace(/\/+$/, '');
     const { protocol, port } = url;
     this.server = url.origin + prefix;
-    this.endpoint = { protocol, hostname: urlToHttpOptions(url).hostname!, port, prefix, gzip: !isLoopback(url) };
+    const gzip = !isLoopback(url) && !access.cluster.disableCompression;
+    this.endpoint = { protocol, hostname: urlToHttpOptions(url).hostname!, port, prefix, gzip };
+    this.warnings = new Warnings(options.logger);
     this.options = options;
     this.provider = new CredentialProvider(access, options.timeoutMs, this.life.signal);
   }
@@ -68,14 +74,21 @@ export class Transport {
    */
   async stream(request: Request, onText: (text: string) => void, idleMs?: number): Promise<void> {
     request.signal.throwIfAborted();
-    for (let isFirst = true; ; isFirst = false) {
+    let target: URL | undefined;
+    for (let mayRepeat = true, earlier = 0; ;) {
       const coming = this.provider.get();
       const credentials = coming instanceof Promise ? await unlessAborted(coming, request.signal) : coming;
       try {
-        return await this.exchange(request, credentials, onText, idleMs);
+        return await this.exchange(request, target, credentials, onText, idleMs);
       } catch (error) {
+        if (error instanceof Redirected) {
+          const from = target ?? new URL(this.server + request.path);
+          target = redirectTarget(request, { code: error.code, location: error.location, from, earlier: earlier++ });
+          continue;
+        }
         const renewed = hasCode(error, 401) && this.provider.refused(credentials);
-        if (!isFirst || !(renewed || error instanceof ClosedWhileIdle)) throw error;
+        if (!mayRepeat || !(renewed || error instanceof ClosedWhileIdle)) throw error;
+        mayRepeat = false;
       }
     }
   }
@@ -87,6 +100,7 @@ export class Transport {
 
   private exchange(
     request: Request,
+    target: URL | undefined,
     credentials: Credentials,
     onText: (text: string) => void,
     idleMs?: number,
@@ -94,7 +108,7 @@ export class Transport {
     const { signal, timeoutMs = this.options.timeoutMs } = request;
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      const outgoing = this.open(request, credentials);
+      const outgoing = this.open(request, target, credentials);
       let answered = false;
       let settled = false;
       let timer = clock.setTimer(() => {
@@ -134,6 +148,7 @@ export class Transport {
         const code = response.statusCode ?? 0;
         this.noteAnswer(request, response);
         const body = decode(response, lose);
+        if (isRedirect(code)) return finish(new Redirected(code, response.headers.location));
         if (code >= 300) {
           let text = '';
           body.on('data', (chunk: string) => (text += chunk));
@@ -156,16 +171,18 @@ export class Transport {
         });
         body.on('end', () => finish());
       });
-      outgoing.end(request.body);
+      // With a string, Node.js would encode the headers as it does the body.
+      outgoing.end(request.body === undefined ? undefined : Buffer.from(request.body));
     });
   }
 
   private open(
     { verb, method, path, body, contentType, accept }: Request,
+    target: URL | undefined,
     credentials: Credentials,
   ): http.ClientRequest {
     const { protocol, hostname, port, prefix, gzip } = this.endpoint;
-    // The spreads come last: adding to a spread object is twenty times slower in Node.js 20.
+    // The spread comes last: adding to a spread object is twenty times slower in Node.js 20.
     const headers: http.OutgoingHttpHeaders = {
       accept: accept ?? 'application/json',
       'user-agent': `kube-ensure/${VERSION}`,
@@ -180,25 +197,31 @@ export class Transport {
       agent: credentials.agent,
       protocol,
       hostname,
-      port,
+      port: target ? target.port : port,
       method,
-      path: prefix + path,
+      path: target ? target.pathname + target.search : prefix + path,
       headers,
-      ...credentials.tls,
+      maxHeaderSize: MAX_HEADER_BYTES,
     };
     return (protocol === 'https:' ? https : http).request(options);
   }
 
-  private noteAnswer({ verb, method, path }: Request, { statusCode, headers }: IncomingMessage): void {
+  private noteAnswer({ verb, method, path, subject }: Request, { statusCode, headers }: IncomingMessage): void {
     const { logger, onResponse } = this.options;
     onResponse?.(verb, String(statusCode));
     logger.debug({}, `${method} ${path}: ${statusCode}`);
-    const { warning } = headers;
-    // A webhook's warning about a Secret could quote it.
-    if (!warning || path.includes('/secrets') || this.warnings.has(warning)) return;
-    if (this.warnings.size >= MAX_WARNINGS) return;
-    this.warnings.add(warning);
-    logger.warn({}, `the server warns: ${warning.replace(/(^|, )299 - /g, '$1')}`);
+    if (headers.warning) this.warnings.note(headers.warning, method, subject);
+  }
+}
+
+class Redirected extends Error {
+  readonly code: number;
+  readonly location: string | undefined;
+
+  constructor(code: number, location: string | undefined) {
+    super();
+    this.code = code;
+    this.location = location;
   }
 }
 

@@ -8,7 +8,7 @@ const cluster = useCluster({ audit: false });
 let s, executable, token;
 
 beforeAll(async () => {
-  // A copy, so that client-node cannot come from node_modules.
+  // A copy, so that nothing can come from node_modules.
   const copy = scratchFolder();
   fs.cpSync(path.join(ROOT, 'dist'), copy, { recursive: true });
   executable = path.join(copy, 'kube-ensure.cjs');
