@@ -9,6 +9,7 @@ import { apfRowInForce } from '../policy/apf.ts';
 import { contentFingerprint } from '../policy/content.ts';
 import { decideSwitches } from '../policy/decide.ts';
 import { garbledPointer } from '../policy/ignore.ts';
+import { dependsOnAutoscaler, prevailingOf } from '../policy/overridable.ts';
 import { rivalOwners, surveyOwnership } from '../policy/ownership.ts';
 import { byAge, type Selection } from '../policy/selection.ts';
 import type { StateLocation } from '../state/store.ts';
@@ -21,7 +22,6 @@ export interface ObjectStatus extends Reference {
   owner: 'bundle' | 'operator' | 'other';
   /** Against the content that the server last confirmed. `unknown`: there is none, or the object cannot be read. */
   drift: 'none' | 'changed' | 'missing' | 'unknown';
-  /** As it was when the object was last ensured. */
   prevailing?: Prevailing[];
   /** The kubectl line that takes a suggested object over, or hands it back. */
   command?: string;
@@ -50,11 +50,15 @@ export function status(location: StateLocation, access: Access, options: Options
         const resource = await discovery.findInAnyVersion(entry);
         const cached = resource && (await cache.lookUp(resource, entry));
         const address = resource && { resource, namespace: entry.namespace, name: entry.name };
-        return statusOf(
-          entry,
-          cached?.live ?? (address && (await client.with({ signal }).get(address))),
-          location.name,
-        );
+        const live = cached?.live ?? (address && (await client.with({ signal }).get(address)));
+        const status = statusOf(entry, live, location.name);
+        if (!live || status.owner !== 'bundle') return status;
+        const ownership = surveyOwnership(live, location.name, entry.mode);
+        const autoscaler = dependsOnAutoscaler(entry, live, ownership)
+          ? await cache.autoscalers.find(entry, undefined)
+          : 'unknown';
+        const prevailing = prevailingOf(entry, live, ownership, autoscaler);
+        return prevailing.length > 0 ? { ...status, prevailing } : status;
       } catch (error) {
         if (!(error instanceof ClusterError)) throw error;
         options.logger.warn({}, `cannot read ${keyOf(entry)}: ${error.message}`);
@@ -91,7 +95,6 @@ function statusOf(entry: Entry, live: KubeObject | undefined, bundleName: string
     ...subject,
     owner: isOperators ? 'operator' : 'bundle',
     drift: entry.content === undefined ? 'unknown' : isAsRecorded ? 'none' : 'changed',
-    ...(entry.prevailing && !isOperators && { prevailing: entry.prevailing }),
     ...(tier === 'suggested' && { command: switchCommand(entry, live, isOperators) }),
   };
 }

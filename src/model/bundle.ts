@@ -70,7 +70,8 @@ export interface Entry extends Reference, Directions {
   content?: string;
   /** That of the content as a restore from backup leaves it, with no `managedFields`. Absent if it is the same. */
   restored?: string;
-  prevailing?: Prevailing[];
+  /** By pointer, digests of the declared values over which a controller's may prevail. */
+  overridable?: Record<string, string>;
   /** A fingerprint of the warnings about its annotations that have been sent as Events. */
   warned?: string;
   /** By key, digests of those declared values of a Secret that admission replaced. */

@@ -51,4 +51,4 @@ export function totals(objects: readonly { outcome: Outcome }[]): string {
 }
 
 export const describePrevailing = ({ field, party }: Prevailing): string =>
-  party === IGNORE ? `${field} differs, and is in ${IGNORE}` : `${field} differs, and is left to ${party}`;
+  party === IGNORE ? `${field} is in ${IGNORE}, and is left as it is` : `${field} differs, and is left to ${party}`;

@@ -6,7 +6,7 @@ import { isSecret, type KubeObject } from '../model/object.ts';
 import { fieldSetOf, fieldPathOf, locate, membersOf, reaches, type FieldSet } from './field-set.ts';
 import { ignoredTokens } from './ignore.ts';
 import { filledInOf, REPLICAS, type Ownership } from './ownership.ts';
-import { expand, isWithin } from './shapes.ts';
+import { expand, isWithin, seemsIncluded } from './shapes.ts';
 
 export const isMark = (key: string): boolean =>
   key.startsWith(LABEL_PREFIX) || key.startsWith(PREFIX) || key === APF_SWITCH;
@@ -21,6 +21,14 @@ export function contentOf(object: KubeObject, ours: FieldSet | undefined, declar
       !isMark(key) && (reaches(applied as FieldSet, [`f:${key}`]) || declared?.metadata[field]?.[key] !== undefined);
     const entries = Object.entries(object.metadata[field] ?? {}).filter(([key]) => isContent(key));
     if (entries.length > 0) (content.metadata = metadata)[field] = Object.fromEntries(entries);
+  }
+  // Declared ones are compared, but not fingerprinted: restoring a reference to a deleted owner would delete the object.
+  for (const field of ['finalizers', 'ownerReferences']) {
+    const wanted = declared?.metadata[field];
+    const present = object.metadata[field];
+    if (!Array.isArray(wanted) || !Array.isArray(present)) continue;
+    const shared = wanted.filter((item) => present.some((other) => seemsIncluded(item, other)));
+    if (shared.length > 0) (content.metadata = metadata)[field] = shared;
   }
   for (const key in object) {
     if (key !== 'apiVersion' && key !== 'kind' && key !== 'metadata' && key !== 'status') content[key] = object[key];

@@ -56,7 +56,9 @@ export function rivalOwners(live: KubeObject, bundleName: string): string[] {
 
 const tokensOf = (pointers: readonly string[] = []): string[][] => pointers.map((pointer) => parsePointer(pointer)!);
 
-function injectedOf(live: KubeObject): string[][] {
+export const NAMESPACE_SELECTOR = ['webhooks', '*', 'namespaceSelector'];
+
+export function injectedOf(live: KubeObject): string[][] {
   const { injected, restartable } = traitsOf(live);
   const isTokenSecret = live.type === 'kubernetes.io/service-account-token';
   return [
@@ -99,10 +101,7 @@ function claimsOf(
   const { allocated, completed } = traitsOf(live);
   const isWebhooksOwn = isController && members.some((steps) => ['f:rules', 'f:caBundle'].includes(steps.at(-1)!));
   const kept = tokensOf([...(allocated ?? []), ...((isWebhooksOwn && completed) || [])]);
-  const injected = [
-    ...injectedOf(live),
-    ...(entry.manager === AKS_ENFORCER ? [['webhooks', '*', 'namespaceSelector']] : []),
-  ];
+  const injected = [...injectedOf(live), ...(entry.manager === AKS_ENFORCER ? [NAMESPACE_SELECTOR] : [])];
 
   return members.flatMap((steps): Claim[] => {
     const path = locate(live, steps);

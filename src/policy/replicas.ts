@@ -15,18 +15,25 @@ import { isWithin } from './shapes.ts';
 export function replicasUnlessAutoscaled(
   manifest: Manifest,
   live: KubeObject,
-  { ours, claims }: Ownership,
+  ownership: Ownership,
 ): number | undefined {
+  const { ours, claims } = ownership;
   if (!traitsOf(live).scalable || reaches(ours, fieldPathOf(...REPLICAS))) return undefined;
   if (ignoredTokens(manifest, live).some((tokens) => isWithin(REPLICAS, tokens))) return undefined;
   const [declared, actual] = [manifest.body, live].map((object) => valueAt(object, REPLICAS) ?? undefined);
-  const parties = claims.filter(({ path }) => isWithin(path, REPLICAS)).map(({ entry }) => partyOf(entry));
   if (typeof declared === 'number')
-    return declared !== actual && parties.every((party) => party === 'distribution') ? declared : undefined;
+    return declared !== actual && isScaledAnonymously(live, ownership) ? declared : undefined;
+  const parties = claims.filter(({ path }) => isWithin(path, REPLICAS)).map(({ entry }) => partyOf(entry));
   const isStopped = actual === 0 && parties.every((party) => party === 'person' || party === 'distribution');
   return isStopped && declared === undefined && manifest.tier === 'mandatory' && manifest.mode !== 'patch'
     ? 1
     : undefined;
+}
+
+/** Whether no manager tells who set the replicas. Under k3s and k0s, kubectl and the HPA have one name. */
+export function isScaledAnonymously(live: KubeObject, { ours, claims }: Ownership): boolean {
+  if (!traitsOf(live).scalable || reaches(ours, fieldPathOf(...REPLICAS))) return false;
+  return claims.every(({ path, entry }) => !isWithin(path, REPLICAS) || partyOf(entry) === 'distribution');
 }
 
 export const describeAutoscaler = ({ name }: Extract<Autoscaler, object>): string => `HorizontalPodAutoscaler ${name}`;

@@ -31,10 +31,13 @@ export class Plan {
     return object;
   }
 
-  /** Whether a dry run failed only because the Namespace, the CRD or its migration is still to come. */
+  /** Whether a dry run failed only because the Namespace, the CRD, its migration or a binding's policy is still to come. */
   explains(reference: Reference, error: unknown): boolean {
     if (!(error instanceof ApiError) || error.errorClass === 'transient') return false;
     if (error.missingNamespace) return this.objects.has(keyOf(namespaceNamed(reference.namespace)));
+    const policy = /unable to get policy (\S+) to determine minimum required permissions/.exec(error.message)?.[1];
+    if (policy)
+      return this.objects.has(keyOf({ ...reference, kind: reference.kind.replace(/Binding$/, ''), name: policy }));
     return this.crds.has(groupKindOf(reference)) || this.migrated.has(keyOf(reference));
   }
 }

@@ -5,6 +5,7 @@ import { digestsOfReplaced } from '../policy/admission.ts';
 import { mutatedFields } from '../policy/mutation.ts';
 import { contentFingerprint, restoredFingerprint } from '../policy/content.ts';
 import { desiredOf } from '../policy/desired.ts';
+import { overridableOf } from '../policy/overridable.ts';
 import { surveyOwnership } from '../policy/ownership.ts';
 import { keepMarkerOf } from '../policy/protection.ts';
 import type { Path } from '../util/json.ts';
@@ -35,7 +36,7 @@ export function confirmed(attempt: Attempt, live: KubeObject, result: Result): R
     manifest: manifest.fingerprint,
     content,
     restored: restored === content ? undefined : restored,
-    prevailing: desired.prevailing.length > 0 ? desired.prevailing : undefined,
+    overridable: overridableOf(manifest, live, desired.prevailing),
     values: digestsOfReplaced(manifest.body, uid, mutated),
   });
   return withDifferences(Object.assign(result, { uid, entry }), desired.prevailing, mutated);

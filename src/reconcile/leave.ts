@@ -21,7 +21,7 @@ export async function leave(attempt: Attempt, decision: Leave): Promise<Result> 
   const kept = entry?.uid === uid && entry?.content ? entry : newEntry(manifest, entry);
   return resultOf(manifest, outcome, reason, {
     ...{ uid, change, memo },
-    entry: { ...kept, tier: manifest.tier, uid, operatorOwned, prevailing: undefined },
+    entry: { ...kept, tier: manifest.tier, uid, operatorOwned },
     isTakeOver: operatorOwned && !entry?.operatorOwned,
   });
 }

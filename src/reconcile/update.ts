@@ -1,6 +1,6 @@
 import { ConnectionError, hasCode, isStale } from '../kube/api-error.ts';
 import { IGNORE, PLACEHOLDER, PREFIX, PRUNE, SWITCH } from '../model/names.ts';
-import type { KubeObject } from '../model/object.ts';
+import { isSecret, type KubeObject } from '../model/object.ts';
 import { MATCHES } from '../model/outcome.ts';
 import { mutatedFields } from '../policy/mutation.ts';
 import type { Decision } from '../policy/decide.ts';
@@ -34,7 +34,9 @@ export async function update(attempt: Attempt, decision: Update): Promise<Result
   const { live, memo } = await setMarks(attempt, decision);
   const result = unchanged(attempt, { memo });
   // Computing the fingerprint again would be most of the work for an unchanged object.
-  const isAsNoted = JSON.stringify(entry?.prevailing ?? []) === JSON.stringify(desired.prevailing);
+  const isAsNoted = desired.prevailing.every(
+    ({ field, party }) => party === IGNORE || isSecret(live) || entry?.overridable?.[field],
+  );
   const isNews = live !== decision.live || !decision.isConfirmed || entry?.operatorOwned || entry?.values || !isAsNoted;
   return isNews ? confirmed(attempt, live, result) : withDifferences(result, desired.prevailing, mutated);
 }

@@ -7,6 +7,7 @@ import { STATE_LABEL } from '../model/names.ts';
 import { describe, keyOf, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
 import { quote } from '../util/text.ts';
 import type { Selection } from '../policy/selection.ts';
+import { parsePointer } from '../util/pointer.ts';
 
 /** The inventory as it is stored. docs/state.md describes it; a change here needs a new format and a migration. */
 const FORMAT = 1;
@@ -79,7 +80,7 @@ export function encodeEntry(entry: Entry): string {
     content,
     operatorOwned: operatorOwned || undefined,
     restored: entry.restored,
-    prevailing: entry.prevailing,
+    overridable: entry.overridable,
     warned: entry.warned,
     values: entry.values,
     orphans: entry.orphans,
@@ -112,8 +113,8 @@ const isReference = ({ apiVersion, kind, namespace, name }: Reference): boolean 
   [apiVersion, kind, namespace, name].every(isText) && name !== '';
 
 function isSound(entry: Entry): boolean {
-  const { tier, mode, ignore, orphans = [], prevailing = [] } = entry;
-  if (!prevailing.every(({ field, party }) => isText(field) && isText(party))) return false;
+  const { tier, mode, ignore, orphans = [], overridable = {} } = entry;
+  if (!Object.keys(overridable).every((pointer) => parsePointer(pointer))) return false;
   return [entry, ...orphans].every(isReference) && TIERS.includes(tier) && MODES.includes(mode) && ignore.every(isText);
 }
 

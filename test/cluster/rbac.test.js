@@ -82,6 +82,14 @@ describe.each([
     expect(await may(s, 'get', 'secrets/other', '-n', s.name)).toBe(false);
   });
 
+  test.concurrent('and its binding can be planned before either exists', async () => {
+    const s = await cluster.scenario();
+    const parameters = { namespace: s.name, name: 'limits' };
+    await grant(s, [policy(s.name, { apiVersion: 'v1', kind: 'ConfigMap' }), binding(s.name, s.name, parameters)]);
+    const { report } = await s.plan('--as', userOf(s));
+    expect(report.objects.map(({ outcome }) => outcome)).toEqual(['created', 'created']);
+  });
+
   test.concurrent('may be bound with a selector', async () => {
     const s = await cluster.scenario();
     await install(s, [

@@ -21,6 +21,32 @@ describe(`on ${VERSION}`, () => {
   const CONTAINER = '/spec/template/spec/containers/0';
   const containerOf = async (target) => (await get(target)).spec.template.spec.containers[0];
 
+  test('a release that only adds a finalizer or an owner is applied', async () => {
+    const s = await cluster.scenario();
+    const { uid } = (await cluster.api.create(s.configMap('owner'))).metadata;
+    const added = {
+      held: { finalizers: ['kube.test/hold'] },
+      owned: { ownerReferences: [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'owner', uid }] },
+    };
+    await s.install(Object.keys(added).map((name) => s.configMap(name)));
+    const { of } = await s.install(Object.keys(added).map((name) => withMetadata(s.configMap(name), added[name])));
+    for (const name in added) {
+      expect(of(name).outcome).toBe('updated');
+      expect((await get(s.configMap(name))).metadata).toMatchObject(added[name]);
+    }
+    await s.expectAtRest();
+  });
+
+  test('status names an autoscaler that has scaled since the last run', async () => {
+    const s = await cluster.scenario();
+    const web = s.deployment('web', { replicas: 2 });
+    await s.install([web]);
+    await patch(web, { spec: { replicas: 5 } }, { manager: 'keda' });
+    expect((await s.status()).of('web').prevailing).toEqual([{ field: '/spec/replicas', party: 'keda' }]);
+    await patch(web, { spec: { replicas: 2 } }, { manager: 'keda' });
+    expect((await s.status()).of('web').prevailing).toBeUndefined();
+  });
+
   test("added fields: a person's go by default, anyone's in exact mode; others' metadata stays", async () => {
     const s = await cluster.scenario();
     const objects = [s.configMap('default'), directed(s.configMap('exact'), { mode: 'exact' })];
