@@ -317,6 +317,7 @@ export class Controller extends EventEmitter<Events> {
       needs: this.statuses.needsOf(manifest, desired),
       isRetry: status.result?.outcome === 'failed',
       cluster: this.clusterOf(desired),
+      manifests: desired.manifests,
       findObsolete: () => [...inventory.obsolete(desired).values()],
       findRival: () => peers.findRival(signal),
       recordCreation: async (replaced) => {

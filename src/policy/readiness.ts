@@ -1,4 +1,5 @@
 import { conditionOf, definitionOf } from '../model/crd.ts';
+import { isCustom } from '../model/kinds.ts';
 import { objectsAt, textAt, valueAt } from '../util/json.ts';
 import { groupKindOf, type KubeObject } from '../model/object.ts';
 
@@ -19,7 +20,13 @@ export function readinessOf(live: KubeObject, crd?: KubeObject): Readiness {
   const rollout = (...needs: [have: number, want: number, what: string][]): Readiness => {
     if (isBehind) return pending('its controller has not seen it yet');
     const short = needs.find(([have, want]) => have < want);
-    return short ? pending(`${short[0]} of ${short[1]} pods are ${short[2]}`) : READY;
+    if (!short) return READY;
+    const cause = isTrue('ReplicaFailure')
+      ? `: ${explain('ReplicaFailure')}`
+      : valueAt(live.spec, ['paused']) === true
+        ? ', and its rollout is paused'
+        : '';
+    return pending(`${short[0]} of ${short[1]} pods are ${short[2]}${cause}`);
   };
 
   switch (groupKindOf(live)) {
@@ -48,7 +55,8 @@ export function readinessOf(live: KubeObject, crd?: KubeObject): Readiness {
       return rollout([count('availableReplicas'), replicas, 'available']);
     case 'Job.batch':
       if (isTrue('Failed')) return { state: 'failed', reason: explain('Failed') };
-      return isTrue('Complete') ? READY : pending('it has not completed');
+      if (isTrue('Complete')) return READY;
+      return pending(valueAt(live.spec, ['suspend']) === true ? 'it is suspended' : 'it has not completed');
     case 'Pod':
       if (textAt(live.status, ['phase']) === 'Succeeded') return READY;
       if (textAt(live.status, ['phase']) === 'Failed')
@@ -56,17 +64,27 @@ export function readinessOf(live: KubeObject, crd?: KubeObject): Readiness {
           state: 'failed',
           reason: `it has failed: ${textAt(live.status, ['message']) ?? textAt(live.status, ['reason']) ?? 'see its containers'}`,
         };
-      return isTrue('Ready') ? READY : pending('it is not Ready');
+      return isTrue('Ready') ? READY : pending(whyPodWaits(live) ?? 'it is not Ready');
     default: {
       const ready = conditionOf(live, 'Ready');
       const observed = ready?.observedGeneration ?? valueAt(live.status, ['observedGeneration']);
-      if (ready && typeof observed === 'number' && observed < (live.metadata.generation ?? 0)) {
-        return pending('its controller has not seen it yet');
-      }
+      const isOutdated = typeof observed === 'number' && observed < (live.metadata.generation ?? 0);
+      if (ready && isOutdated) return pending('its controller has not seen it yet');
+      // As in kstatus, which many controllers follow.
+      if (isTrue('Stalled') && !isOutdated) return { state: 'failed', reason: explain('Stalled') };
+      if (!ready && isTrue('Reconciling')) return pending(explain('Reconciling'));
+      if (!ready && isCustom(live) && conditionOf(live, 'Available')?.status === 'False')
+        return pending(explain('Available'));
       if (!ready) return crd && showsReady(crd) ? pending('it has no Ready condition yet') : READY;
       return isTrue('Ready') ? READY : pending(explain('Ready'));
     }
   }
+}
+
+function whyPodWaits({ status }: KubeObject): string | undefined {
+  const containers = ['initContainerStatuses', 'containerStatuses'].flatMap((field) => objectsAt(status, [field]));
+  const waiting = containers.find((container) => textAt(container, ['state', 'waiting', 'reason']));
+  return waiting && `container ${textAt(waiting, ['name'])} is in ${textAt(waiting, ['state', 'waiting', 'reason'])}`;
 }
 
 /** A printer column for the condition shows that one is to come. */

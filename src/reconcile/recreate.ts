@@ -7,6 +7,7 @@ import { withMarks } from '../policy/marks.ts';
 import { holdsData, operatorsProtection } from '../policy/protection.ts';
 import type { Target } from '../policy/target.ts';
 import { unique } from '../util/collections.ts';
+import { textAt } from '../util/json.ts';
 import { confirmed } from './entry.ts';
 import type { Attempt } from './request.ts';
 import { changeOf, resultOf, type Result } from './result.ts';
@@ -47,7 +48,10 @@ async function recreate(attempt: Attempt, target: Target, fields: string): Promi
   const fail = (wayOut: string): never => {
     throw new ClusterError('terminal', `${fields} cannot be changed: ${wayOut}`);
   };
-  if (holdsData(live)) fail(`this ${manifest.kind} holds data, so ${RECREATE} does not apply; replace it by hand`);
+  const isUnbound = live.kind === 'PersistentVolumeClaim' && textAt(live.status, ['phase']) !== 'Bound';
+  const orWait = isUnbound ? ', or, if it only grows, wait until it is bound' : '';
+  if (holdsData(live))
+    fail(`this ${manifest.kind} holds data, so ${RECREATE} does not apply; replace it by hand${orWait}`);
   if (!manifest.recreate) fail(`set ${RECREATE}: "true" to delete the object and create it again`);
 
   const protection = manifest.prune === false ? `its manifest has ${PRUNE}: "false"` : operatorsProtection(live);

@@ -16,6 +16,8 @@ export interface Request {
   cluster: Cluster;
   /** A live instance on another revision, if there is one. */
   findRival: () => Promise<string | undefined>;
+  /** The whole bundle. */
+  manifests: readonly Manifest[];
   /** The entries of the objects that have left the bundle. */
   findObsolete: () => Entry[];
   /** Saves in the inventory that the object is about to get a new UID, in place of `replaced`. */

@@ -1,6 +1,6 @@
 import { hasCode, isStale } from '../kube/api-error.ts';
 import { preconditionsOf, type Address, type Client } from '../kube/client.ts';
-import { without, type Path } from '../util/json.ts';
+import { isEqual, valueAt, without, type Path } from '../util/json.ts';
 import { MANAGER_PREFIX } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import { unwantedFields, type Target } from '../policy/target.ts';
@@ -57,7 +57,11 @@ export async function preview(client: Client, address: Address, target: Target):
     if (!hasCode(error, 422) || isStale(error) || (!transfer && blocking.length === 0)) throw error;
     return replace(client, address, predict(target, live, blocking), error);
   }
-  const removed = [...(transfer?.removed ?? []), ...(transferOf(target, applied)?.removed ?? [])];
+  const removed = [
+    ...unwantedFields(target, applied),
+    ...(transfer?.removed ?? []),
+    ...(transferOf(target, applied)?.removed ?? []),
+  ];
   return removed.length > 0 ? client.replace(address, withoutFields(applied, removed)) : applied;
 }
 
@@ -87,7 +91,13 @@ function replace(client: Client, address: Address, object: KubeObject, refusal: 
 function inTheWay(target: Target, live: KubeObject, error: unknown): Path[] {
   if (!hasCode(error, 422) || target.ownership.mode === 'patch') return [];
   const fields = error.causes.flatMap(({ field }) => field ?? []);
-  return fieldsInTheWay(live, target.desired.content, fields, ownershipOf(target, live));
+  const { content } = target.desired;
+  // An apply that removes the last field of a custom resource's map leaves null there, which the schema refuses.
+  const emptied = error.causes
+    .filter(({ message }) => message?.includes('must be of type object: "null"'))
+    .map(({ field = '' }) => field.split('.'))
+    .filter((path) => isEqual(valueAt(content, path), {}));
+  return [...emptied, ...fieldsInTheWay(live, content, fields, ownershipOf(target, live))];
 }
 
 function markedContentOf({ desired, marks }: Target): KubeObject {

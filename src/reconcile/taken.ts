@@ -14,7 +14,10 @@ const ADDRESSES = [['clusterIP'], ['clusterIPs', '*'], ['healthCheckNodePort'], 
  * After a rename, the old object may hold an address or a role that the new one needs. It is pruned only once the
  * whole bundle is ensured, so no retry would help.
  */
-export async function explainTaken({ manifest, cluster, findObsolete }: Request, error: unknown): Promise<unknown> {
+export async function explainTaken(
+  { manifest, cluster, manifests, findObsolete }: Request,
+  error: unknown,
+): Promise<unknown> {
   if (!(error instanceof ApiError)) return error;
   const { message } = error;
   const isAllocated = ALLOCATED.test(message);
@@ -39,6 +42,17 @@ export async function explainTaken({ manifest, cluster, findObsolete }: Request,
     });
   }
   if (!isAllocated) return error;
+  for (const other of manifests) {
+    if (other === manifest || groupKindOf(other) !== groupKindOf(manifest)) continue;
+    const live = await cluster.read(other).catch(() => undefined);
+    const held = live ? addressesOf(live).filter((address) => wanted.includes(address)) : [];
+    if (held.length === 0) continue;
+    const staysThere = addressesOf(other.body).some((address) => held.includes(address));
+    const obstacle = staysThere
+      ? `${describe(other)} declares it too: choose another`
+      : `${describe(other)} still has it: unless that is about to change, move one of them to a free one first`;
+    return new ClusterError(staysThere ? 'terminal' : 'waiting', `${message}; ${obstacle}`, { cause: error });
+  }
   const wayOut = 'another Service has it: find that with `kubectl get services -A`, or choose another';
   return new ClusterError(error.errorClass, `${message}; ${wayOut}`, { cause: error });
 }

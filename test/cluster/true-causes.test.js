@@ -421,3 +421,37 @@ describe('the operator is told', () => {
     await expectAtRest(s);
   });
 });
+
+describe('a release', () => {
+  test.concurrent("may empty a custom resource's spec", async () => {
+    const s = await cluster.scenario();
+    await installCrd(widgetCrd(groupOf(s)), widgetIn(s));
+    await apply(s, [widgetIn(s)]);
+    expect((await apply(s, [widgetIn(s, {})])).of('widget').outcome).toBe('updated');
+    expect((await cluster.api.get(widgetIn(s))).spec).toEqual({});
+    await expectAtRest(s);
+  });
+
+  test.concurrent('that blanks serviceAccountName is planned as the update that it is', async () => {
+    const s = await cluster.scenario();
+    const release = (serviceAccountName) => {
+      const web = s.deployment('web');
+      Object.assign(web.spec.template.spec, { serviceAccountName });
+      return [web];
+    };
+    await apply(s, release('privileged'));
+    s.ship(release(''));
+    expect((await s.plan()).of('web').outcome).toBe('updated');
+    expect((await apply(s, release(''))).of('web').outcome).toBe('updated');
+  });
+
+  test.concurrent("may hand a node port on, and a swap names the bundle's Service in the way", async () => {
+    const s = await cluster.scenario();
+    const release = (...ports) =>
+      ports.map((nodePort, index) => s.service(`s${index}`, { type: 'NodePort', ports: [{ port: 80, nodePort }] }));
+    await apply(s, release(30061, 30062));
+    await apply(s, release(30062, 30063), '--concurrency', '1');
+    s.ship(release(30063, 30062));
+    expectFailure(await s.onceAlone('--deadline', '10s'), 's0', /Service .*s1 still has it/, /a free one/);
+  });
+});

@@ -167,3 +167,18 @@ test.each([
 ])('a %s at generation 2 with %j and %j is %s', (kind, spec, status, state) => {
   expect(readinessOf(object('apps/v1', kind, 'x', { metadata: { generation: 2 }, spec, status })).state).toBe(state);
 });
+
+const condition = (type, status) => ({ conditions: [{ type, status, message: 'the cause' }] });
+const waiting = { containerStatuses: [{ name: 'main', state: { waiting: { reason: 'InvalidImageName' } } }] };
+test.each([
+  ['apps/v1', 'Deployment', { paused: true }, {}, 'pending', 'paused'],
+  ['apps/v1', 'Deployment', {}, condition('ReplicaFailure', 'True'), 'pending', 'the cause'],
+  ['batch/v1', 'Job', { suspend: true }, {}, 'pending', 'suspended'],
+  ['v1', 'Pod', {}, waiting, 'pending', 'main is in InvalidImageName'],
+  ['kube.test/v1', 'Widget', {}, condition('Stalled', 'True'), 'failed', 'the cause'],
+  ['kube.test/v1', 'Widget', {}, condition('Reconciling', 'True'), 'pending', 'the cause'],
+  ['kube.test/v1', 'Widget', {}, condition('Available', 'False'), 'pending', 'the cause'],
+])('a %s %s with %j and %j is %s, and the reason has "%s"', (apiVersion, kind, spec, status, state, cause) => {
+  const readiness = readinessOf(object(apiVersion, kind, 'x', { spec, status }));
+  expect(readiness).toEqual({ state, reason: expect.stringContaining(cause) });
+});
