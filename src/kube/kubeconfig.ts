@@ -91,7 +91,9 @@ function fromContext(files: ConfigFile[], name: string): Access {
 
 function readCluster(section: Section, name: string): Server {
   const written = section.text('server') ?? '';
-  const server = written.includes('://') ? written : `https://${written}`;
+  const server = written.includes('://')
+    ? written.replace(/^\w+/, (scheme) => scheme.toLowerCase())
+    : `https://${written}`;
   if (!/^https?:/.test(server) || !URL.canParse(server)) {
     throw new InputError(`the kubeconfig's context ${quote(name)} has no usable server address: ${quote(written)}`);
   }

@@ -6,7 +6,7 @@ import { formatPointer } from '../util/pointer.ts';
 import { isMark } from './content.ts';
 import { fieldPathOf, locate, reaches, type FieldPath } from './field-set.ts';
 import { ignoredTokens, overlay } from './ignore.ts';
-import { AKS_ENFORCER, partyOf } from './managers.ts';
+import { ADDED_SELECTOR_KEY, NAMESPACE_SELECTOR, partyOf } from './managers.ts';
 import { mutatedFields } from './mutation.ts';
 import { REPLICAS, type Claim, type Ownership } from './ownership.ts';
 import { describeAutoscaler, replicasUnlessAutoscaled } from './replicas.ts';
@@ -85,7 +85,7 @@ function yieldedFields(
     const prevails =
       claim.standing === 'prevailing' &&
       isValue &&
-      (claim.entry.manager !== AKS_ENFORCER || isOnlyExtendedByAks(declared, actual));
+      (!isWithin(path, NAMESPACE_SELECTOR) || isOnlyExtended(declared, actual));
     return prevails ? [{ path, party: claim.entry.manager ?? 'an unnamed manager' }] : [];
   });
 }
@@ -98,13 +98,11 @@ function asksToBeFilledIn(declared: Json | undefined, { entry, path }: Claim): b
   return isBlank && partyOf(entry) !== 'person';
 }
 
-/** AKS keeps webhooks away from its own namespaces. The rest of the selector is still the bundle's to change. */
-function isOnlyExtendedByAks(declared: Json | undefined, actual: Json | undefined): boolean {
+/** Platforms keep webhooks away from their own namespaces. The rest of the selector is still the bundle's to change. */
+function isOnlyExtended(declared: Json | undefined, actual: Json | undefined): boolean {
   const own = (selector: Json | undefined): Json => [
     valueAt(selector, ['matchLabels']) ?? {},
-    objectsAt(selector, ['matchExpressions']).filter(
-      (term) => !/^(control-plane$|kubernetes\.azure\.com\/)/.test(textAt(term, ['key']) ?? ''),
-    ),
+    objectsAt(selector, ['matchExpressions']).filter((term) => !ADDED_SELECTOR_KEY.test(textAt(term, ['key']) ?? '')),
   ];
   const terms = objectsAt(actual, ['matchExpressions']);
   const hasAll = objectsAt(declared, ['matchExpressions']).every((wanted) =>

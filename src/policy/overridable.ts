@@ -4,7 +4,8 @@ import { isSecret, type Autoscaler, type KubeObject } from '../model/object.ts';
 import { fingerprint, isEmpty, isEqual, stringifyJson, valueAt, type Json } from '../util/json.ts';
 import { formatPointer, parsePointer } from '../util/pointer.ts';
 import { ignoredTokens } from './ignore.ts';
-import { injectedOf, NAMESPACE_SELECTOR, REPLICAS, type Ownership } from './ownership.ts';
+import { SET_BY_MANAGER } from './managers.ts';
+import { injectedOf, REPLICAS, type Ownership } from './ownership.ts';
 import { describeAutoscaler, isScaledAnonymously } from './replicas.ts';
 import { expand, isWithin } from './shapes.ts';
 
@@ -17,7 +18,7 @@ export function overridableOf({ body }: Manifest, live: KubeObject, prevailing: 
   // No fast hash of a Secret's values is stored.
   if (isSecret(live)) return undefined;
   const known = prevailing.filter(({ party }) => party !== IGNORE).map(({ field }) => parsePointer(field)!);
-  const declared = [REPLICAS, NAMESPACE_SELECTOR, ...injectedOf(live), ...known]
+  const declared = [REPLICAS, ...[...SET_BY_MANAGER.values()].flat(), ...injectedOf(live), ...known]
     .flatMap((tokens) => expand(body, tokens))
     .map((path) => ({ path, value: valueAt(body, path) }))
     .filter(({ value }) => value !== null && value !== '' && !isEqual(value, []));

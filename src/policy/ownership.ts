@@ -3,10 +3,10 @@ import { unique } from '../util/collections.ts';
 import { isEmpty, startsWith, valueAt, without, type Json, type Path } from '../util/json.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { LABEL_PREFIX, labelOf, MANAGER_PREFIX, managerOf } from '../model/names.ts';
-import type { KubeObject, ManagedFieldsEntry } from '../model/object.ts';
+import { isSecret, type KubeObject, type ManagedFieldsEntry } from '../model/object.ts';
 import { parsePointer } from '../util/pointer.ts';
-import { locate, membersOf, type FieldSet, type FieldPath } from './field-set.ts';
-import { AKS_ENFORCER, partyOf, UNKNOWN_WRITER } from './managers.ts';
+import { fieldPathOf, locate, membersOf, reaches, type FieldSet, type FieldPath } from './field-set.ts';
+import { NAMESPACE_SELECTOR, partyOf, SET_BY_MANAGER, UNKNOWN_WRITER } from './managers.ts';
 import { isWithin } from './shapes.ts';
 
 /** A field of the content that somebody else manages. */
@@ -18,6 +18,8 @@ export interface Claim {
   standing: 'removable' | 'kept' | 'prevailing';
   /** The server or a controller is expected to set it. */
   isFilledIn: boolean;
+  /** Its manager only wrote a copy of the object, as in a restore from backup. Who set the value is not known. */
+  isCopied: boolean;
 }
 
 /** Who manages what on a live object, from one bundle's point of view. */
@@ -32,7 +34,18 @@ export interface Ownership {
 }
 
 export const REPLICAS = ['spec', 'replicas'];
-const RESTARTED_AT = ['spec', 'template', 'metadata', 'annotations', 'kubectl.kubernetes.io/restartedAt'];
+const RESTARTED_AT = [
+  'kubectl.kubernetes.io/restartedAt',
+  'openshift.openshift.io/restartedAt',
+  'cattle.io/timestamp',
+].map((key) => ['spec', 'template', 'metadata', 'annotations', key]);
+/** Required fields, which hardly anybody sets but the object's creator. */
+const SET_AT_CREATION = [
+  ['webhooks', '*', 'sideEffects'],
+  ['spec', 'groupPriorityMinimum'],
+  ['spec', 'names', 'plural'],
+  ['spec', 'selector'],
+];
 
 /** The manager that holds a bundle's fields once it has let go of the object. */
 export const releasedNameOf = (manager: string): string => `released-by-${manager}`;
@@ -56,14 +69,12 @@ export function rivalOwners(live: KubeObject, bundleName: string): string[] {
 
 const tokensOf = (pointers: readonly string[] = []): string[][] => pointers.map((pointer) => parsePointer(pointer)!);
 
-export const NAMESPACE_SELECTOR = ['webhooks', '*', 'namespaceSelector'];
-
 export function injectedOf(live: KubeObject): string[][] {
   const { injected, restartable } = traitsOf(live);
   const isTokenSecret = live.type === 'kubernetes.io/service-account-token';
   return [
     ...tokensOf(injected),
-    ...(restartable ? [RESTARTED_AT] : []),
+    ...(restartable ? RESTARTED_AT : []),
     ...(live.aggregationRule ? [['rules']] : []),
     ...(isTokenSecret ? ['token', 'ca.crt', 'namespace'].map((key) => ['data', key]) : []),
   ];
@@ -89,19 +100,28 @@ function claimsOf(
   live: KubeObject,
   { manager, mode, isAdopting }: Omit<Ownership, 'claims'>,
 ): Claim[] {
-  const party = partyOf(entry);
+  const members = membersOf(without(entry.fieldsV1 ?? {}, [['f:metadata'], ['f:status']]));
+  const isCreator = (): boolean =>
+    members.some((steps) => SET_AT_CREATION.some((tokens) => isWithin(locate(live, steps) ?? [], tokens)));
+  const party = isAdopting && partyOf(entry) === 'controller' && isCreator() ? 'installer' : partyOf(entry);
   const bundle = entry.manager === manager ? undefined : bundleBehind(entry, live);
   const isPatch = bundle !== undefined && live.metadata.labels?.[labelOf(bundle)] === 'patch';
   const isBundle = entry.manager?.startsWith(MANAGER_PREFIX) || entry.manager === releasedNameOf(manager);
   const isController = !isBundle && (party === 'controller' || party === 'autoscaler');
   const givesWay = isBundle || party === 'person' || party === 'distribution' || (party === 'installer' && isAdopting);
-  const isRemovable = mode !== 'patch' && !isPatch && (mode === 'exact' || givesWay);
+  const label = fieldPathOf('metadata', 'labels', labelOf(manager.slice(MANAGER_PREFIX.length)));
+  const isCopied = !isBundle && entry.operation === 'Update' && reaches(entry.fieldsV1, label);
+  // A key of a restored Secret may be a controller's, and the only copy.
+  const isRemovable = mode !== 'patch' && !isPatch && (mode === 'exact' || (givesWay && !(isCopied && isSecret(live))));
 
-  const members = membersOf(without(entry.fieldsV1 ?? {}, [['f:metadata'], ['f:status']]));
   const { allocated, completed } = traitsOf(live);
   const isWebhooksOwn = isController && members.some((steps) => ['f:rules', 'f:caBundle'].includes(steps.at(-1)!));
   const kept = tokensOf([...(allocated ?? []), ...((isWebhooksOwn && completed) || [])]);
-  const injected = [...injectedOf(live), ...(entry.manager === AKS_ENFORCER ? [NAMESPACE_SELECTOR] : [])];
+  const injected = [
+    ...injectedOf(live),
+    ...(SET_BY_MANAGER.get(entry.manager ?? '') ?? []),
+    ...(isWebhooksOwn ? [NAMESPACE_SELECTOR] : []),
+  ];
 
   return members.flatMap((steps): Claim[] => {
     const path = locate(live, steps);
@@ -110,11 +130,12 @@ function claimsOf(
     const isScaled = entry.subresource === 'scale' || (isReplicas && party === 'autoscaler');
     const isInjected = injected.some((tokens) => isWithin(path, tokens));
     // An autoscaler may have relied on these replicas, or have set them before managedFields began.
-    const isInherited = isReplicas && (party === 'installer' || entry.manager === UNKNOWN_WRITER);
+    const isInherited =
+      isReplicas && (isCopied || party === 'installer' || party === 'distribution' || entry.manager === UNKNOWN_WRITER);
     const isFilledIn = isScaled || isInjected || isInherited || kept.some((tokens) => isWithin(path, tokens));
     const prevails = isController ? isScaled || isInjected : isScaled && party === 'distribution';
     const standing = prevails ? 'prevailing' : isRemovable && !isFilledIn ? 'removable' : 'kept';
-    return [{ entry, steps, path, standing, isFilledIn }];
+    return [{ entry, steps, path, standing, isFilledIn, isCopied }];
   });
 }
 

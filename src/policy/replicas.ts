@@ -33,7 +33,9 @@ export function replicasUnlessAutoscaled(
 /** Whether no manager tells who set the replicas. Under k3s and k0s, kubectl and the HPA have one name. */
 export function isScaledAnonymously(live: KubeObject, { ours, claims }: Ownership): boolean {
   if (!traitsOf(live).scalable || reaches(ours, fieldPathOf(...REPLICAS))) return false;
-  return claims.every(({ path, entry }) => !isWithin(path, REPLICAS) || partyOf(entry) === 'distribution');
+  return claims.every(
+    ({ path, entry, isCopied }) => !isWithin(path, REPLICAS) || isCopied || partyOf(entry) === 'distribution',
+  );
 }
 
 export const describeAutoscaler = ({ name }: Extract<Autoscaler, object>): string => `HorizontalPodAutoscaler ${name}`;

@@ -499,3 +499,66 @@ describe('a declared value that differs on purpose', () => {
     }
   });
 });
+
+describe('what a controller had set', () => {
+  test.concurrent.each(['velero-server', 'kubectl-create', undefined])(
+    'survives a restore that leaves %s as the manager',
+    async (manager) => {
+      const s = await cluster.scenario();
+      const [key, web] = [s.secret('key', { a: 'b' }), s.deployment('web', { replicas: 2 })];
+      await install(s, [key, web]);
+      await cluster.api.patch(key, { data: { 'tls.key': btoa('only copy') } }, { manager: 'cert-controller' });
+      await cluster.api.create(autoscaler(s, 'by-load', web));
+      await scale(web, 7, 'kube-controller-manager');
+      for (const target of [key, web]) {
+        const live = await get(target);
+        const { name, namespace, labels, annotations } = live.metadata;
+        await cluster.api.delete(target);
+        await cluster.api.create({ ...live, metadata: { name, namespace, labels, annotations } }, manager);
+        if (!manager) await cluster.api.patch(target, { metadata: { managedFields: [{}] } });
+      }
+
+      for (const run of [planAndOnce, once]) {
+        const { prevailing } = (await run(s)).of('web');
+        expect(prevailing).toEqual([{ field: '/spec/replicas', party: 'HorizontalPodAutoscaler by-load' }]);
+      }
+      expect((await get(web)).spec.replicas).toBe(7);
+      expect((await get(key)).data).toEqual({ a: btoa('b'), 'tls.key': btoa('only copy') });
+    },
+  );
+
+  test.concurrent('on a webhook by design stays: Knative, Gardener and Istio', async () => {
+    const s = await cluster.scenario();
+    const notIn = (key) => ({ key, operator: 'NotIn', values: ['x'] });
+    const declared = { namespaceSelector: { matchExpressions: [notIn('own')] }, failurePolicy: 'Ignore' };
+    const [knative, gardener, istio] = ['knative', 'gardener', 'istio'].map((name) =>
+      mandatory(webhook(s, name, undefined, declared)),
+    );
+    await install(s, [knative, gardener, istio]);
+    const extend = (target, key, manager) =>
+      patchWebhook(target, 'namespaceSelector', { matchExpressions: [notIn('own'), notIn(key)] }, manager);
+    await patchWebhook(knative, 'clientConfig/caBundle', btoa('real'), 'webhook');
+    await extend(knative, 'webhooks.knative.dev/exclude', 'webhook');
+    await extend(gardener, 'gardener.cloud/purpose', 'gardenlet');
+    await patchWebhook(istio, 'failurePolicy', 'Fail', 'pilot-discovery');
+
+    const { report } = await expectUntouched(s, [knative, gardener, istio]);
+    expect(report.objects.map(({ prevailing }) => prevailing[0].party).sort()).toEqual([
+      'gardenlet',
+      'pilot-discovery',
+      'webhook',
+    ]);
+  });
+
+  test.concurrent('goes at adoption if it created the object, whatever its name', async () => {
+    const s = await cluster.scenario();
+    const web = s.deployment('web');
+    const withSidecar = structuredClone(web);
+    withSidecar.spec.template.spec.containers.push({ name: 'sidecar', image: 'sidecar:1' });
+    for (const old of [withSidecar, webhook(s, 'hook', 'old')]) await cluster.api.create(old, 'OpenAPI-Generator');
+
+    await install(s, [web, webhook(s, 'hook', 'new')], '--adopt');
+    expect((await get(web)).spec.template.spec.containers).toHaveLength(1);
+    expect((await get(webhook(s, 'hook'))).webhooks[0].clientConfig.caBundle).toBe(btoa('new'));
+  });
+});

@@ -12,7 +12,8 @@ export const objectPath = (object) => `${collectionPath(object)}/${encodeURIComp
 
 /** The tests' own way to the server, sharing no code with the product. By default it writes as `kubectl edit` does. */
 export function createApi({ port, ca, token }) {
-  const agent = new https.Agent({ keepAlive: true, ca });
+  // With hundreds of handshakes at once, a busy server times some out.
+  const agent = new https.Agent({ keepAlive: true, maxSockets: 32, ca });
 
   const request = (method, path, body, type = 'application/json') =>
     new Promise((resolve, reject) => {
