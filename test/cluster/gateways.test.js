@@ -53,6 +53,11 @@ async function through(port, { server, env, user, of = s, command = 'once', flag
   return { stderr };
 }
 
+test("the server's address may have its scheme in capitals", async () => {
+  const server = { server: `HTTPS://127.0.0.1:${cluster.port}` };
+  expect(await through(cluster.port, { server })).toEqual(SUCCESS);
+});
+
 describe("the server's certificate", () => {
   test.each([
     ['a root', () => root],

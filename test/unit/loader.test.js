@@ -36,6 +36,9 @@ describe('what pasting leaves in a file', () => {
     ['a prompt with a host', `me@box:~/x$ cat a.yaml\n${good}`, /:1: .*from a shell/],
     ['a here-document', `cat <<EOF | kubectl apply -f -\n${good}EOF\n`, /:1: .*from a shell/],
     ['an HTML page', '\n<!DOCTYPE html>\n<html lang="en">\n</html>\n', /:2: .*HTML/],
+    ['a diff', 'diff --git a/a.yaml b/a.yaml\n@@ -1 +1 @@\n-a: 1\n+a: 2\n', /:1: .*a diff/],
+    ['a Git LFS pointer', 'version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n', /:1: .*Git LFS/],
+    ['rich text', '{\\rtf1\\ansi\n\\f0 kind: ConfigMap\\\n}\n', /:1: .*rich text/],
     ['a merge conflict', `${good}<<<<<<< HEAD\na: 1\n=======\na: 2\n>>>>>>> b\n`, /:5: .*merge conflict/],
   ])('%s is named first', async (_name, text, message) =>
     expect((await problemsOf({ 'a.yaml': text }))[0]).toMatch(message),
