@@ -56,7 +56,10 @@ export interface PrunePass {
 
 type Verdict = Obstacle | undefined | Promise<Obstacle | undefined>;
 
-/** `reading` guards stop anything from being done. `pruning` ones let an object be orphaned, and `deleting` ones also let a patch be removed. */
+/**
+ * `reading` guards stop anything from being done. `pruning` ones let an object be orphaned, and `deleting` ones also
+ * let a patch be removed.
+ */
 export type Guard = { name: string } & (
   | { before: 'reading'; check: (object: Obsolete, pass: PrunePass) => Verdict }
   | { before: 'pruning' | 'deleting'; check: (object: Observed, pass: PrunePass) => Verdict }

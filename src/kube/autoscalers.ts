@@ -34,7 +34,9 @@ export class Autoscalers {
     const collection = { resource: AUTOSCALERS, namespace };
     const list = await client.list(collection).catch(tolerate(403, 404));
     if (!list) {
-      const message = `cannot list HorizontalPodAutoscalers in ${namespace}, so replicas that have no field manager are judged without them`;
+      const message =
+        `cannot list HorizontalPodAutoscalers in ${namespace}, ` +
+        'so replicas that have no field manager are judged without them';
       if (!this.hasWarned) logger.warn({}, `${message} (\`kube-ensure rbac\` prints the permission)`);
       this.hasWarned = true;
       return undefined;

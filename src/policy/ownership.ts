@@ -108,9 +108,11 @@ function claimsOf(
   const isPatch = bundle !== undefined && live.metadata.labels?.[labelOf(bundle)] === 'patch';
   const isBundle = entry.manager?.startsWith(MANAGER_PREFIX) || entry.manager === releasedNameOf(manager);
   const isController = !isBundle && (party === 'controller' || party === 'autoscaler');
-  const givesWay = isBundle || party === 'person' || party === 'distribution' || (party === 'installer' && isAdopting);
   const label = fieldPathOf('metadata', 'labels', labelOf(manager.slice(MANAGER_PREFIX.length)));
   const isCopied = !isBundle && entry.operation === 'Update' && reaches(entry.fieldsV1, label);
+  // A restored object was the bundle's before, so there is nothing to adopt.
+  const isReplaced = party === 'installer' && isAdopting && !isCopied;
+  const givesWay = isBundle || party === 'person' || party === 'distribution' || isReplaced;
   // A key of a restored Secret may be a controller's, and the only copy.
   const isRemovable = mode !== 'patch' && !isPatch && (mode === 'exact' || (givesWay && !(isCopied && isSecret(live))));
 

@@ -527,6 +527,19 @@ describe('what a controller had set', () => {
     },
   );
 
+  test.concurrent('survives a restore although --adopt is still given', async () => {
+    const s = await cluster.scenario();
+    const target = s.configMap('a');
+    await install(s, [target], '--adopt');
+    const live = await cluster.api.patch(target, { data: { theirs: 'x' } }, { manager: 'some-controller' });
+    const { name, namespace, labels, annotations } = live.metadata;
+    await cluster.api.delete(target);
+    await cluster.api.create({ ...live, metadata: { name, namespace, labels, annotations } }, 'velero-server');
+
+    await planAndOnce(s, '--adopt');
+    expect((await get(target)).data).toEqual(live.data);
+  });
+
   test.concurrent('on a webhook by design stays: Knative, Gardener and Istio', async () => {
     const s = await cluster.scenario();
     const notIn = (key) => ({ key, operator: 'NotIn', values: ['x'] });
