@@ -59,7 +59,8 @@ export class BundleBuilder {
     faults.push(...checkObject(object));
     const written = object as KubeObject;
     const isSound = faults.length === 0;
-    readDirections(kindOf(object), stringAnnotations(object), folderTier ?? 'suggested', faults);
+    if (valueAt(object, ['metadata', 'annotations']))
+      readDirections(kindOf(object), stringAnnotations(object), folderTier ?? 'suggested', faults);
     const subject = faults.length > 0 && textAt(object, ['metadata', 'name']) && subjectOf(object);
     report(subject ? `${subject}: ` : '');
     if (isSound) this.#drafts.push({ written, folderTier, source, isFaulty: faults.length > 0 });
@@ -160,7 +161,7 @@ function toManifests(drafts: Draft[], settings: Settings, defaultTier: Tier, pro
     if (key === inventoryKey) complain("this is the name of the bundle's inventory: choose another");
     const first = byKey.get(key);
     if (first) complain(`it is defined twice; the first is at ${first.source}`);
-    else byKey.set(key, { ...reference, ...directions, key, body, source, fingerprint: fingerprint(text) });
+    else byKey.set(key, Object.assign(reference, directions, { key, body, source, fingerprint: fingerprint(text) }));
   }
   return [...byKey.values()].sort((left, right) => stageOf(left) - stageOf(right));
 }

@@ -13,16 +13,16 @@ const NO_VALUE = 'has no value: put a space after the colon, quote a value with 
 /** What makes a document unfit to be sent, as far as that shows without a cluster. The document's own text is always in quotes. */
 export function checkObject(object: JsonObject): Problem[] {
   const problems: Problem[] = [];
-  const isSensitive = mayBeSecret(object);
   const complain = (path: Path, message: string): void => void problems.push(new Problem(message, path));
 
   function checkText(path: Path, value: Json | undefined, faultOf: (text: string) => string | false): void {
+    if (typeof value === 'string' && value && !value.includes('{{') && !faultOf(value)) return;
     const field = path.join('.');
     if (value === undefined || value === null || value === '') return complain(path, `${field} is missing`);
     if (typeof value !== 'string') return complain(path, `${field} ${QUOTE_IT}`);
     const fault = value.includes('{{') ? 'looks like an unrendered template: render it first' : faultOf(value);
-    const lookAlike = fault && lookAlikeIn(value);
-    if (fault) complain(path, `${field} ${quote(value)} ${lookAlike ? `has ${lookAlike}` : fault}`);
+    const lookAlike = lookAlikeIn(value);
+    complain(path, `${field} ${quote(value)} ${lookAlike ? `has ${lookAlike}` : fault}`);
   }
 
   function checkStrings(path: Path, map: Json | undefined, faultOf?: (text: string) => string | false): void {
@@ -30,10 +30,12 @@ export function checkObject(object: JsonObject): Problem[] {
     if (!isObject(map)) return complain(path, `${path.join('.')} must be a map of strings`);
     for (const [key, value] of Object.entries(map)) {
       const fault = typeof value === 'string' ? faultOf?.(value) : QUOTE_IT;
+      if (!fault) continue;
       const field = path.join('.');
       // In `{password: a,b}` the end of the value is read as a key without one.
-      if (value === null) complain([...path, key], `${field}: ${isSensitive ? 'a key' : quote(key)} ${NO_VALUE}`);
-      else if (fault) complain([...path, key], `${field}: the value of ${quote(key)} ${fault}`);
+      if (value === null)
+        complain([...path, key], `${field}: ${mayBeSecret(object) ? 'a key' : quote(key)} ${NO_VALUE}`);
+      else complain([...path, key], `${field}: the value of ${quote(key)} ${fault}`);
     }
   }
 
@@ -45,7 +47,7 @@ export function checkObject(object: JsonObject): Problem[] {
     : ({} as JsonObject);
   if (generateName && !name) {
     complain(['metadata', 'generateName'], 'generateName makes a new object on every run: give it a metadata.name');
-  } else if (isSensitive && typeof name === 'string' && /\s/.test(name) && !name.includes('{{')) {
+  } else if (typeof name === 'string' && /\s/.test(name) && !name.includes('{{') && mayBeSecret(object)) {
     // A line that is indented too far continues the name, which every report shows.
     complain(['metadata', 'name'], 'metadata.name has a space in it: check the indentation of the next line');
   } else {

@@ -1,4 +1,4 @@
-import { isObject, textAt, type JsonObject } from '../util/json.ts';
+import { isObject, setKey, textAt, type JsonObject } from '../util/json.ts';
 import { APF_SWITCH, LABEL_PREFIX, PREFIX } from '../model/names.ts';
 import { groupKindOf, isSecret, type KubeObject, type Metadata } from '../model/object.ts';
 
@@ -22,7 +22,9 @@ const BOOKKEEPING = new Set([
 ]);
 
 function filterKeys<T extends JsonObject>(map: T, isWanted: (key: string) => boolean): T {
-  return Object.fromEntries(Object.entries(map).filter(([key, value]) => value !== null && isWanted(key))) as T;
+  const kept: JsonObject = {};
+  for (const key of Object.keys(map)) if (map[key] !== null && isWanted(key)) setKey(kept, key, map[key]);
+  return kept as T;
 }
 
 /** What of a checked document is content: the form in which it is compared and sent. */
@@ -35,7 +37,8 @@ export function normalise(written: KubeObject): KubeObject {
   keepIfAny('labels', (key) => !key.startsWith(LABEL_PREFIX));
   keepIfAny('annotations', (key) => !key.startsWith(PREFIX) && !BOOKKEEPING.has(key));
 
-  const body: KubeObject = { ...filterKeys(written, (key) => key !== 'status'), metadata };
+  const body = filterKeys(written, (key) => key !== 'status');
+  body.metadata = metadata;
   if (isSecret(body)) mergeStringData(body);
   // A controller owns the rules of an aggregated role. Applying even an empty list would wipe them.
   if (groupKindOf(body) === 'ClusterRole.rbac.authorization.k8s.io' && body.aggregationRule) delete body.rules;

@@ -21,7 +21,7 @@ const QUOTED_VALUE = new RegExp(QUOTED, 'y');
 const WORD_IN_FLOW = /[\w/][-\w./]*/y;
 const PLAIN_START = /^(?:[^-?:,[\]{}#&*!|>'"%@`\s]|-[^ ])/;
 const LINE_END = /(?: +#[^\n]*| *)\n/y;
-const LITERAL_HEADER = /\|(-?) *\n/y;
+const LITERAL_HEADER = /\|-? *\n/y;
 const MAX_KEY_LENGTH = 500;
 const MAX_DEPTH = 100;
 const [NEWLINE, SPACE, HASH, DASH] = [10, 32, 35, 45];
@@ -92,9 +92,9 @@ class Reader {
   }
 
   private key(map: JsonObject): string {
-    const written = this.take(KEY)?.[1];
+    const written = this.take(KEY)?.slice(0, -1);
     if (written === undefined || written.length > MAX_KEY_LENGTH) throw GIVE_UP;
-    const key = /^["']/.test(written) ? unquote(written) : resolvePlainKey(written);
+    const key = written[0] === '"' || written[0] === "'" ? unquote(written) : resolvePlainKey(written);
     if (key === undefined || key === '__proto__' || Object.hasOwn(map, key)) throw GIVE_UP;
     return key;
   }
@@ -111,7 +111,7 @@ class Reader {
       return isNested ? this.block(depth, isItems) : null;
     }
     const value = first === '|' ? this.literal(indent) : `"'[{`.includes(first!) ? this.flow(depth) : this.plain();
-    if (first !== '|' && !this.take(LINE_END)) throw GIVE_UP;
+    if (first !== '|' && this.take(LINE_END) === undefined) throw GIVE_UP;
     this.skipToContent();
     return value;
   }
@@ -131,7 +131,7 @@ class Reader {
     this.count(depth);
     const opener = this.text[this.at];
     if (opener !== '[' && opener !== '{') {
-      const written = (this.take(QUOTED_VALUE) ?? this.take(WORD_IN_FLOW))?.[0];
+      const written = this.take(QUOTED_VALUE) ?? this.take(WORD_IN_FLOW);
       if (written === undefined) throw GIVE_UP;
       return opener === '"' || opener === "'" ? unquote(written) : scalarOf(written);
     }
@@ -151,7 +151,7 @@ class Reader {
   }
 
   private literal(parentIndent: number): string {
-    const chomps = this.take(LITERAL_HEADER)?.[1];
+    const chomps = this.take(LITERAL_HEADER)?.startsWith('|-');
     const lines: string[] = [];
     let indent = 0;
     while (this.at < this.text.length) {
@@ -191,11 +191,9 @@ class Reader {
     return this.text.charCodeAt(this.at) === DASH && (next === SPACE || next === NEWLINE);
   }
 
-  private take(pattern: RegExp): RegExpExecArray | null {
-    pattern.lastIndex = this.at;
-    const match = pattern.exec(this.text);
-    if (match) this.at = pattern.lastIndex;
-    return match;
+  private take(pattern: RegExp): string | undefined {
+    const start = (pattern.lastIndex = this.at);
+    return pattern.test(this.text) ? this.text.slice(start, (this.at = pattern.lastIndex)) : undefined;
   }
 
   /** A value takes at least two bytes as JSON, so more than this many cannot fit in an object. */

@@ -20,6 +20,8 @@ const FRACTION = /^\.\d+(_\d+)*([eE][-+]?\d+(_\d+)*)?$/;
 export function resolvePlain(text: string): Scalar {
   const word = text.length <= 5 ? WORDS.get(text) : undefined;
   if (word !== undefined) return word;
+  // Numbers start with a sign, a dot or a digit, all of which come before the letters.
+  if (text[0]! > '9') return text;
   const integer = resolveInteger(text);
   return integer === undefined ? (resolveFloat(text) ?? text) : toInteger(integer);
 }

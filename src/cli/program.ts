@@ -127,7 +127,9 @@ export async function runProgram(commandLine: readonly string[], environment: En
 
   for (const { usage, summary, flags, examples, action } of DEFINITIONS) {
     const command = program.command(usage).description(summary).showHelpAfterError(`Try: ${examples[0]}`);
-    for (const name of new Set([...flags, ...(Object.keys(FLAGS) as FlagName[])])) {
+    // Only the command that is named needs its flags.
+    const isNamed = words.includes(command.name());
+    for (const name of isNamed ? new Set([...flags, ...(Object.keys(FLAGS) as FlagName[])]) : flags.slice(0, 1)) {
       command.addOption(optionOf(name).hideHelp(!flags.includes(name)));
     }
     command.addHelpText('after', ['\nExamples:', ...examples.map((example) => `  ${example}`)].join('\n'));

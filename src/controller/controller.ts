@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { DesiredSet } from '../desired/desired-set.ts';
+import { DesiredSet, type Release } from '../desired/desired-set.ts';
 import { afterDeadline, DeadlineError } from '../kube/retry.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
@@ -76,6 +76,7 @@ export class Controller extends EventEmitter<Events> {
   private rollout: Rollout | undefined;
   private readonly unprepared = new Set<Status>();
   private prepareError: unknown;
+  private cluster: { release: Release; value: Cluster } | undefined;
 
   constructor(options: ControllerOptions) {
     super();
@@ -329,7 +330,9 @@ export class Controller extends EventEmitter<Events> {
   }
 
   private clusterOf({ release }: DesiredSet): Cluster {
-    return this.options.clusterFor(() => release.revision, this.options.signal);
+    if (this.cluster?.release !== release)
+      this.cluster = { release, value: this.options.clusterFor(() => release.revision, this.options.signal) };
+    return this.cluster.value;
   }
 
   private isCurrent(status: Status): boolean {

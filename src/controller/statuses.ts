@@ -54,11 +54,9 @@ export class Statuses {
   }
 
   needsOf(manifest: Manifest, desired: DesiredSet): Needs {
-    const [namespace, crd, account] = [
-      desired.namespaceOf(manifest),
-      desired.crdOf(manifest),
-      desired.serviceAccountOf(manifest),
-    ];
+    const namespace = desired.namespaceOf(manifest);
+    const crd = desired.crdOf(manifest);
+    const account = desired.serviceAccountOf(manifest);
     return {
       namespace: namespace && this.needOf(namespace),
       crd: crd && this.needOf(crd),

@@ -2,7 +2,7 @@ import type { Bundle, Manifest } from '../model/bundle.ts';
 import { definitionOf } from '../model/crd.ts';
 import { ClusterError } from '../model/errors.ts';
 import { traitsOf } from '../model/kinds.ts';
-import { describe, groupKindOf, isCrd, keyOf, namespaceNamed } from '../model/object.ts';
+import { describe, groupKindOf, isCrd, keyOf } from '../model/object.ts';
 import type { Kind, Reference } from '../model/object.ts';
 import { expand, seemsIncluded } from '../policy/shapes.ts';
 import { groupBy } from '../util/collections.ts';
@@ -19,6 +19,7 @@ export class DesiredSet {
   private readonly unresolved: ReadonlySet<string>;
   private readonly byKey = new Map<string, Manifest>();
   private readonly clusterScopedKeys: ReadonlySet<string>;
+  private readonly namespaces: ReadonlyMap<string, Manifest>;
   private readonly definitions: ReadonlyMap<string, Manifest>;
   private readonly byNamespace: ReadonlyMap<string, Manifest[]>;
   private readonly dependents = new Map<string, Manifest[]>();
@@ -39,6 +40,8 @@ export class DesiredSet {
     }
     const undecided = manifests.filter((manifest) => !this.isResolved(manifest));
     this.clusterScopedKeys = new Set(undecided.map((manifest) => keyOf({ ...manifest, namespace: '' })));
+    const namespaces = manifests.filter((manifest) => groupKindOf(manifest) === 'Namespace');
+    this.namespaces = new Map(namespaces.map((manifest) => [manifest.name, manifest]));
     this.definitions = new Map(manifests.filter(isCrd).map((crd) => [definitionOf(crd.body).groupKind, crd]));
     this.byNamespace = groupBy(manifests, ({ namespace }) => namespace);
     for (const manifest of manifests) {
@@ -81,7 +84,7 @@ export class DesiredSet {
   }
 
   namespaceOf({ namespace }: Reference): Manifest | undefined {
-    return this.byKey.get(keyOf(namespaceNamed(namespace)));
+    return this.namespaces.get(namespace);
   }
 
   crdOf(kind: Kind): Manifest | undefined {
@@ -90,9 +93,9 @@ export class DesiredSet {
 
   /** The Services that the API server calls for a webhook or an APIService, and the workloads behind them. */
   backendsOf(manifest: Manifest): Manifest[] {
-    const paths = (traitsOf(manifest).backends ?? []).flatMap((pointer) =>
-      expand(manifest.body, parsePointer(pointer)!),
-    );
+    const { backends } = traitsOf(manifest);
+    if (!backends) return [];
+    const paths = backends.flatMap((pointer) => expand(manifest.body, parsePointer(pointer)!));
     return paths.flatMap((path) => {
       const [namespace = '', name = ''] = ['namespace', 'name'].map((field) => textAt(manifest.body, [...path, field]));
       const service = this.byKey.get(keyOf({ apiVersion: 'v1', kind: 'Service', namespace, name }));

@@ -58,10 +58,17 @@ export function versionOf(apiVersion: string): string {
   return apiVersion.slice(apiVersion.indexOf('/') + 1);
 }
 
+// It is asked for dozens of times for each object, mostly to look something up.
+const groupKinds = new Map<string, { apiVersion: string; groupKind: string }>();
+
 /** `Deployment.apps`, or just `Secret` in the core group. */
 export function groupKindOf({ apiVersion, kind }: Kind): string {
+  const known = groupKinds.get(kind);
+  if (known && known.apiVersion === apiVersion) return known.groupKind;
   const group = groupOf(apiVersion);
-  return group ? `${kind}.${group}` : kind;
+  const groupKind = group ? `${kind}.${group}` : kind;
+  groupKinds.set(kind, { apiVersion, groupKind });
+  return groupKind;
 }
 
 /** An object's identity, which leaves the version out. */

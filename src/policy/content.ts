@@ -1,5 +1,14 @@
 import type { Directions } from '../model/bundle.ts';
-import { fingerprint, isObject, stringifyJson, valueAt, without, type JsonObject, type Path } from '../util/json.ts';
+import {
+  childOf,
+  fingerprint,
+  isObject,
+  setKey,
+  stringifyJson,
+  without,
+  type JsonObject,
+  type Path,
+} from '../util/json.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { APF_SWITCH, LABEL_PREFIX, PREFIX } from '../model/names.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
@@ -16,11 +25,13 @@ export function contentOf(object: KubeObject, ours: FieldSet | undefined, declar
   const content: JsonObject = {};
   const metadata: JsonObject = {};
   for (const field of ['labels', 'annotations'] as const) {
-    const applied = valueAt(ours, fieldPathOf('metadata', field));
-    const isContent = (key: string): boolean =>
-      !isMark(key) && (reaches(applied as FieldSet, [`f:${key}`]) || declared?.metadata[field]?.[key] !== undefined);
-    const entries = Object.entries(object.metadata[field] ?? {}).filter(([key]) => isContent(key));
-    if (entries.length > 0) (content.metadata = metadata)[field] = Object.fromEntries(entries);
+    const present = object.metadata[field];
+    const applied = childOf(childOf(ours, 'f:metadata'), `f:${field}`);
+    for (const key in present) {
+      if (isMark(key) || (childOf(applied, `f:${key}`) ?? childOf(declared?.metadata[field], key)) === undefined)
+        continue;
+      setKey((((content.metadata = metadata)[field] as JsonObject) ??= {}), key, present[key]);
+    }
   }
   // Declared ones are compared, but not fingerprinted: restoring a reference to a deleted owner would delete the object.
   for (const field of ['finalizers', 'ownerReferences']) {
@@ -62,6 +73,7 @@ export function restoredFingerprint(live: KubeObject, directions: Directions): s
 }
 
 function keptPaths(live: KubeObject, { ours, claims }: Pick<Ownership, 'ours' | 'claims'>): Path[] {
+  if (claims.length === 0 && !traitsOf(live).scalable && filledInOf(live).length === 0) return [];
   const removable = claims.filter(({ standing }) => standing === 'removable');
   const contested = fieldSetOf(removable.map(({ steps }) => steps));
   const othersOwn = claims.filter(({ steps }) => !reaches(ours, steps) && !reaches(contested, steps));

@@ -118,7 +118,7 @@ export function decide(situation: Situation): Decision {
   const isConfirmed = isAsRecorded && isSameManifest && entry.uid === live.metadata.uid && entry.tier === manifest.tier;
   const isEdited = entry?.content !== undefined && (!isAsRecorded || (isScaled && isConfirmed));
   const drift = driftOf(target, { isConfirmed, isSameManifest, isStock });
-  return { action: 'update', drift, isConfirmed, isSameManifest, isEdited, ...target };
+  return { action: 'update', drift, isConfirmed, isSameManifest, isEdited, live, desired, marks, ownership };
 }
 
 export function deletesItself(manifest: Manifest): boolean {
@@ -153,7 +153,7 @@ export function decideSwitches(
   if (mode === 'patch') return { follows: tier === 'mandatory' || !hasOptedOut(live), switches: {} };
   const text = live.metadata.annotations?.[SWITCH];
   const generation = traitsOf(live).unreliableGeneration ? undefined : live.metadata.generation || undefined;
-  const facts = { ...known, tier, text, generation };
+  const facts = { adopting: known.adopting, untouched: known.untouched, tier, text, generation };
   if (row) return decideApf(row, live, facts);
   const follows = followsBundle(facts);
   return { follows, switches: { [SWITCH]: spell(follows ?? true, text) } };

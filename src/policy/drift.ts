@@ -56,9 +56,10 @@ function holdsBeyondFingerprint({ live, desired: { content }, ownership }: Targe
     return declared <= expand(live, tokens).length || declared <= applied();
   });
   const metadataAgrees = (['labels', 'annotations'] as const).every((field) =>
-    Object.entries(content.metadata[field] ?? {}).every(
-      ([key, value]) =>
-        live.metadata[field]?.[key] === value || reaches(ownership.ours, fieldPathOf('metadata', field, key)),
+    Object.keys(content.metadata[field] ?? {}).every(
+      (key) =>
+        live.metadata[field]?.[key] === content.metadata[field]![key] ||
+        reaches(ownership.ours, fieldPathOf('metadata', field, key)),
     ),
   );
   const replicas =

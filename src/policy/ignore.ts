@@ -17,6 +17,7 @@ export function garbledPointer(directions: Directions, live: KubeObject): string
 
 /** The tokens of every pointer in force. */
 export function ignoredTokens(directions: Directions, live: KubeObject): string[][] {
+  if (directions.ignore.length === 0 && live.metadata.annotations?.[IGNORE] === undefined) return [];
   const pointers = [...directions.ignore, ...operatorsPointers(directions, live)];
   return pointers.flatMap((pointer) => {
     const tokens = parsePointer(pointer);

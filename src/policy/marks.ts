@@ -1,4 +1,4 @@
-import { isEqual, type JsonObject } from '../util/json.ts';
+import type { JsonObject } from '../util/json.ts';
 import type { KubeObject, OwnerReference } from '../model/object.ts';
 import { fieldPathOf, reaches, type FieldPath } from './field-set.ts';
 
@@ -46,10 +46,10 @@ export function marksPatch(
 ): JsonObject | undefined {
   const patch: JsonObject = {};
   for (const field of FIELDS) {
-    const wrong = Object.entries(marks[field]).filter(
-      ([key, value]) => value !== (live.metadata[field]?.[key] ?? null),
-    );
-    if (wrong.length > 0) patch[field] = Object.fromEntries(wrong);
+    for (const key in marks[field]) {
+      if (marks[field][key] !== (live.metadata[field]?.[key] ?? null))
+        ((patch[field] as JsonObject) ??= {})[key] = marks[field][key];
+    }
   }
 
   const present = live.metadata.ownerReferences ?? [];
@@ -61,6 +61,6 @@ export function marksPatch(
     );
   const isMissing = marks.owner && !present.some(({ uid }) => uid === marks.owner?.uid);
   const wanted = [...present.filter((reference) => !isStale(reference)), ...(isMissing ? [marks.owner!] : [])];
-  if (!isEqual(wanted, present)) patch.ownerReferences = wanted;
+  if (isMissing || wanted.length < present.length) patch.ownerReferences = wanted;
   return Object.keys(patch).length > 0 ? patch : undefined;
 }

@@ -26,7 +26,10 @@ export function mutatedFields(declared: KubeObject, stored: KubeObject): Path[] 
   }
 
   function visitItems(wanted: Json[], actual: Json[]): void {
-    for (const [index, at] of pairItems(wanted, actual).entries()) {
+    if (wanted.every((item, index) => item === actual[index])) return;
+    const pairs = pairItems(wanted, actual);
+    for (let index = 0; index < pairs.length; index += 1) {
+      const at = pairs[index]!;
       const before = found.length;
       visit(wanted[index], actual[at], at < 0 ? actual.length : at);
       if (found.length === before) continue;

@@ -11,6 +11,8 @@ import { expand, isWithin } from './shapes.ts';
 
 /** `status` has no manifests. The inventory holds just enough of them for it to see whose values prevail. */
 
+const OVERRIDABLE = [REPLICAS, ...[...SET_BY_MANAGER.values()].flat()];
+
 const digestOf = (value: Json | undefined): string => fingerprint(stringifyJson(value ?? null));
 
 /** By pointer, digests of the declared values over which a controller's may prevail. */
@@ -18,7 +20,8 @@ export function overridableOf({ body }: Manifest, live: KubeObject, prevailing: 
   // No fast hash of a Secret's values is stored.
   if (isSecret(live)) return undefined;
   const known = prevailing.filter(({ party }) => party !== IGNORE).map(({ field }) => parsePointer(field)!);
-  const declared = [REPLICAS, ...[...SET_BY_MANAGER.values()].flat(), ...injectedOf(live), ...known]
+  const declared = OVERRIDABLE.concat(injectedOf(live), known)
+    .filter(([field]) => body[field!] !== undefined)
     .flatMap((tokens) => expand(body, tokens))
     .map((path) => ({ path, value: valueAt(body, path) }))
     .filter(({ value }) => value !== null && value !== '' && !isEqual(value, []));

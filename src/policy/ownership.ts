@@ -62,27 +62,27 @@ export function bundleBehind({ manager = '' }: ManagedFieldsEntry, live: KubeObj
 
 /** The other bundles that own the object, as opposed to patching it. */
 export function rivalOwners(live: KubeObject, bundleName: string): string[] {
-  return Object.entries(live.metadata.labels ?? {})
-    .filter(([key, value]) => key.startsWith(LABEL_PREFIX) && key !== labelOf(bundleName) && value !== 'patch')
-    .map(([key]) => key.slice(LABEL_PREFIX.length));
+  const { labels = {} } = live.metadata;
+  return Object.keys(labels)
+    .filter((key) => key.startsWith(LABEL_PREFIX) && key !== labelOf(bundleName) && labels[key] !== 'patch')
+    .map((key) => key.slice(LABEL_PREFIX.length));
 }
 
 const tokensOf = (pointers: readonly string[] = []): string[][] => pointers.map((pointer) => parsePointer(pointer)!);
 
 export function injectedOf(live: KubeObject): string[][] {
   const { injected, restartable } = traitsOf(live);
-  const isTokenSecret = live.type === 'kubernetes.io/service-account-token';
-  return [
-    ...tokensOf(injected),
-    ...(restartable ? RESTARTED_AT : []),
-    ...(live.aggregationRule ? [['rules']] : []),
-    ...(isTokenSecret ? ['token', 'ca.crt', 'namespace'].map((key) => ['data', key]) : []),
-  ];
+  const tokens = tokensOf(injected);
+  if (restartable) tokens.push(...RESTARTED_AT);
+  if (live.aggregationRule) tokens.push(['rules']);
+  if (live.type === 'kubernetes.io/service-account-token')
+    tokens.push(...['token', 'ca.crt', 'namespace'].map((key) => ['data', key]));
+  return tokens;
 }
 
 /** Pointer tokens of the fields that are kept in every mode. */
 export function filledInOf(live: KubeObject): string[][] {
-  return [...tokensOf(traitsOf(live).allocated), ...injectedOf(live)];
+  return tokensOf(traitsOf(live).allocated).concat(injectedOf(live));
 }
 
 /** With `adopt`, an installer's fields are removable on an object that the bundle has never applied. */
@@ -92,7 +92,7 @@ export function surveyOwnership(live: KubeObject, bundleName: string, mode: Mode
   const ours = entries.find((entry) => isAppliedBy(manager, entry))?.fieldsV1;
   const basis = { manager, mode, ours, isAdopting: adopt && ours === undefined };
   const others = entries.filter((entry) => !isAppliedBy(manager, entry) && entry.subresource !== 'status');
-  return { ...basis, claims: others.flatMap((entry) => claimsOf(entry, live, basis)) };
+  return Object.assign(basis, { claims: others.flatMap((entry) => claimsOf(entry, live, basis)) });
 }
 
 function claimsOf(

@@ -1,6 +1,6 @@
 import { isCustom } from '../model/kinds.ts';
 import type { KubeObject } from '../model/object.ts';
-import { textAt, type JsonObject } from '../util/json.ts';
+import { textAt, valueAt, type JsonObject } from '../util/json.ts';
 import { fieldPathOf, reaches, type FieldPath, type FieldSet } from './field-set.ts';
 import { mergeInto } from './shapes.ts';
 
@@ -13,11 +13,15 @@ const POD_SPECS = [
   ['template', 'spec'],
 ];
 
+const hasPodSpec = (object: KubeObject): boolean =>
+  POD_SPECS.some((path) => valueAt(object, path)) && !isCustom(object);
+
 /** The server goes by `serviceAccountName`, so a change of the alias alone would do nothing. */
 export function withServiceAccountName(declared: KubeObject, live: KubeObject): KubeObject {
+  if (!hasPodSpec(declared)) return declared;
   for (const path of POD_SPECS) {
     const alias = textAt(declared, [...path, 'serviceAccount']);
-    if (!alias || isCustom(declared)) continue;
+    if (!alias) continue;
     const [wanted, actual] = [declared, live].map((object) => textAt(object, [...path, 'serviceAccountName']));
     if (wanted !== undefined || actual === undefined || actual === alias) continue;
     const patch = path.reduceRight<JsonObject>((inner, key) => ({ [key]: inner }), { serviceAccountName: alias });
@@ -28,7 +32,8 @@ export function withServiceAccountName(declared: KubeObject, live: KubeObject): 
 
 /** Both fields, if the manifest has dropped the one that it had: the copy would bring it back. */
 export function droppedServiceAccount(declared: KubeObject, ours: FieldSet | undefined): FieldPath[] {
+  if (!hasPodSpec(declared)) return [];
   const path = POD_SPECS.find((spec) => FIELDS.some((field) => reaches(ours, fieldPathOf(...spec, field))));
-  if (!path || isCustom(declared) || FIELDS.some((field) => textAt(declared, [...path, field]))) return [];
+  if (!path || FIELDS.some((field) => textAt(declared, [...path, field]))) return [];
   return FIELDS.map((field) => fieldPathOf(...path, field));
 }

@@ -4,12 +4,14 @@ import { childOf, isEmpty, isObject, setKey, textAt, type Json, type JsonObject,
 
 /** For each item of `list`, the index of its counterpart in `other`, or -1. */
 export function pairItems(list: readonly Json[], other: readonly Json[]): number[] {
-  const [names, otherNames] = [namesOf(list), namesOf(other)];
+  const names = namesOf(list);
+  const otherNames = names && namesOf(other);
   if (names && otherNames) return [...names.keys()].map((name) => otherNames.get(name) ?? -1);
   return list.map((_item, index) => (index < other.length ? index : -1));
 }
 
 function namesOf(list: readonly Json[]): Map<string | undefined, number> | undefined {
+  if (list.length > 0 && childOf(list[0], 'name') === undefined) return undefined;
   const names = new Map(list.map((item, index) => [textAt(item, ['name']), index]));
   return names.size === list.length && !names.has(undefined) ? names : undefined;
 }

@@ -22,7 +22,6 @@ export class ApiObject implements ObjectClient {
   hasWritten = false;
   seenAt = -Infinity;
   protected readonly address: Address;
-  protected readonly client: Client;
   protected readonly reference: Reference;
   private readonly api: Api;
 
@@ -30,8 +29,12 @@ export class ApiObject implements ObjectClient {
     this.api = api;
     this.reference = reference;
     this.address = { resource, namespace: reference.namespace, name: reference.name };
-    this.client = api.client.with({
-      beforeWrite: () => api.fence(this.seenAt),
+  }
+
+  /** Most objects are found in the cache as they should be, and never need it. */
+  protected get client(): Client {
+    return this.api.client.with({
+      beforeWrite: () => this.api.fence(this.seenAt),
       afterWrite: () => (this.hasWritten = true),
     });
   }

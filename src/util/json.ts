@@ -20,7 +20,9 @@ export function childOf(value: Json | undefined, step: string | number): Json | 
 }
 
 export function valueAt(root: Json | undefined, path: Path): Json | undefined {
-  return path.reduce(childOf, root);
+  let value = root;
+  for (let at = 0; at < path.length && value !== undefined; at += 1) value = childOf(value, path[at]!);
+  return value;
 }
 
 /** The maps in a list that may be missing or malformed. */
