@@ -12,6 +12,7 @@ const POD_SPECS = [
   ['spec', 'jobTemplate', 'spec', 'template', 'spec'],
   ['template', 'spec'],
 ];
+const POD_SPEC_FIELDS = POD_SPECS.map((path) => fieldPathOf(...path));
 
 const hasPodSpec = (object: KubeObject): boolean =>
   POD_SPECS.some((path) => valueAt(object, path)) && !isCustom(object);
@@ -32,7 +33,7 @@ export function withServiceAccountName(declared: KubeObject, live: KubeObject): 
 
 /** Both fields, if the manifest has dropped the one that it had: the copy would bring it back. */
 export function droppedServiceAccount(declared: KubeObject, ours: FieldSet | undefined): FieldPath[] {
-  if (!hasPodSpec(declared)) return [];
+  if (isCustom(declared) || !POD_SPEC_FIELDS.some((steps) => reaches(ours, steps))) return [];
   const path = POD_SPECS.find((spec) => FIELDS.some((field) => reaches(ours, fieldPathOf(...spec, field))));
   if (!path || FIELDS.some((field) => textAt(declared, [...path, field]))) return [];
   return FIELDS.map((field) => fieldPathOf(...path, field));
