@@ -1,7 +1,7 @@
 import { diffArrays } from 'diff';
 
 /** The most lines that a text may have. */
-export const MAX_LINES = 100_000;
+export const MAX_LINES = 50_000;
 /**
  * The most lines that one side may add and remove, not counting those that only it or only the base has. A little
  * past this, git stops looking for the shortest diff, so its result cannot be predicted.
@@ -12,9 +12,16 @@ export const MAX_COMPARISONS = 10_000_000;
 
 /** A text, with one number for each distinct line. */
 type Lines = number[];
-/** For each line of the base, its index in the other text, or -1 if it is gone. */
+/** For each line of the base, its index in the other text, or GONE, or UNSURE. */
 type Alignment = Int32Array;
+/** For each line of two texts, whether a diff keeps it. */
+type Kept = [boolean[], boolean[]];
+/** One shortest diff, as it was found and after its changes slid. */
+type Diff = { found: Alignment; slid: Alignment };
 type Equals = (a: number | undefined, b: number | undefined) => boolean;
+
+const GONE = -1;
+const UNSURE = -2;
 
 class TooMuchEffort extends Error {}
 
@@ -41,15 +48,9 @@ export function mergeText(base: string, ours: string, theirs: string): string | 
     return a === b;
   };
   try {
-    const toOurs = alignments(baseLines, ourLines, equals);
-    const toTheirs = alignments(baseLines, theirLines, equals);
-    const pairs = toOurs.flatMap((a) => toTheirs.map((b) => [a, b] as const));
-    let merged: Lines | undefined;
-    for (const [a, b] of [[common(toOurs), common(toTheirs)] as const, ...pairs]) {
-      const next = mergeAligned(ourLines, theirLines, a, b);
-      if (!next || (merged && !isSame(merged, next))) return undefined;
-      merged = next;
-    }
+    const toOurs = certain(diffs(baseLines, ourLines, equals), ourLines);
+    const toTheirs = certain(diffs(baseLines, theirLines, equals), theirLines);
+    const merged = mergeAligned(baseLines, ourLines, theirLines, toOurs, toTheirs);
     const distinct = [...numbers.keys()];
     return merged?.map((line) => distinct[line]).join('');
   } catch (error) {
@@ -62,10 +63,37 @@ const isSame = (a: Lines, b: Lines): boolean => a.length === b.length && a.every
 
 /** What all the alignments agree on. */
 const common = (all: Alignment[]): Alignment =>
-  all.reduce((a, b) => a.map((index, i) => (index === b[i] ? index : -1)));
+  all.reduce((a, b) => a.map((index, i) => (index === b[i] ? index : GONE)));
+
+/**
+ * The matches that git finds too, whichever shortest diff it starts from. A stretch where the diffs differ counts as
+ * changed throughout, unless they all slide to the same single change.
+ */
+function certain(all: Diff[], side: Lines): Alignment {
+  const fixed = common(all.flatMap(({ found, slid }) => [found, slid]));
+  const agreed = common(all.map(({ slid }) => slid));
+  let [start, changes, last, sideLast] = [0, 0, -1, -1];
+  for (let i = 0; i <= agreed.length; i++) {
+    const index = agreed[i] ?? side.length;
+    if (index < 0 && all.some(({ slid }) => slid[i] !== GONE)) changes = Infinity;
+    if (index < 0) continue;
+    if (i > last + 1 || index > sideLast + 1) changes++;
+    [last, sideLast] = [i, index];
+    if (fixed[i] === GONE) continue;
+    if (changes > 1) agreed.fill(UNSURE, start, i);
+    [start, changes] = [i + 1, 0];
+  }
+  return agreed;
+}
 
 /** Between two lines that both sides kept, only one side may have changed anything, or both alike. */
-function mergeAligned(ours: Lines, theirs: Lines, toOurs: Alignment, toTheirs: Alignment): Lines | undefined {
+function mergeAligned(
+  base: Lines,
+  ours: Lines,
+  theirs: Lines,
+  toOurs: Alignment,
+  toTheirs: Alignment,
+): Lines | undefined {
   const merged: Lines = [];
   let [start, ourStart, theirStart] = [0, 0, 0];
   for (let end = 0; end <= toOurs.length; end++) {
@@ -75,8 +103,14 @@ function mergeAligned(ours: Lines, theirs: Lines, toOurs: Alignment, toTheirs: A
     if (ourEnd > ourStart || theirEnd > theirStart) {
       const [our, their] = [ours.slice(ourStart, ourEnd), theirs.slice(theirStart, theirEnd)];
       const isUntouched = (part: Lines, to: Alignment): boolean =>
-        part.length === end - start && !to.subarray(start, end).includes(-1);
-      const part = isUntouched(our, toOurs) ? their : isUntouched(their, toTheirs) || isSame(our, their) ? our : null;
+        part.length === end - start && to.subarray(start, end).every((index) => index >= 0);
+      const unsure = new Set(
+        base.slice(start, end).filter((_, i) => toOurs[start + i] === UNSURE || toTheirs[start + i] === UNSURE),
+      );
+      // If such a line is there twice, git may match it with one on our side and the other on theirs, and conflict.
+      const choices = our.filter((line) => unsure.has(line));
+      const isAlike = isSame(our, their) && new Set(choices).size === choices.length;
+      const part = isUntouched(our, toOurs) ? their : isUntouched(their, toTheirs) || isAlike ? our : undefined;
       if (!part) return undefined;
       for (const line of part) merged.push(line);
     }
@@ -87,46 +121,70 @@ function mergeAligned(ours: Lines, theirs: Lines, toOurs: Alignment, toTheirs: A
   return merged;
 }
 
-/** The shortest diffs found from either end and in either direction, which break ties in opposite ways. */
-function alignments(base: Lines, side: Lines, equals: Equals): Alignment[] {
-  const shorter = Math.min(base.length, side.length);
-  let [head, tail] = [0, 0];
-  while (head < shorter && base[head] === side[head]) head++;
-  while (head + tail < shorter && base.at(-1 - tail) === side.at(-1 - tail)) tail++;
-  const [inBase, inSide] = [candidates(base, side, head, tail), candidates(side, base, head, tail)];
-  const allChanged = ({ length }: Lines): Uint8Array => new Uint8Array(length).fill(1, head, length - tail);
+/** A shortest diff, and the two between which all the others lie. */
+function diffs(base: Lines, side: Lines, equals: Equals): Diff[] {
+  const [inBase, inSide] = [candidates(base, side), candidates(side, base)];
+  const [from, to] = [inBase.map((i) => base[i] ?? -1), inSide.map((i) => side[i] ?? -1)];
+  const parts = diffArrays(from, to, { comparator: equals, maxEditLength: MAX_EDIT_LENGTH });
+  if (!parts) throw new TooMuchEffort();
+  const shortest: Kept = [
+    parts.flatMap(({ added, removed, value }) => (added ? [] : value.map(() => !removed))),
+    parts.flatMap(({ added, removed, value }) => (removed ? [] : value.map(() => !added))),
+  ];
+  const matches = shortest[0].filter(Boolean).length;
+  const [toKept, fromKept] = outermost(to, from, matches, equals);
 
-  return [0, 1, 2, 3].map((variant) => {
-    const inOrder = (indexes: number[]): number[] => (variant < 2 ? indexes : indexes.toReversed());
-    const old = { lines: base, indexes: inOrder(inBase), changed: allChanged(base) };
-    const now = { lines: side, indexes: inOrder(inSide), changed: allChanged(side) };
-    const [from, to] = variant % 2 ? [now, old] : [old, now];
-    const parts = diffArrays(from.indexes, to.indexes, {
-      comparator: (i, j) => equals(from.lines[i], to.lines[j]),
-      maxEditLength: MAX_EDIT_LENGTH,
-    });
-    if (!parts) throw new TooMuchEffort();
-    let [i, j] = [0, 0];
-    for (const { added, removed, count } of parts) {
-      if (!added && !removed) {
-        for (const index of from.indexes.slice(i, i + count)) from.changed[index] = 0;
-        for (const index of to.indexes.slice(j, j + count)) to.changed[index] = 0;
-      }
-      if (!added) i += count;
-      if (!removed) j += count;
-    }
-    slide(base, old.changed, now.changed, equals);
-    slide(side, now.changed, old.changed, equals);
-    let next = -1;
-    return Int32Array.from(old.changed, (isChanged) => (isChanged ? -1 : (next = now.changed.indexOf(0, next + 1))));
+  const changedLines = ({ length }: Lines, indexes: number[], kept: boolean[]): Uint8Array => {
+    const changed = new Uint8Array(length).fill(1);
+    indexes.forEach((index, i) => (changed[index] = kept[i] ? 0 : 1));
+    return changed;
+  };
+  return [shortest, outermost(from, to, matches, equals), [fromKept, toKept] as const].map((kept) => {
+    const [baseChanged, sideChanged] = [changedLines(base, inBase, kept[0]), changedLines(side, inSide, kept[1])];
+    const found = align(baseChanged, sideChanged);
+    slide(base, baseChanged, sideChanged, equals);
+    slide(side, sideChanged, baseChanged, equals);
+    return { found, slid: align(baseChanged, sideChanged) };
   });
 }
 
+/** Of all the diffs with this many matches, which must be the most, the one that removes latest and adds earliest. */
+function outermost(from: Lines, to: Lines, matches: number, equals: Equals): Kept {
+  let [removed, added] = [from.length - matches, to.length - matches];
+  // reach[r][a] is how many lines can match from the top with r lines removed and a added.
+  const reach: number[][] = [];
+  for (let r = 0; r <= removed; r++) {
+    const row: number[] = (reach[r] = []);
+    for (let a = 0; a <= added; a++) {
+      let count = Math.max(reach[r - 1]?.[a] ?? 0, row.at(-1) ?? 0);
+      while (count < matches && equals(from[count + r], to[count + a])) count++;
+      row.push(count);
+    }
+  }
+  const kept: Kept = [from.map(() => false), to.map(() => false)];
+  for (let left = matches; left > 0;) {
+    const [i, j] = [left - 1 + removed, left - 1 + added];
+    if ((reach[removed - 1]?.[added] ?? 0) >= left) removed--;
+    else if (from[i] !== to[j]) added--;
+    else [kept[0][i], kept[1][j], left] = [true, true, left - 1];
+  }
+  return kept;
+}
+
+function align(baseChanged: Uint8Array, sideChanged: Uint8Array): Alignment {
+  let last = -1;
+  return new Int32Array(baseChanged).map((isChanged) => (isChanged ? GONE : (last = sideChanged.indexOf(0, last + 1))));
+}
+
 /**
- * The indexes, between the common head and tail, of the lines that may be matched. Like git, this leaves out a
- * frequent line, such as a blank one, amid lines that the other text lacks. The numbers are git's.
+ * The indexes of the lines that may be matched. Like git, between the common head and tail this leaves out a frequent
+ * line, such as a blank one, amid lines that the other text lacks. The numbers are git's.
  */
-function candidates(lines: Lines, other: Lines, head: number, tail: number): number[] {
+function candidates(lines: Lines, other: Lines): number[] {
+  const shorter = Math.min(lines.length, other.length);
+  let [head, tail] = [0, 0];
+  while (head < shorter && lines[head] === other[head]) head++;
+  while (head + tail < shorter && lines.at(-1 - tail) === other.at(-1 - tail)) tail++;
   const counts = new Map<number, number>();
   for (const line of other) counts.set(line, (counts.get(line) ?? 0) + 1);
   const matches = lines.slice(head, lines.length - tail).map((line) => counts.get(line) ?? 0);
@@ -146,7 +204,10 @@ function candidates(lines: Lines, other: Lines, head: number, tail: number): num
     }
     return unmatched > 3 * frequent;
   };
-  return matches.flatMap((count, i) => (count === 0 || (count >= many && isAmidUnmatched(i)) ? [] : head + i));
+  return [...lines.keys()].filter((i) => {
+    const count = matches[i - head];
+    return count === undefined || (count > 0 && !(count >= many && isAmidUnmatched(i - head)));
+  });
 }
 
 /**
