@@ -145,3 +145,21 @@ export function sortKeys(value: Json | undefined): Json | undefined {
 export function fingerprint(text: string): string {
   return hash('sha256', text, 'hex').slice(0, 24);
 }
+
+/** A copy with another value at the path, whose containers must exist. Untouched parts are shared. */
+export function withValueAt<T extends Json>(root: T, [step, ...rest]: Path, value: Json): T {
+  if (step === undefined) return value as T;
+  const child = withValueAt(childOf(root, step) ?? null, rest, value);
+  return (Array.isArray(root) ? root.with(step as number, child) : { ...(root as JsonObject), [step]: child }) as T;
+}
+
+/** The JSON merge patch (RFC 7386) from one to the other. */
+export function mergePatchOf(before: JsonObject, after: JsonObject): JsonObject {
+  const patch: JsonObject = {};
+  for (const key of new Set([...Object.keys(before), ...Object.keys(after)])) {
+    const [old, wanted] = [childOf(before, key), childOf(after, key)];
+    if (!isEqual(old, wanted))
+      setKey(patch, key, isObject(old) && isObject(wanted) ? mergePatchOf(old, wanted) : (wanted ?? null));
+  }
+  return patch;
+}
