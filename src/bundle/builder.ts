@@ -3,7 +3,7 @@ import { definitionOf } from '../model/crd.ts';
 import { InputError } from '../model/errors.ts';
 import { fingerprint, isObject, stringifyJson, textAt, valueAt, type JsonObject } from '../util/json.ts';
 import { stageOf, traitsOf } from '../model/kinds.ts';
-import { inventoryNameOf } from '../model/names.ts';
+import { inventoryNameOf, isMerge } from '../model/names.ts';
 import { describe, groupKindOf, isCrd, isSecret, keyOf, referenceTo, type KubeObject } from '../model/object.ts';
 import { quote } from '../util/text.ts';
 import { isPlainName, mayBeSecret, redactQuotes } from '../observe/redact.ts';
@@ -82,12 +82,11 @@ export class BundleBuilder {
       const fault = options[field] !== undefined && dnsLabelFault(settings[field]);
       if (fault) problems.push(`the ${field} cannot be ${quote(settings[field])}: ${fault}`);
     }
-    const manifests = toManifests(
-      this.#drafts,
-      settings,
-      options.defaultTier ?? written.defaultTier ?? 'suggested',
-      problems,
-    );
+    const defaults = {
+      tier: options.defaultTier ?? written.defaultTier ?? 'suggested',
+      merges: isMerge(options.autoupdate ?? written.autoupdate),
+    };
+    const manifests = toManifests(this.#drafts, settings, defaults, problems);
 
     if (problems.length === 0 && manifests.length === 0) {
       const but = leftOut.length > 0 ? ` but hooks that no install or upgrade runs (${leftOut.join('; ')})` : '';
@@ -132,7 +131,12 @@ function subjectOf(object: JsonObject): string | undefined {
   return describe({ apiVersion, kind: kind.slice(0, 63), namespace, name });
 }
 
-function toManifests(drafts: Draft[], settings: Settings, defaultTier: Tier, problems: string[]): Manifest[] {
+function toManifests(
+  drafts: Draft[],
+  settings: Settings,
+  defaults: { tier: Tier; merges: boolean },
+  problems: string[],
+): Manifest[] {
   const definitions = drafts
     .map(({ written }) => written)
     .filter(isCrd)
@@ -151,7 +155,13 @@ function toManifests(drafts: Draft[], settings: Settings, defaultTier: Tier, pro
 
     // Only now is the tier known, as the Bundle document may come last.
     const faults: Problem[] = [];
-    const directions = readDirections(body, written.metadata.annotations ?? {}, folderTier ?? defaultTier, faults);
+    const directions = readDirections(
+      body,
+      written.metadata.annotations ?? {},
+      folderTier ?? defaults.tier,
+      faults,
+      defaults.merges,
+    );
     directions.ignore = [...directions.ignore, ...operatorsApfFields(body)];
     if (!isFaulty) faults.forEach(({ message }) => complain(message));
 

@@ -19,9 +19,8 @@ export interface BundleSettings {
   namespace?: string;
   stateNamespace?: string;
   defaultTier?: Tier;
+  autoupdate?: 'true' | 'merge';
 }
-
-// More than a person will read; also ends an iterable that yields nonsense for ever.
 
 /** Makes a bundle from copies of objects that were built in code. Throws an InputError that lists every problem. */
 export function createBundle(objects: Iterable<object>, settings: BundleSettings): Bundle {

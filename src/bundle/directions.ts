@@ -1,7 +1,21 @@
 import { distance } from 'fastest-levenshtein';
 import { MODES, TIERS, type Directions, type Manifest, type Tier } from '../model/bundle.ts';
 import { traitsOf } from '../model/kinds.ts';
-import { IGNORE, MODE, parseBool, PREFIX, PRUNE, RECREATE, SWITCH, TIER } from '../model/names.ts';
+import {
+  BASE,
+  CONFLICTS,
+  IGNORE,
+  isMerge,
+  MERGE,
+  MODE,
+  parseBool,
+  parseSwitch,
+  PREFIX,
+  PRUNE,
+  RECREATE,
+  SWITCH,
+  TIER,
+} from '../model/names.ts';
 import { groupKindOf, type Kind } from '../model/object.ts';
 import { parsePointer, splitPointers } from '../util/pointer.ts';
 import { nearestTo, quote, suggest } from '../util/text.ts';
@@ -10,7 +24,7 @@ import { Problem } from './problem.ts';
 
 const KNOWN = [TIER, MODE, IGNORE, PRUNE, RECREATE, SWITCH];
 
-type AllDirections = Directions & Pick<Manifest, 'recreate' | 'createdAsOperators'>;
+type AllDirections = Directions & Pick<Manifest, 'recreate' | 'createdAsOperators' | 'shipsMerge'>;
 
 /** Reads a manifest's `kube-ensure.io/` annotations, adding what is wrong with them to `problems`. */
 export function readDirections(
@@ -18,6 +32,7 @@ export function readDirections(
   annotations: Record<string, string>,
   inheritedTier: Tier,
   problems: Problem[],
+  mergesByDefault = false,
 ): AllDirections {
   const complain = (key: string, message: string): undefined => {
     problems.push(new Problem(message, ['metadata', 'annotations', key]));
@@ -52,19 +67,28 @@ export function readDirections(
       `${IGNORE}: ${quote(pointer)} is not a JSON Pointer: write it like /spec/replicas, with ~1 for a / in a key`,
     );
   }
-  const createdAsOperators = flag(SWITCH) === false;
-  if (createdAsOperators && (tier === 'mandatory' || mode === 'patch')) {
+  const text = annotations[SWITCH];
+  if (text !== undefined && parseSwitch(text) === undefined)
+    complain(SWITCH, `${SWITCH} cannot be ${quote(text)}: use "true", "false" or "${MERGE}"`);
+  const createdAsOperators = parseBool(text) === false;
+  const hasSwitch = tier !== 'mandatory' && mode !== 'patch';
+  if (!hasSwitch && (createdAsOperators || isMerge(text))) {
     const subject = mode === 'patch' ? 'a patch' : 'a mandatory object';
-    complain(SWITCH, `${subject} cannot be created as the operator's: remove ${SWITCH}`);
+    complain(
+      SWITCH,
+      `${subject} cannot be created ${createdAsOperators ? "as the operator's" : `with ${MERGE}`}: remove ${SWITCH}`,
+    );
   }
+  const shipsMerge = hasSwitch && (text === undefined ? mergesByDefault : isMerge(text));
   // A Job's template is immutable, and Helm and Argo CD too replace a hook on an upgrade.
   const isHookJob = groupKindOf(kind) === 'Job.batch' && hookOf({ metadata: { annotations } }) !== undefined;
   const recreate = (flag(RECREATE) ?? isHookJob) && !holdsData && mode !== 'patch';
-  return { tier, mode, ignore, prune: flag(PRUNE), recreate, createdAsOperators };
+  return { tier, mode, ignore, prune: flag(PRUNE), recreate, createdAsOperators, shipsMerge };
 }
 
 function isMisspelt(key: string): boolean {
-  if (KNOWN.includes(key)) return false;
+  // The last two come along in a dump of a merged object.
+  if (KNOWN.includes(key) || key === CONFLICTS || key.startsWith(BASE)) return false;
   const domain = key.slice(0, key.indexOf('/') + 1).toLowerCase();
   return domain.replace(/[^a-z]/g, '').replace(/io$/, '') === 'kubeensure' || (domain.length > 11 && isNearPrefix(key));
 }

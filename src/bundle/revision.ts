@@ -32,8 +32,10 @@ export function revisionOfSync(contents: Contents): string {
 /** A digest of all but the Secrets' values, and those values. */
 function partsOf({ name, version, namespace, stateNamespace, manifests }: Contents): { open: string; secret?: string } {
   const sorted = manifests.toSorted((left, right) => compareText(left.key, right.key));
-  const objects = sorted.map((manifest) =>
-    [manifest.fingerprint, manifest.tier, manifest.prune, manifest.recreate, manifest.createdAsOperators].join(),
+  const objects = sorted.map(
+    (manifest) =>
+      [manifest.fingerprint, manifest.tier, manifest.prune, manifest.recreate, manifest.createdAsOperators].join() +
+      (manifest.shipsMerge ? ',merge' : ''),
   );
   const open = fingerprint(JSON.stringify([name, version, namespace, stateNamespace, objects]));
   const values = sorted.filter(isSecret).map(({ body }) => sortKeys(body.data));

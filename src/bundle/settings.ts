@@ -1,11 +1,11 @@
 import validVersion from 'semver/functions/valid.js';
 import { TIERS, type Settings, type Tier } from '../model/bundle.ts';
 import type { JsonObject } from '../util/json.ts';
-import { isDnsLabel } from '../model/names.ts';
+import { isDnsLabel, MERGE } from '../model/names.ts';
 import { quote, suggest } from '../util/text.ts';
 import { Problem } from './problem.ts';
 
-export type WrittenSettings = Partial<Settings & { defaultTier: Tier }>;
+export type WrittenSettings = Partial<Settings & { defaultTier: Tier; autoupdate: string }>;
 
 const API_VERSION = 'kube-ensure.io/v1';
 
@@ -20,6 +20,7 @@ const FIELDS = new Map<string, (text: string) => string | false>([
   ['namespace', dnsLabelFault],
   ['stateNamespace', dnsLabelFault],
   ['defaultTier', (text) => !TIERS.includes(text as Tier) && suggest(text, TIERS)],
+  ['autoupdate', (text) => text !== MERGE && text !== 'true' && `use ${MERGE} or true`],
 ]);
 
 /** Other projects have a kind named Bundle too, but theirs have metadata. */
@@ -30,7 +31,8 @@ export function isSettings({ apiVersion, kind, metadata }: JsonObject): boolean 
 
 export function readSettings(document: JsonObject, problems: Problem[]): WrittenSettings {
   const settings: Record<string, string> = {};
-  for (const [field, value] of Object.entries({ apiVersion: '', kind: '', ...document })) {
+  for (const [field, written] of Object.entries({ apiVersion: '', kind: '', ...document })) {
+    const value = field === 'autoupdate' && typeof written === 'boolean' ? String(written) : written;
     const faultOf = FIELDS.get(field);
     const complain = (message: string): void => void problems.push(new Problem(`Bundle: ${message}`, [field]));
     if (field === 'metadata') complain('it has no metadata: put name at the top level');

@@ -69,6 +69,7 @@ export class Invocation {
       requestTimeoutMs: flags.requestTimeout === 0 ? LONGEST_MS : flags.requestTimeout,
       migrationSettleMs: flags.migrationSettle,
       prune: !flags.noPrune,
+      history: !flags.noHistory,
       logger: this.logger,
       signal: this.environment.signal,
     });

@@ -18,7 +18,7 @@ interface Definition {
 
 const { EXIT } = commands;
 const BUNDLE: FlagName[] = ['name', 'namespace', 'stateNamespace'];
-const POLICY: FlagName[] = ['adopt', 'noPrune', 'allowMassPrune', 'allowDowngrade', 'owner'];
+const POLICY: FlagName[] = ['adopt', 'noPrune', 'noHistory', 'allowMassPrune', 'allowDowngrade', 'owner'];
 const LOGS: FlagName[] = ['logLevel', 'logFormat'];
 const CLUSTER: FlagName[] = [
   'deadline',
@@ -66,7 +66,7 @@ const DEFINITIONS: Definition[] = [
   {
     usage: 'rbac [path...]',
     summary: 'print the least RBAC that a bundle needs',
-    flags: ['serviceAccount', 'previous', 'anyName', 'owner', ...BUNDLE, 'output'],
+    flags: ['serviceAccount', 'previous', 'anyName', 'noHistory', 'owner', ...BUNDLE, 'output'],
     examples: ['kube-ensure rbac ./platform --service-account kube-ensure/kube-ensure | kubectl apply -f -'],
     action: async (invocation) => (await import('./rbac.ts')).rbac(invocation),
   },

@@ -27,6 +27,7 @@ export async function rbac(invocation: Invocation): Promise<number> {
     serviceAccount,
     previous,
     anyName,
+    history: !flags.noHistory,
     owner: ownerOf(flags.owner),
   });
 
@@ -40,6 +41,9 @@ export async function rbac(invocation: Invocation): Promise<number> {
     '- list and watch cannot be limited by label, so they show every object of the kind in the namespace.',
     has((kind) => kind === 'Secret') && '  That includes the values of all Secrets there.',
     '- Leases and Events have generated names.',
+    !flags.noHistory &&
+      `- So have the stored manifests, so any ConfigMap in ${bundle.stateNamespace} may be read, created and deleted.`,
+    !flags.noHistory && '  With --no-history that is left out.',
     has((kind) => /Role(Binding)?$/.test(kind)) &&
       '- escalate and bind let the holder put any permission into the roles that it keeps.',
     has((kind) => kind === 'CustomResourceDefinition') &&

@@ -23,10 +23,12 @@ const STYLES: Record<Outcome, Style | undefined> = {
 const DIFF_STYLES: Record<string, Style> = { '+': 'green', '-': 'red', '@': 'cyan' };
 
 export function renderReport(paint: Paint, report: Report, isPlan: boolean): string[] {
-  const unchanged = report.objects.filter(({ reason }) => reason === MATCHES).length;
+  const isQuiet = ({ reason, edits, conflicts }: ObjectReport): boolean =>
+    reason === MATCHES || (edits !== undefined && !conflicts && reason.startsWith(MATCHES));
+  const unchanged = report.objects.filter(isQuiet).length;
   // What holds for the whole bundle has been logged once, and need not stand on every row.
   const shown = report.objects.filter(
-    ({ reason }) => reason !== report.reason && (reason !== MATCHES || unchanged <= MAX_UNCHANGED_ROWS),
+    (object) => object.reason !== report.reason && (!isQuiet(object) || unchanged <= MAX_UNCHANGED_ROWS),
   );
   const rows = shown.map((object) => ({
     cells: [object.outcome, describe(object), object.tier, object.reason === MATCHES ? '' : object.reason],

@@ -31,7 +31,7 @@ export function once(bundle: Bundle, access: Access, options: Options): Promise<
 
 /** `once` in dry runs. It tells how things stand, and does not wait for anybody to change them. */
 export async function plan(bundle: Bundle, access: Access, options: Options): Promise<Report> {
-  const { unifiedDiff } = await import('./diff.ts');
+  const { unifiedDiff } = await import('./unified-diff.ts');
   const withDiff = (result: Result): ObjectReport => ({
     ...reportOf(result),
     diff: result.change ? unifiedDiff(result.change) : '',

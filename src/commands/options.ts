@@ -13,6 +13,7 @@ export interface Tuning {
   wait: boolean;
   adopt: boolean;
   prune: boolean;
+  history: boolean;
   allowMassPrune: boolean;
   allowDowngrade: boolean;
   allowStandby: boolean;
@@ -35,6 +36,7 @@ const DEFAULTS: Options = {
   wait: false,
   adopt: false,
   prune: true,
+  history: true,
   allowMassPrune: false,
   allowDowngrade: false,
   allowStandby: false,

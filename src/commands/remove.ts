@@ -68,7 +68,11 @@ async function removeInstalled(
       `the instance ${running} is running, and would put everything back: stop it first`,
     );
   const found = state.inventory.snapshot;
-  if (!found) return logger.warn({}, notInstalled(release).message);
+  const deleteManifests = await retry(() => state.manifests.prepareRemoval());
+  if (!found) {
+    logger.warn({}, notInstalled(release).message);
+    return retry(deleteManifests);
+  }
 
   const cache = new InformerCache(connection.client, labelOf(release.name), logger);
   const cluster = new ApiCluster(connection.clusterApi(state, cache, () => release.revision, signal));
@@ -87,13 +91,14 @@ async function removeInstalled(
   ).prune();
   // After the deadline the entries stay, and the next `remove` finds that their objects are gone.
   if (signal.aborted && objects.some(({ outcome }) => isFailure(outcome))) return;
-  await deleteInventory(
+  const isGone = await deleteInventory(
     installed,
     found,
     cluster,
     objects.filter(({ outcome }) => outcome === 'orphaned'),
     labelOf(release.name),
   );
+  if (isGone) await retry(deleteManifests);
 }
 
 /** Every change is a compare-and-swap on what was `found` at the start, so that a `once` meanwhile keeps its entries. */
@@ -103,7 +108,7 @@ async function deleteInventory(
   cluster: Cluster,
   orphans: ObjectReport[],
   label: string,
-): Promise<void> {
+): Promise<boolean> {
   const left = inventory.entries();
   let expected = found;
   const store = (entries: Stored['entries']): Promise<void> =>
@@ -120,12 +125,13 @@ async function deleteInventory(
     await store(found.entries);
     throw appliedMeanwhile();
   }
-  if (left.size > 0) return;
+  if (left.size > 0) return false;
   await retry(() =>
     inventory.store
       .delete(expected)
       .catch((error: Error) => Promise.reject(isStale(error) ? appliedMeanwhile() : error)),
   );
+  return true;
 }
 
 function appliedMeanwhile(): ClusterError {

@@ -99,13 +99,16 @@ export class Instance {
     const { manager, active } = this;
     const desired = (manager?.desired ?? this.bundle).manifests.length;
     const objects = { desired, current: 0, obsolete: 0, operator_owned: 0, failed: 0 };
+    let conflicts = 0;
     for (const { result } of active?.controller.statuses.values() ?? []) {
+      conflicts += result?.conflicts?.length ?? 0;
       if (result?.outcome === 'operator-owned') objects.operator_owned += 1;
       else if (result && result.outcome !== 'deferred') objects[isFailure(result.outcome) ? 'failed' : 'current'] += 1;
     }
     if (active && !active.isCreateOnly) objects.obsolete = active.inventory.obsolete(active.controller.desired).size;
     return {
       objects,
+      conflicts,
       isStandby: manager !== undefined && manager.verdict.role !== 'enforce',
       waitingFor: manager?.verdict.role === 'standby' ? manager.verdict.waitingFor.id : undefined,
       isBundleValid: manager?.isBundleValid ?? true,

@@ -1,5 +1,6 @@
 import { Controller, type ControllerOptions, type Startup } from '../controller/controller.ts';
 import { CreateOnlyInventoryWriter, InventoryWriter } from '../controller/inventory-writer.ts';
+import { ManifestWriter } from '../controller/manifest-writer.ts';
 import type { GuardName } from '../controller/prune-guards.ts';
 import { Reporter, type ReporterOptions } from '../controller/reporter.ts';
 import type { DesiredSet } from '../desired/desired-set.ts';
@@ -100,11 +101,12 @@ export class Session extends Connection {
     signal: AbortSignal,
   ): { controller: Controller; parts: ControllerOptions } {
     const { state, reporter, plan, owner, bundleName } = this;
-    const { logger, adopt, concurrency, intervalMs } = this.options;
+    const { logger, adopt, concurrency, intervalMs, history } = this.options;
+    const manifests = history && !plan ? new ManifestWriter(state) : undefined;
     const settings = { bundleName, adopt, owner, diffs: this.how.dryRun };
     const parts: ControllerOptions = {
       ...{ reporter, startup, signal, concurrency, intervalMs, peers: state.peers, shouldRetry: this.how.shouldRetry },
-      inventory: higher ? new CreateOnlyInventoryWriter(state, logger) : new InventoryWriter(state, logger),
+      inventory: higher ? new CreateOnlyInventoryWriter(state, logger) : new InventoryWriter(state, logger, manifests),
       reconcile: async (request) =>
         this.withEarlyCreation(await (higher ? createIfMissing : reconcile)(request, settings)),
       checkReady: (request, result, wait) => checkReady(request, result, wait && !higher),

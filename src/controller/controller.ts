@@ -8,7 +8,7 @@ import { isChange, isFailure, MATCHES } from '../model/outcome.ts';
 import type { Cluster } from '../reconcile/cluster.ts';
 import { blockedBy } from '../reconcile/needs.ts';
 import type { Request } from '../reconcile/request.ts';
-import { errorOf, failureOf, resultOf, type Memo, type Result } from '../reconcile/result.ts';
+import { editsIn, errorOf, failureOf, resultOf, type Memo, type Result } from '../reconcile/result.ts';
 import type { Peers } from '../state/peers.ts';
 import { SupersededError } from '../state/store.ts';
 import { unlessAborted } from '../util/async.ts';
@@ -106,7 +106,7 @@ export class Controller extends EventEmitter<Events> {
     return [...this.statuses.values()].map(
       ({ manifest, result }) =>
         rollout.results.get(manifest.key) ??
-        (result && !isChange(result.outcome) ? result : resultOf(manifest, 'unchanged', MATCHES)),
+        (result && !isChange(result.outcome) ? result : resultOf(manifest, 'unchanged', MATCHES, editsIn(result))),
     );
   }
 
@@ -320,6 +320,7 @@ export class Controller extends EventEmitter<Events> {
       cluster: this.clusterOf(desired),
       manifests: desired.manifests,
       findObsolete: () => [...inventory.obsolete(desired).values()],
+      storedManifests: () => inventory.storedManifests(desired),
       findRival: () => peers.findRival(signal),
       recordCreation: async (replaced) => {
         if (replaced && replaced.metadata.uid !== entry?.uid)

@@ -10,10 +10,12 @@ import { withOrphan } from '../policy/prune.ts';
 import type { Cluster } from '../reconcile/cluster.ts';
 import { newEntry } from '../reconcile/entry.ts';
 import type { Result } from '../reconcile/result.ts';
+import type { StoredManifests } from '../state/manifests.ts';
 import type { State } from '../state/state.ts';
 import { SupersededError } from '../state/store.ts';
 import { backoffMs, Notifier } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
+import type { ManifestWriter } from './manifest-writer.ts';
 
 // Gathers a burst of repairs into one write of the inventory.
 const SAVE_DELAY_MS = 250;
@@ -24,10 +26,13 @@ const PEER_RECORDS_MS = 5000;
 export class InventoryWriter {
   protected readonly state: State;
   private readonly logger: Logger;
+  private readonly manifests: ManifestWriter | undefined;
   private readonly changes = new Notifier();
 
-  constructor(state: State, logger: Logger) {
+  /** Without `manifests`, none are stored. */
+  constructor(state: State, logger: Logger, manifests?: ManifestWriter) {
     this.state = state;
+    this.manifests = manifests;
     this.logger = logger;
   }
 
@@ -51,7 +56,9 @@ export class InventoryWriter {
       const entry = this.entry(manifest.key);
       return desired.isResolved(manifest) && entry?.uid !== undefined && !hasAlreadyRun(manifest, entry);
     });
-    const missing = new Set(await cluster.findMissing(recorded));
+    // No object may follow a manifest that is not stored, or a later merge would lack its base.
+    const [gone] = await Promise.all([cluster.findMissing(recorded), this.manifests?.store(desired)]);
+    const missing = new Set(gone);
     for (const manifest of manifests) {
       if (!desired.isResolved(manifest) && this.entry(keyOf({ ...manifest, namespace: '' }))) continue;
       const entry = this.entry(manifest.key);
@@ -62,6 +69,12 @@ export class InventoryWriter {
     }
     const obstacle = await this.state.commitUnlessBlocked(desired.release.revision, (key) => desired.wants(key));
     if (obstacle) this.logger.warn({}, `${obstacle.message}; objects are still ensured, but nothing is deleted`);
+  }
+
+  /** Where an object's base is looked up. Before that, the present manifests are stored, as they are the next base. */
+  async storedManifests(desired: DesiredSet): Promise<StoredManifests> {
+    await this.manifests?.verify(desired);
+    return this.state.manifests;
   }
 
   /** Throws if another instance records this object within a few seconds. It is then judged by that entry. */
@@ -121,6 +134,9 @@ export class InventoryWriter {
     for (let failures = 0; !signal.aborted; await clock.pause(Math.min(SAVE_DELAY_MS, intervalMs), signal)) {
       try {
         if (this.state.inventory.hasUnsaved) await this.save(desired());
+        // They may have been lost along with the inventory.
+        await this.manifests?.store(desired());
+        if (this.state.inventory.hasUnsaved) continue;
         failures = 0;
         await this.changes.wait(intervalMs, signal);
       } catch (error) {

@@ -1,3 +1,4 @@
+import { CONFLICTS } from '../model/names.ts';
 import { describe } from '../model/object.ts';
 import { isChange, isFailure, totals, type Outcome } from '../model/outcome.ts';
 import type { EventRecorder, EventSpec } from '../observe/events.ts';
@@ -34,6 +35,7 @@ export class Reporter {
   private readonly options: ReporterOptions;
   private readonly previous = new Map<string, Pick<Result, 'outcome' | 'reason' | 'isMutated'>>();
   private readonly warned = new Map<string, string[]>();
+  private readonly conflicts = new Map<string, string[]>();
   private readonly retryReasons = new Set<string>();
   private lastHold = '';
   private lastWarning = '';
@@ -53,7 +55,8 @@ export class Reporter {
     else this.previous.set(key, { outcome, reason, isMutated });
 
     if (outcome !== 'unchanged') this.announce(result);
-    else if (isMutated && !previous?.isMutated) logger.warn(fieldsOf(result), `${describe(result)}: ${reason}`);
+    else if (result.hasMissedRelease || (isMutated && !previous?.isMutated))
+      logger.warn(fieldsOf(result), `${describe(result)}: ${reason}`);
     onResult(key, result);
   }
 
@@ -65,6 +68,7 @@ export class Reporter {
       logger.warn({ diff: listDifferences(result.unconfirmedChange) }, message);
     }
     this.warnOfAnnotations(key, result);
+    this.warnOfConflicts(key, result);
     if (isChange(result.outcome)) this.record(key, result);
     if (result.isRepair) meter.onRepair?.(elapsedMs / 1000);
   }
@@ -78,6 +82,7 @@ export class Reporter {
   forget(key: string): void {
     this.previous.delete(key);
     this.warned.delete(key);
+    this.conflicts.delete(key);
   }
 
   /** Says why startup takes a while, once for each cause. */
@@ -139,6 +144,21 @@ export class Reporter {
     else this.warned.delete(key);
   }
 
+  private warnOfConflicts(key: string, result: Result): void {
+    const { conflicts = [], newConflicts = [] } = result;
+    const { logger, events } = this.options;
+    const explain = (pointers: string[]): string =>
+      `the operator and a release have both changed ${pointers.join(', ')}, and the operator's value stays: ` +
+      `see \`kube-ensure diff\`, then take it out of ${CONFLICTS}`;
+    if (newConflicts.length > 0)
+      events?.record({ about: result, type: 'Warning', reason: 'Conflict', message: explain(newConflicts) });
+    const isKnown =
+      newConflicts.length === 0 && conflicts.every((pointer) => this.conflicts.get(key)?.includes(pointer));
+    if (!isKnown) logger.warn({ ...fieldsOf(result), conflicts }, `${describe(result)}: ${explain(conflicts)}`);
+    if (conflicts.length > 0) this.conflicts.set(key, conflicts);
+    else this.conflicts.delete(key);
+  }
+
   private announce(result: Result): void {
     const { outcome, reason, change } = result;
     const { logger, logs, events } = this.options;
@@ -150,7 +170,7 @@ export class Reporter {
       if (outcome === 'held') this.lastHold = reason;
       logger[isKnownHold ? 'debug' : 'error'](fields, `${placeOf(result)}: ${reason}`);
     } else {
-      const isAlarming = result.isRepair || result.isMutated || result.overwrote?.length;
+      const isAlarming = result.isRepair || result.isMutated || result.hasMissedRelease || result.overwrote?.length;
       const isRoutine = logs === 'changes' ? outcome === 'created' : outcome !== 'updated';
       logger[isAlarming ? 'warn' : isRoutine ? 'debug' : 'info'](fields, `${describe(result)} ${outcome}: ${reason}`);
     }

@@ -90,7 +90,7 @@ export function stateOf({ result, unready }: Status): Need['state'] {
 }
 
 function isSame(left: Manifest, right: Manifest): boolean {
-  const fields = ['fingerprint', 'tier', 'prune', 'recreate', 'createdAsOperators'] as const;
+  const fields = ['fingerprint', 'tier', 'prune', 'recreate', 'createdAsOperators', 'shipsMerge'] as const;
   // A Secret's values are not in the fingerprint.
   return (
     left === right ||

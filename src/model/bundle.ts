@@ -21,11 +21,16 @@ export interface Manifest extends Reference, Directions {
   body: KubeObject;
   recreate: boolean;
   createdAsOperators: boolean;
+  /** The bundle sets its switch to `merge`. */
+  shipsMerge: boolean;
   /** Of the body and of how it is kept. A Secret's values are not in it. */
   fingerprint: string;
   /** `file:line`, or `objects[3]` for one that was built in code. */
   source: string;
 }
+
+/** A manifest as the cluster keeps it. A Secret's values are blank. */
+export type StoredManifest = Pick<Manifest, 'fingerprint' | 'body' | 'mode' | 'ignore'>;
 
 export interface Settings {
   name: string;
@@ -77,6 +82,12 @@ export interface Entry extends Reference, Directions {
   /** By key, digests of those declared values of a Secret that admission replaced. */
   values?: Record<string, string>;
   operatorOwned?: boolean;
+  /** Pointers to the edits that were last merged around. With these, `content` is a `mergedFingerprint`. */
+  edits?: string[];
+  /** Those pointers in the object's annotation that are this bundle's. */
+  conflicts?: string[];
+  /** The fingerprint of the base from before the oldest of them. */
+  conflictBase?: string;
   /** Objects that were orphaned while they were in this one, or used it. */
   orphans?: Reference[];
 }

@@ -7,6 +7,9 @@ export const IGNORE = `${PREFIX}ignore`;
 export const PRUNE = `${PREFIX}prune`;
 export const RECREATE = `${PREFIX}recreate`;
 export const SWITCH = `${PREFIX}autoupdate-spec`;
+/** On a merged object: the fingerprint of the manifest that it last followed, and the pointers that are in conflict. */
+export const BASE = `${PREFIX}base`;
+export const CONFLICTS = `${PREFIX}conflicts`;
 /** On a Namespace that `rbac` made only so that its Roles have a place. The value is the bundle's name. */
 export const PLACEHOLDER = `${PREFIX}placeholder`;
 export const APF_SWITCH = 'apf.kubernetes.io/autoupdate-spec';
@@ -34,6 +37,14 @@ export function parseBool(text: string | undefined): boolean | undefined {
   if (['0', 'f', 'F', 'false', 'False', 'FALSE'].includes(text)) return false;
   return undefined;
 }
+
+/** The switch's third value. */
+export const MERGE = 'merge';
+
+export const isMerge = (text: string | undefined): boolean => text === MERGE || text === 'Merge' || text === 'MERGE';
+
+/** Whether the switch lets new releases in; undefined if it is invalid. */
+export const parseSwitch = (text: string | undefined): boolean | undefined => isMerge(text) || parseBool(text);
 
 /** kube-apiserver makes these itself, a moment after it starts to answer. */
 export const SYSTEM_NAMESPACES = ['default', 'kube-system', 'kube-public', 'kube-node-lease'];

@@ -26,6 +26,9 @@ export interface ObjectReport extends Reference {
   /** `file:line` of the manifest, unless the object has left the bundle. */
   source?: string;
   prevailing?: Prevailing[];
+  /** JSON Pointers to the operator's edits that a merge keeps, and to those that conflict with a release. */
+  edits?: string[];
+  conflicts?: string[];
   /** A unified diff of YAML, in a plan only. */
   diff?: string;
 }

@@ -23,6 +23,7 @@ export interface Stats {
   waitingFor: string | undefined;
   isBundleValid: boolean;
   queueDepth: number;
+  conflicts: number;
   lastSuccessAt: Date | undefined;
   objects: Record<'desired' | 'current' | 'obsolete' | 'operator_owned' | 'failed', number>;
 }

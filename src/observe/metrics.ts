@@ -87,6 +87,9 @@ function register(registry: Registry): Shared {
   const objects = gauge(define('objects', 'Objects by state.', 'state'), (stats) =>
     Object.entries(stats.objects).map(([state, count]) => [{ state }, count]),
   );
+  gauge(define('conflicts', "Fields in which an operator's edit conflicts with a release."), (stats) => [
+    [{}, stats.conflicts],
+  ]);
   gauge(define('queue_depth', 'Objects waiting to be looked at.'), (stats) => [[{}, stats.queueDepth]]);
   gauge(define('last_success_timestamp_seconds', 'When every object was last known to be right.'), (stats) => [
     [{}, (stats.lastSuccessAt?.getTime() ?? 0) / 1000],

@@ -1,6 +1,6 @@
 import { differences, isEmpty, isEqual, isObject, startsWith, valueAt, without } from '../util/json.ts';
 import type { Json, JsonObject } from '../util/json.ts';
-import { APF_SWITCH, parseBool, SWITCH } from '../model/names.ts';
+import { APF_SWITCH, parseBool, parseSwitch, SWITCH } from '../model/names.ts';
 import { groupOf, type Kind, type KubeObject } from '../model/object.ts';
 import stock from './apf-stock.json' with { type: 'json' };
 import { locate, membersOf } from './field-set.ts';
@@ -36,11 +36,11 @@ export function isBuiltIn(object: KubeObject): boolean {
   return isApf(object) && (CURRENT.has(idOf(object)) || madeByServer);
 }
 
-/** `ignored` has the tokens of the pointers in force. The server would revert those fields as it would any others. */
-export function apfRowOf(body: KubeObject, live: KubeObject | undefined, ignored: string[][] = []): ApfRow | undefined {
+/** `kept` has the tokens of the fields that the operator may edit. The server would revert those as it would any others. */
+export function apfRowOf(body: KubeObject, live: KubeObject | undefined, kept: string[][] = []): ApfRow | undefined {
   if (!isApf(body)) return undefined;
   if (!isBuiltIn(live ?? body)) return 'other';
-  if (!FIXED_NAMES.includes(body.metadata.name) && ignored.some(([field]) => field === 'spec')) return 'custom';
+  if (!FIXED_NAMES.includes(body.metadata.name) && kept.some(([field]) => field === 'spec')) return 'custom';
   // The server keeps any `spec.exempt`, but turns this object's switch back on; so it is never ours to turn off.
   const comparable = (spec: Json | undefined): Json => without(withDefaults(body.kind, spec), [['exempt']]);
   const stockSpec = CURRENT.get(idOf(body)) ?? RETIRED.get(idOf(body));
@@ -95,7 +95,7 @@ export function decideApf(row: ApfRow, live: KubeObject, facts: SwitchFacts): { 
 
   switch (row) {
     case 'stock': {
-      if (parseBool(ours) === undefined && facts.tier === 'suggested') {
+      if (parseSwitch(ours) === undefined && facts.tier === 'suggested') {
         return { follows: by(servers), switches: { [APF_SWITCH]: spell(by(servers), servers) } };
       }
       if (by(ours)) return { follows: true, switches: { [APF_SWITCH]: spell(true, servers), [SWITCH]: null } };

@@ -5,16 +5,18 @@ import {
   isObject,
   setKey,
   stringifyJson,
+  valueAt,
   without,
   type JsonObject,
   type Path,
 } from '../util/json.ts';
 import { traitsOf } from '../model/kinds.ts';
-import { APF_SWITCH, LABEL_PREFIX, PREFIX } from '../model/names.ts';
+import { APF_SWITCH, LABEL_PREFIX, MERGE, PREFIX } from '../model/names.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
+import { parsePointer } from '../util/pointer.ts';
 import { fieldSetOf, fieldPathOf, locate, membersOf, reaches, type FieldSet } from './field-set.ts';
 import { ignoredTokens } from './ignore.ts';
-import { filledInOf, REPLICAS, type Ownership } from './ownership.ts';
+import { filledInOf, REPLICAS, writtenBy, type Ownership } from './ownership.ts';
 import { expand, isWithin, seemsIncluded } from './shapes.ts';
 
 export const isMark = (key: string): boolean =>
@@ -91,4 +93,21 @@ function keptPaths(live: KubeObject, { ours, claims }: Pick<Ownership, 'ours' | 
       ),
   );
   return [...othersOwn, ...filledIn].map(({ path }) => path);
+}
+
+/**
+ * The same for an object with edits. It never equals a `contentFingerprint`, or release 0.1.0 would take the object for
+ * unedited, and restore it.
+ */
+export function mergedFingerprint(
+  live: KubeObject,
+  directions: Directions,
+  { manager, claims }: Ownership,
+  edits: readonly string[],
+): string {
+  const values = isSecret(live)
+    ? []
+    : edits.map((pointer) => expand(live, parsePointer(pointer)!).map((path) => valueAt(live, path)));
+  const content = contentFingerprint(live, directions, { ours: writtenBy(manager, live), claims });
+  return fingerprint(stringifyJson([MERGE, content, values]));
 }

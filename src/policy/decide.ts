@@ -1,7 +1,7 @@
 import type { Directions, Entry, Manifest } from '../model/bundle.ts';
 import { valueAt } from '../util/json.ts';
 import { traitsOf } from '../model/kinds.ts';
-import { IGNORE, labelOf, PLACEHOLDER, SWITCH } from '../model/names.ts';
+import { BASE, IGNORE, isMerge, labelOf, MERGE, PLACEHOLDER, SWITCH } from '../model/names.ts';
 import { groupKindOf, isSecret, type Autoscaler, type KubeObject, type OwnerReference } from '../model/object.ts';
 import { formatPointer } from '../util/pointer.ts';
 import { quote } from '../util/text.ts';
@@ -15,7 +15,9 @@ import {
   type ApfRow,
   type Switches,
 } from './apf.ts';
+import { baseIdOf } from './base.ts';
 import { contentFingerprint } from './content.ts';
+import { decideMerge, isAsMerged, mergedFields, withBaseAsItIs } from './decide-merge.ts';
 import { desiredOf } from './desired.ts';
 import { driftOf, type Drift } from './drift.ts';
 import { garbledPointer, ignoredTokens } from './ignore.ts';
@@ -41,9 +43,18 @@ export interface Situation {
   autoscaler?: Autoscaler;
 }
 
+interface Comparison {
+  drift: Drift;
+  isConfirmed: boolean;
+  isSameManifest: boolean;
+  isEdited: boolean;
+}
+
 export type Decision =
   | { action: 'create'; marks: Marks }
-  | ({ action: 'update'; drift: Drift; isConfirmed: boolean; isSameManifest: boolean; isEdited: boolean } & Target)
+  | ({ action: 'update' } & Comparison & Target)
+  /** `isAsMerged`: neither the manifest nor the object has changed since its edits were recorded. */
+  | ({ action: 'merge'; isAsMerged: boolean } & Comparison & Target)
   | ({ action: 'leave'; outcome: 'operator-owned' | 'deferred'; reason: string } & Target)
   /** The switch hangs on whether the content matches, which only the server can tell. */
   | ({ action: 'compare' } & Target)
@@ -74,12 +85,13 @@ export function decide(situation: Situation): Decision {
     ownership,
   });
   const isAsRecorded = entry?.content === contentFingerprint(live, entry ?? manifest, ownership);
-  const row = apfRowOf(manifest.body, live, ignoredTokens(manifest, live));
+  const row = apfRowOf(manifest.body, live, [...ignoredTokens(manifest, live), ...mergedFields(manifest, live)]);
   const { follows, switches } = decideSwitches(manifest, live, row, {
     adopting: adopting || (wasKept === undefined && live.metadata.annotations?.[PLACEHOLDER] === bundleName),
     untouched: isAsRecorded || situation.matchesBundle,
   });
-  const marks = marksOf(situation, switches, follows ?? false, rivals);
+  const { merges, annotations } = decideMerge(situation, live, { follows, switches, row });
+  const marks = marksOf(situation, annotations, follows === true && !merges, rivals);
   const target: Target = { live, desired, marks, ownership };
 
   if (follows === undefined) return { action: 'compare', ...target };
@@ -88,7 +100,13 @@ export function decide(situation: Situation): Decision {
   const garbled = garbledPointer(manifest, live);
   if (garbled) {
     const reason = `left alone, as ${quote(garbled)} in its ${IGNORE} is not a JSON Pointer like /spec/replicas`;
-    return { action: 'leave', outcome: 'operator-owned', reason, ...target, marks: { ...marks, owner: undefined } };
+    return {
+      action: 'leave',
+      outcome: 'operator-owned',
+      reason,
+      ...target,
+      marks: { ...withBaseAsItIs(marks), owner: undefined },
+    };
   }
   const contested = manifest.mode === 'patch' && contestedField(desired.content, live, ownership);
   if (contested) {
@@ -118,7 +136,21 @@ export function decide(situation: Situation): Decision {
   const isConfirmed = isAsRecorded && isSameManifest && entry.uid === live.metadata.uid && entry.tier === manifest.tier;
   const isEdited = entry?.content !== undefined && (!isAsRecorded || (isScaled && isConfirmed));
   const drift = driftOf(target, { isConfirmed, isSameManifest, isStock });
-  return { action: 'update', drift, isConfirmed, isSameManifest, isEdited, live, desired, marks, ownership };
+  const update = {
+    action: 'update' as const,
+    drift,
+    isConfirmed,
+    isSameManifest,
+    isEdited,
+    live,
+    desired,
+    marks,
+    ownership,
+  };
+  if (!merges) return update;
+  const isAtBase = baseIdOf(live, bundleName, manifest.mode, entry) === manifest.fingerprint;
+  if (isAtBase && isConfirmed && drift === 'none') return update;
+  return { ...update, action: 'merge', isAsMerged: isAtBase && isAsMerged(manifest, entry, target) };
 }
 
 export function deletesItself(manifest: Manifest): boolean {
@@ -138,9 +170,11 @@ function decideMissing(situation: Situation): Decision {
   if (manifest.mode === 'patch') return { action: 'wait', reason: 'it does not exist, and a patch never creates it' };
   if (hasAlreadyRun(manifest, entry)) return { action: 'skip', reason: 'it has run, and deleted itself' };
   const follows = !manifest.createdAsOperators;
-  const row = apfRowOf(manifest.body, undefined);
+  const row = apfRowOf(manifest.body, undefined, mergedFields(manifest, undefined));
   const switches = row ? apfSwitchesAtCreation(row, follows) : { [SWITCH]: String(follows) };
-  return { action: 'create', marks: marksOf(situation, switches, follows, []) };
+  const merges = manifest.shipsMerge && row !== 'stock';
+  const annotations = merges ? { ...switches, [SWITCH]: MERGE, [BASE]: manifest.fingerprint } : switches;
+  return { action: 'create', marks: marksOf(situation, annotations, follows, []) };
 }
 
 /** Whether an existing object follows the bundle, and what its switches become. */
@@ -171,6 +205,7 @@ function marksOf(
   const canBeOwned =
     owner &&
     follows &&
+    !isMerge(switches[SWITCH] ?? undefined) &&
     manifest.mode !== 'patch' &&
     [manifest.namespace, ''].includes(owner.namespace) &&
     owner.reference.uid !== live?.metadata.uid &&

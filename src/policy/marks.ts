@@ -64,3 +64,17 @@ export function marksPatch(
   if (isMissing || wanted.length < present.length) patch.ownerReferences = wanted;
   return Object.keys(patch).length > 0 ? patch : undefined;
 }
+
+/** The object as `marksPatch` would leave it. */
+export function marked(object: KubeObject, marks: Marks, manager: string, declared: KubeObject): KubeObject {
+  const patch = marksPatch(object, marks, manager, declared);
+  const metadata = {
+    ...object.metadata,
+    ownerReferences: (patch?.ownerReferences ?? object.metadata.ownerReferences) as OwnerReference[],
+  };
+  for (const field of FIELDS) {
+    const entries = Object.entries({ ...metadata[field], ...marks[field] });
+    metadata[field] = Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== null));
+  }
+  return { ...object, metadata };
+}

@@ -5,7 +5,7 @@ import { traitsOf } from '../model/kinds.ts';
 import { LABEL_PREFIX, labelOf, MANAGER_PREFIX, managerOf } from '../model/names.ts';
 import { isSecret, type KubeObject, type ManagedFieldsEntry } from '../model/object.ts';
 import { parsePointer } from '../util/pointer.ts';
-import { fieldPathOf, locate, membersOf, reaches, type FieldSet, type FieldPath } from './field-set.ts';
+import { fieldPathOf, fieldSetOf, locate, membersOf, reaches, type FieldSet, type FieldPath } from './field-set.ts';
 import { NAMESPACE_SELECTOR, partyOf, SET_BY_MANAGER, UNKNOWN_WRITER } from './managers.ts';
 import { isWithin } from './shapes.ts';
 
@@ -52,6 +52,12 @@ export const releasedNameOf = (manager: string): string => `released-by-${manage
 
 export function isAppliedBy(manager: string, entry: ManagedFieldsEntry): boolean {
   return entry.manager === manager && entry.operation === 'Apply' && !entry.subresource;
+}
+
+/** What a manager holds, by an apply or by any other write. */
+export function writtenBy(manager: string, live: KubeObject): FieldSet {
+  const entries = (live.metadata.managedFields ?? []).filter((entry) => entry.manager === manager);
+  return fieldSetOf(entries.flatMap(({ fieldsV1 }) => membersOf(fieldsV1)));
 }
 
 /** The bundle behind a manager, if its label shows that it still keeps the object. */

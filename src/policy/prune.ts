@@ -1,12 +1,21 @@
 import type { Entry } from '../model/bundle.ts';
 import { definitionOf } from '../model/crd.ts';
 import { isCustom, stageOf, STAGES, traitsOf } from '../model/kinds.ts';
-import { APF_SWITCH, labelOf, parseBool, SWITCH } from '../model/names.ts';
-import { groupKindOf, groupOf, isCrd, keyOf, type Kind, type KubeObject, type Reference } from '../model/object.ts';
+import { APF_SWITCH, isMerge, labelOf, MERGE, parseSwitch, SWITCH } from '../model/names.ts';
+import {
+  groupKindOf,
+  groupOf,
+  isCrd,
+  isSecret,
+  keyOf,
+  type Kind,
+  type KubeObject,
+  type Reference,
+} from '../model/object.ts';
 import { isBuiltIn } from './apf.ts';
-import { restoredFingerprint } from './content.ts';
+import { contentFingerprint, restoredFingerprint } from './content.ts';
 import type { Marks } from './marks.ts';
-import { rivalOwners } from './ownership.ts';
+import { rivalOwners, surveyOwnership } from './ownership.ts';
 import { hasOptedOut, manifestsProtection, operatorsProtection } from './protection.ts';
 
 /** What becomes of an object that has left the bundle, as far as the object itself decides it. */
@@ -58,7 +67,7 @@ export function contains(container: KubeObject, other: Reference): boolean {
 /** `reasonToKeep` is one that the object itself does not show. */
 export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, reasonToKeep?: string): PruneDecision {
   const { labels = {}, annotations = {} } = live.metadata;
-  const isOn = parseBool(annotations[SWITCH]) === true;
+  const isOn = parseSwitch(annotations[SWITCH]) === true;
   const orphan = (reason: string, switches: Marks['annotations'] = {}): PruneDecision => ({
     action: 'orphan',
     reason,
@@ -74,6 +83,8 @@ export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, 
   if (hasOptedOut(live)) return orphan('the operator has opted out');
   const operators = operatorsProtection(live);
   if (operators) return orphan(operators);
+  if (isMerge(annotations[SWITCH]) && !isUnedited(entry, live, bundleName))
+    return orphan(`it has ${entry.edits ? '' : 'changed, and may have '}the operator's edits, which ${MERGE} keeps`);
 
   if (entry.mode === 'patch' || labels[labelOf(bundleName)] === 'patch') {
     return entry.prune === false ? orphan(manifestsProtection(entry, live)!) : { action: 'unpatch' };
@@ -85,6 +96,13 @@ export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, 
   const manifests = manifestsProtection(entry, live);
   if (manifests) return orphan(manifests);
   return isOn ? { action: 'delete' } : orphan('its switch is missing or invalid');
+}
+
+function isUnedited(entry: Entry, live: KubeObject, bundleName: string): boolean {
+  const ownership = surveyOwnership(live, bundleName, entry.mode);
+  if (ownership.ours) return contentFingerprint(live, entry, ownership) === entry.content;
+  // Without its managers, nothing tells whose a Secret's values are.
+  return !isSecret(live) && restoredFingerprint(live, entry) === (entry.restored ?? entry.content);
 }
 
 /** `baseline` is the size of the inventory when pruning last completed. */

@@ -48,10 +48,11 @@ export function grantsFor(manifest: Manifest, context: GrantContext): Grant[] {
   );
 }
 
-export function stateGrants({ name, stateNamespace: namespace }: Bundle, maySpill: boolean): Grant[] {
+export function stateGrants({ name, stateNamespace: namespace }: Bundle, maySpill: boolean, history: boolean): Grant[] {
   const configMaps = { namespace, group: '', resource: 'configmaps' };
   return [
     { ...configMaps, verbs: ['get', 'list', 'watch', 'create', 'patch', 'delete'], name: inventoryNameOf(name) },
+    ...(history ? [{ ...configMaps, verbs: ['get', 'list', 'create', 'delete'] }] : []),
     ...(maySpill ? [{ ...configMaps, verbs: ['get', 'list', 'create', 'patch', 'delete'] }] : []),
     {
       namespace,

@@ -14,6 +14,7 @@ export interface RbacRequest {
   previous: readonly Manifest[];
   /** For bundles whose objects come and go. */
   anyName: boolean;
+  history: boolean;
   owner?: { group: string; resource: string; namespace: string; name: string };
 }
 
@@ -38,7 +39,7 @@ export function rbacFor(request: RbacRequest): Rbac {
   const context = { manifests, resourceOf, anyName, ownerNamespace: owner?.namespace };
   const grants = [
     ...manifests.flatMap((manifest) => grantsFor(manifest, context)),
-    ...stateGrants(bundle, anyName || manifests.length > MAX_UNSHARDED),
+    ...stateGrants(bundle, anyName || manifests.length > MAX_UNSHARDED, request.history),
     ...(owner ? [{ ...owner, verbs: ['get'] }] : []),
   ];
   const byNamespace = [...groupBy(grants, ({ namespace }) => namespace)].sort(([left], [right]) =>

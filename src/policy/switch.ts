@@ -1,5 +1,7 @@
 import type { Tier } from '../model/bundle.ts';
-import { parseBool } from '../model/names.ts';
+import { parseBool, parseSwitch, SWITCH } from '../model/names.ts';
+import type { KubeObject } from '../model/object.ts';
+import { fieldPathOf, reaches } from './field-set.ts';
 
 export interface SwitchFacts {
   tier: Tier;
@@ -22,7 +24,7 @@ export interface SwitchFacts {
  */
 export function followsBundle({ tier, text, generation, adopting, untouched }: SwitchFacts): boolean | undefined {
   if (tier === 'mandatory') return true;
-  const stated = parseBool(text);
+  const stated = parseSwitch(text);
   if (stated !== undefined) return stated;
   if (adopting && text === undefined) return true;
   return generation === undefined ? untouched : generation === 1;
@@ -31,4 +33,11 @@ export function followsBundle({ tier, text, generation, adopting, untouched }: S
 /** Text that already has the right value is left as typed. */
 export function spell(value: boolean, text: string | undefined): string {
   return text !== undefined && parseBool(text) === value ? text : String(value);
+}
+
+/** Whether nobody else has set the switch to the value that it has. */
+export function isOurSwitch(live: KubeObject, manager: string): boolean {
+  const steps = fieldPathOf('metadata', 'annotations', SWITCH);
+  const setters = (live.metadata.managedFields ?? []).filter(({ fieldsV1 }) => reaches(fieldsV1, steps));
+  return setters.length > 0 && setters.every((entry) => entry.manager === manager);
 }

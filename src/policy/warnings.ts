@@ -1,5 +1,5 @@
 import type { Manifest } from '../model/bundle.ts';
-import { IGNORE, parseBool, SWITCH } from '../model/names.ts';
+import { IGNORE, isMerge, MERGE, parseBool, parseSwitch, SWITCH } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import { parsePointer, splitPointers } from '../util/pointer.ts';
 import { quote } from '../util/text.ts';
@@ -26,14 +26,21 @@ export function annotationWarnings(manifest: Manifest, live: KubeObject): Annota
     return isPatch
       ? []
       : [
-          ...(isOff ? [{ message: `an opt-out with ${SWITCH} ${wayOut}`, isLasting: false }] : []),
+          ...(isOff
+            ? [
+                {
+                  message: `${isMerge(text) ? `${SWITCH}=${MERGE}` : `an opt-out with ${SWITCH}`} ${wayOut}`,
+                  isLasting: false,
+                },
+              ]
+            : []),
           ...(pointers.length > 0 ? [{ message: `${IGNORE} ${wayOut}`, isLasting: true }] : []),
         ];
   }
 
   const warnings: AnnotationWarning[] = [];
-  if (text !== undefined && parseBool(text) === undefined) {
-    const message = `${quote(text)} is not a value of ${SWITCH}: write ${SWITCH}=false to keep your edits, or true to follow the bundle`;
+  if (text !== undefined && parseSwitch(text) === undefined) {
+    const message = `${quote(text)} is not a value of ${SWITCH}: write ${SWITCH}=false to keep your edits, merge to take new releases too, or true to follow the bundle`;
     warnings.push({ message, isLasting: isPatch });
   }
   for (const pointer of pointers.filter((candidate) => parsePointer(candidate))) {

@@ -5,7 +5,7 @@ import type { Discovery } from '../kube/discovery.ts';
 import type { KubeObject, Reference } from '../model/object.ts';
 import type { Target } from '../policy/target.ts';
 import * as clock from '../util/clock.ts';
-import type { JsonObject } from '../util/json.ts';
+import { mergePatchOf, type JsonObject } from '../util/json.ts';
 import type { ObjectClient } from './cluster.ts';
 import { preview, restore } from './restore.ts';
 
@@ -63,6 +63,10 @@ export class ApiObject implements ObjectClient {
 
   restore(target: Target, onWritten: () => void): Promise<KubeObject> {
     return this.noted(restore(this.client, this.address, target, onWritten));
+  }
+
+  patch(live: KubeObject, wanted: KubeObject): Promise<KubeObject> {
+    return this.noted(this.client.patchAsRead(this.address, live, mergePatchOf(live, wanted)));
   }
 
   patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject> {

@@ -1,4 +1,5 @@
 import { definitionOf } from '../model/crd.ts';
+import { BASE } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import { driftOf } from '../policy/drift.ts';
 import { bridgeOf, droppedVersions, narrowsStoredVersion } from '../policy/storage.ts';
@@ -16,13 +17,11 @@ export async function updateCrd(attempt: Attempt, decision: Update): Promise<Res
   const dropped = droppedVersions(desired.content, live).map(({ name }) => name);
   if (dropped.length > 0 && memo.migrated !== generationIdOf(live)) return bridge(attempt, decision, dropped);
 
-  const current = definitionOf(live);
-  const next = definitionOf(desired.content);
-  const storage = next.storage?.name;
-  const hasMixedStorage = storage !== undefined && current.storedVersions.some((version) => version !== storage);
-  // Once a schema has lost a field, no read shows which objects have it, so this is the last chance to look.
-  const isRisky = hasMixedStorage && (storage !== current.storage?.name || narrowsStoredVersion(current, next));
-  if (isRisky && memo.migrated !== generationIdOf(live)) await cluster.checkNoLoss(live, desired.content);
+  const storage = definitionOf(desired.content).storage?.name;
+  const hasMixedStorage =
+    storage !== undefined && definitionOf(live).storedVersions.some((version) => version !== storage);
+  if (mayLoseFields(live, desired.content) && memo.migrated !== generationIdOf(live))
+    await cluster.checkNoLoss(live, desired.content);
   const result = { ...(await update(attempt, decision)), hasMixedStorage };
   if (memo.migrated === undefined) return result;
 
@@ -33,6 +32,14 @@ export async function updateCrd(attempt: Attempt, decision: Update): Promise<Res
   return { ...result, reason, memo: { ...result.memo, migrated: undefined } };
 }
 
+/** Once a schema has lost a field, no read shows which objects have it, so before the write is the last chance to look. */
+export function mayLoseFields(live: KubeObject, wanted: KubeObject): boolean {
+  const [current, next] = [definitionOf(live), definitionOf(wanted)];
+  const storage = next.storage?.name;
+  const hasMixedStorage = storage !== undefined && current.storedVersions.some((version) => version !== storage);
+  return hasMixedStorage && (storage !== current.storage?.name || narrowsStoredVersion(current, next));
+}
+
 /** The first half of the upgrade. */
 async function bridge(attempt: Attempt, decision: Update, dropped: string[]): Promise<Result> {
   const { manifest, entry, cluster, diffs } = attempt;
@@ -40,7 +47,12 @@ async function bridge(attempt: Attempt, decision: Update, dropped: string[]): Pr
   const content = bridgeOf(desired.content, live);
   const fingerprint = `${manifest.fingerprint}+${dropped.join('+')}`;
   const isConfirmed = !decision.isEdited && entry?.uid === live.metadata.uid && entry?.manifest === fingerprint;
-  const target = { ...decision, desired: { ...desired, content }, isConfirmed, isSameManifest: isConfirmed };
+  const { annotations } = decision.marks;
+  const marks = {
+    ...decision.marks,
+    annotations: annotations[BASE] ? { ...annotations, [BASE]: fingerprint } : annotations,
+  };
+  const target = { ...decision, marks, desired: { ...desired, content }, isConfirmed, isSameManifest: isConfirmed };
   const drift = driftOf(target, { isConfirmed, isSameManifest: isConfirmed, isStock: false });
   if (drift !== 'none') await cluster.checkNoLoss(live, content);
   const result = await update(

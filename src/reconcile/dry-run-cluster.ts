@@ -128,6 +128,12 @@ class DryRunObject extends ApiObject {
     return this.plan.write(this.reference, await this.previewRestore(target));
   }
 
+  override async patch(live: KubeObject, wanted: KubeObject): Promise<KubeObject> {
+    const { plan, reference } = this;
+    // The present schema would drop the fields that the planned one adds.
+    return plan.write(reference, plan.crds.has(groupKindOf(reference)) ? wanted : await super.patch(live, wanted));
+  }
+
   override async delete(live: KubeObject): Promise<void> {
     await super.delete(live);
     this.plan.objects.set(keyOf(this.reference), undefined);

@@ -1,5 +1,6 @@
 import { ClusterError } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
+import { conflictsOf } from '../policy/conflicts.ts';
 import type { Decision } from '../policy/decide.ts';
 import { newEntry } from './entry.ts';
 import { setMarks } from './marks.ts';
@@ -18,9 +19,11 @@ export async function leave(attempt: Attempt, decision: Leave): Promise<Result> 
   const { uid } = live.metadata;
   const operatorOwned = outcome === 'operator-owned';
   // The fingerprints stay those of the last time that it matched, under the directions of that time.
-  const kept = entry?.uid === uid && entry?.content ? entry : newEntry(manifest, entry);
+  // A copy, as from a backup, has the same base.
+  const kept =
+    entry?.uid === uid && entry?.content ? entry : { ...newEntry(manifest, entry), manifest: entry?.manifest };
   return resultOf(manifest, outcome, reason, {
-    ...{ uid, change, memo },
+    ...{ uid, change, memo, conflicts: conflictsOf(live, attempt.bundleName, entry).own },
     entry: { ...kept, tier: manifest.tier, uid, operatorOwned },
     isTakeOver: operatorOwned && !entry?.operatorOwned,
   });

@@ -2,21 +2,22 @@ import { ApiError, hasCode, isStale } from '../kube/api-error.ts';
 import { ClusterError } from '../model/errors.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { IGNORE } from '../model/names.ts';
-import { isCrd, type KubeObject } from '../model/object.ts';
+import type { KubeObject } from '../model/object.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { isApf } from '../policy/apf.ts';
 import { decide, hasAlreadyRun, type Situation } from '../policy/decide.ts';
 import * as clock from '../util/clock.ts';
+import { baseForRestore } from './base.ts';
 import type { ObjectClient } from './cluster.ts';
 import { matchesBundle } from './compare.ts';
-import { updateCrd } from './crd.ts';
 import { create } from './create.ts';
+import { follow } from './follow.ts';
 import { leave } from './leave.ts';
+import { merge } from './merge.ts';
 import { checkCrd, explainNotFound, explainUnserved } from './needs.ts';
 import type { Attempt, Request, Settings } from './request.ts';
 import { failureOf, resultOf, type Change, type Result } from './result.ts';
 import { explainTaken } from './taken.ts';
-import { update } from './update.ts';
 import { withWarnings } from './warnings.ts';
 
 type Action = (attempt: Attempt, live: KubeObject | undefined) => Promise<Result>;
@@ -32,6 +33,7 @@ export function reconcile(request: Request, settings: Settings): Promise<Result>
     const result = withWarnings(attempt, live, await act(attempt, live));
     const isTakenOver =
       result.outcome === 'operator-owned' ||
+      result.edits !== undefined ||
       (result.tier === 'suggested' && live.metadata.annotations?.[IGNORE] !== undefined);
     if (isTakenOver || attempt.memo.takenOver)
       result.memo = { ...result.memo, takenOver: isTakenOver ? {} : undefined };
@@ -134,7 +136,9 @@ async function act(attempt: Attempt, live: KubeObject | undefined): Promise<Resu
     case 'create':
       return create(attempt, decision.marks);
     case 'update':
-      return isCrd(manifest) ? updateCrd(attempt, decision) : update(attempt, decision);
+      return follow(attempt, decision, decision.isConfirmed ? undefined : await baseForRestore(attempt, decision));
+    case 'merge':
+      return merge(attempt, decision);
     case 'leave':
       return leave(attempt, decision);
     case 'skip':

@@ -1,5 +1,6 @@
 import type { Entry, Manifest } from '../model/bundle.ts';
 import type { Autoscaler, KubeObject } from '../model/object.ts';
+import type { StoredManifests } from '../state/manifests.ts';
 import type { Cluster, ObjectClient } from './cluster.ts';
 import type { Needs } from './needs.ts';
 import type { Owner } from './owner.ts';
@@ -16,6 +17,7 @@ export interface Request {
   cluster: Cluster;
   /** A live instance on another revision, if there is one. */
   findRival: () => Promise<string | undefined>;
+  storedManifests: () => Promise<Pick<StoredManifests, 'find' | 'versionsOf'>>;
   /** The whole bundle. */
   manifests: readonly Manifest[];
   /** The entries of the objects that have left the bundle. */

@@ -29,6 +29,8 @@ export interface Memo {
   refusedMarks?: { uid: string | undefined; patch: JsonObject };
   /** The operator has taken over the object, or fields of it; and since when it has been missing. */
   takenOver?: { missingSince?: number };
+  /** The object as it was when the server last refused its merge. */
+  refusedMerge?: { content: string; at: number; edits: string[]; reason: string };
   /** The UID and generation of a CRD whose dropped versions are no longer in use. */
   migrated?: string;
 }
@@ -52,6 +54,10 @@ export interface Result extends ObjectReport {
   isMutated?: boolean;
   /** The operator's ownership is news. */
   isTakeOver?: boolean;
+  /** Those of its conflicts that this write has added. */
+  newConflicts?: string[];
+  /** Its edits have kept it from a release. */
+  hasMissedRelease?: boolean;
   /** About the operator's annotations. */
   warnings?: { message: string; isNew: boolean }[];
   /** A CRD has objects in several versions. */
@@ -89,7 +95,13 @@ export function reportOf(result: Result): ObjectReport {
     reason,
     ...(source && { source }),
     ...(prevailing && { prevailing }),
+    ...editsIn(result),
   };
+}
+
+export function editsIn(result: Result | undefined): Pick<Result, 'edits' | 'conflicts'> {
+  const { edits, conflicts } = result ?? {};
+  return { ...(edits?.length && { edits }), ...(conflicts?.length && { conflicts }) };
 }
 
 /** From an object to its restored form. Both sides cover the same labels and annotations. */

@@ -1,5 +1,5 @@
 import { ConnectionError, hasCode, isStale } from '../kube/api-error.ts';
-import { IGNORE, PLACEHOLDER, PREFIX, PRUNE, SWITCH } from '../model/names.ts';
+import { BASE, CONFLICTS, IGNORE, PLACEHOLDER, PREFIX, PRUNE, SWITCH } from '../model/names.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { MATCHES } from '../model/outcome.ts';
 import { mutatedFields } from '../policy/mutation.ts';
@@ -85,7 +85,9 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
 
 /** The operator may have meant to keep the edit. */
 function hintAtMisspeltMark({ metadata }: KubeObject): string {
-  const marks = [SWITCH, IGNORE, PRUNE, PLACEHOLDER];
-  const stray = Object.keys(metadata.annotations ?? {}).find((key) => key.startsWith(PREFIX) && !marks.includes(key));
+  const marks = [SWITCH, IGNORE, PRUNE, PLACEHOLDER, CONFLICTS];
+  const stray = Object.keys(metadata.annotations ?? {}).find(
+    (key) => key.startsWith(PREFIX) && !key.startsWith(BASE) && !marks.includes(key),
+  );
   return stray ? ` (${quote(stray)} has no effect: an opt-out is ${SWITCH}=false)` : '';
 }

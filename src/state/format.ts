@@ -23,9 +23,18 @@ export interface Head {
   /** Counts the writes, and is in the names of the shards that each one makes. */
   generation: number;
   shards: string[];
+  /** The revisions whose manifests have been stored, the newest last. */
+  manifests: readonly string[];
 }
 
-export const EMPTY_HEAD: Head = { selection: undefined, namespace: undefined, baseline: 0, generation: 0, shards: [] };
+export const EMPTY_HEAD: Head = {
+  selection: undefined,
+  namespace: undefined,
+  baseline: 0,
+  generation: 0,
+  shards: [],
+  manifests: [],
+};
 
 /** Undefined if it is ours, and damaged. */
 export function decodeHead(configMap: KubeObject): Head | undefined {
@@ -48,10 +57,12 @@ export function decodeHead(configMap: KubeObject): Head | undefined {
     baseline: Number(text('baseline')) || 0,
     generation: Number(text('generation')) || 0,
     shards: text('shards')?.split(',') ?? [],
+    manifests: text('manifests')?.split(',') ?? [],
   };
 }
 
-export function encodeHead({ selection, namespace, baseline, generation, shards }: Head): Record<string, string> {
+export function encodeHead(head: Head): Record<string, string> {
+  const { selection, namespace, baseline, generation, shards, manifests } = head;
   return {
     format: String(FORMAT),
     revision: selection?.revision ?? '',
@@ -60,6 +71,7 @@ export function encodeHead({ selection, namespace, baseline, generation, shards 
     baseline: String(baseline),
     generation: String(generation),
     shards: shards.join(','),
+    ...(manifests.length > 0 && { manifests: manifests.join(',') }),
   };
 }
 
@@ -84,23 +96,33 @@ export function encodeEntry(entry: Entry): string {
     warned: entry.warned,
     values: entry.values,
     orphans: entry.orphans,
+    edits: entry.edits,
+    conflicts: entry.conflicts,
+    conflictBase: entry.conflictBase,
   });
 }
 
-/** One gzip stream, cut into base64 parts that each fit a ConfigMap. */
 export function encodeEntries(entries: Iterable<Entry>): string[] {
   // Mostly hashes, which a higher level does not shrink.
-  const bytes = gzipSync(`[${Array.from(entries, encodeEntry).join(',\n')}]`, { level: 3 });
+  return toParts(gzipSync(`[${Array.from(entries, encodeEntry).join(',\n')}]`, { level: 3 }));
+}
+
+/** Cuts bytes into base64 parts that each fit a ConfigMap. */
+export function toParts(bytes: Buffer): string[] {
   return Array.from({ length: Math.ceil(bytes.length / MAX_PART_BYTES) }, (_, index) =>
     bytes.subarray(index * MAX_PART_BYTES, (index + 1) * MAX_PART_BYTES).toString('base64'),
   );
 }
 
+/** Throws if a part is missing. */
+export function fromParts(configMaps: readonly (KubeObject | undefined)[], key: string): Buffer {
+  return Buffer.concat(configMaps.map((configMap) => Buffer.from(textAt(configMap, ['binaryData', key])!, 'base64')));
+}
+
 /** Undefined if a part is missing or damaged. */
 export function decodeEntries(configMaps: readonly (KubeObject | undefined)[]): Map<string, Entry> | undefined {
   try {
-    const parts = configMaps.map((configMap) => Buffer.from(textAt(configMap, ['binaryData', OBJECTS_KEY])!, 'base64'));
-    const entries = JSON.parse(gunzipSync(Buffer.concat(parts)).toString()) as Entry[];
+    const entries = JSON.parse(gunzipSync(fromParts(configMaps, OBJECTS_KEY)).toString()) as Entry[];
     for (const entry of entries) entry.ignore ??= [];
     return entries.every(isSound) ? new Map(entries.map((entry) => [keyOf(entry), entry])) : undefined;
   } catch {
@@ -113,8 +135,8 @@ const isReference = ({ apiVersion, kind, namespace, name }: Reference): boolean 
   [apiVersion, kind, namespace, name].every(isText) && name !== '';
 
 function isSound(entry: Entry): boolean {
-  const { tier, mode, ignore, orphans = [], overridable = {} } = entry;
-  if (!Object.keys(overridable).every((pointer) => parsePointer(pointer))) return false;
+  const { tier, mode, ignore, orphans = [], overridable = {}, edits = [], conflicts = [] } = entry;
+  if (![...Object.keys(overridable), ...edits, ...conflicts].every((pointer) => parsePointer(pointer))) return false;
   return [entry, ...orphans].every(isReference) && TIERS.includes(tier) && MODES.includes(mode) && ignore.every(isText);
 }
 

@@ -4,7 +4,7 @@ import type { Entry } from '../model/bundle.ts';
 import { InputError } from '../model/errors.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Selection } from '../policy/selection.ts';
-import { encodeEntry } from './format.ts';
+import { EMPTY_HEAD, encodeEntry } from './format.ts';
 import { SupersededError, type Store, type Stored } from './store.ts';
 
 /** What a bundle keeps: the stored entries, and on top of them this instance's changes that are not yet saved. */
@@ -17,6 +17,7 @@ export class Inventory {
   private stored: Stored | undefined;
   /** Null forgets an entry. */
   private readonly unsaved = new Map<string, Entry | null>();
+  private unsavedManifests: readonly string[] | undefined;
   /** Reads and writes take turns, so that an older answer never replaces a newer one. */
   private readonly inTurn = pLimit(1);
 
@@ -36,7 +37,16 @@ export class Inventory {
   }
 
   get hasUnsaved(): boolean {
-    return this.unsaved.size > 0 || this.stored?.isDamaged === true;
+    return this.unsaved.size > 0 || this.unsavedManifests !== undefined || this.stored?.isDamaged === true;
+  }
+
+  /** The revisions whose manifests have been stored, the newest last. */
+  get manifests(): readonly string[] {
+    return this.unsavedManifests ?? this.stored?.head.manifests ?? [];
+  }
+
+  noteManifests(revisions: readonly string[]): void {
+    if (revisions.join() !== this.manifests.join()) this.unsavedManifests = revisions;
   }
 
   entry(key: string): Entry | undefined {
@@ -65,7 +75,7 @@ export class Inventory {
   claim(selection: Selection, expected: Stored | undefined): Promise<boolean> {
     return this.inTurn(async () => {
       if (this.stored !== expected) return false;
-      const fields = { selection, namespace: this.namespace, baseline: expected?.head.baseline ?? 0 };
+      const fields = { ...(expected?.head ?? EMPTY_HEAD), selection, namespace: this.namespace };
       return this.swap(fields, expected?.entries ?? new Map());
     });
   }
@@ -79,15 +89,17 @@ export class Inventory {
         const saving = new Map(this.unsaved);
         const entries = this.entries();
         const baseline = [...entries.keys()].every(isWanted) ? entries.size : stored.head.baseline;
-        const differs = [...saving].some(([key, entry]) => !isSame(entry, stored.entries.get(key)));
-        if (
-          (differs || stored.isDamaged) &&
-          !(await this.swap({ ...stored.head, namespace: this.namespace ?? stored.head.namespace, baseline }, entries))
-        ) {
+        const { manifests } = this;
+        const differs =
+          manifests.join() !== stored.head.manifests.join() ||
+          [...saving].some(([key, entry]) => !isSame(entry, stored.entries.get(key)));
+        const fields = { ...stored.head, namespace: this.namespace ?? stored.head.namespace, baseline, manifests };
+        if ((differs || stored.isDamaged) && !(await this.swap(fields, entries))) {
           await this.read();
           continue;
         }
         for (const [key, entry] of saving) if (this.unsaved.get(key) === entry) this.unsaved.delete(key);
+        if (this.unsavedManifests === manifests) this.unsavedManifests = undefined;
         return;
       }
     });
@@ -101,6 +113,7 @@ export class Inventory {
   /** For when another revision takes over, which knows better. */
   discardUnsaved(): void {
     this.unsaved.clear();
+    this.unsavedManifests = undefined;
   }
 
   private async swap(fields: Parameters<Store['write']>[1], entries: Stored['entries']): Promise<boolean> {

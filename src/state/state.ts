@@ -9,6 +9,7 @@ import type { Selection, Verdict } from '../policy/selection.ts';
 import { Election, RENEW_MS, type ElectionStore } from './election.ts';
 import { Inventory } from './inventory.ts';
 import { Leases, newInstanceId } from './leases.ts';
+import { StoredManifests } from './manifests.ts';
 import { Obstruction } from './obstruction.ts';
 import { LEASE_POLL_MS, Peers } from './peers.ts';
 import { LEASE_MS } from './members.ts';
@@ -26,6 +27,7 @@ export interface StateOptions {
 /** One instance's hold on a bundle's state: the inventory, the Leases and the election over them. */
 export class State {
   readonly inventory: Inventory;
+  readonly manifests: StoredManifests;
   readonly election: Election;
   readonly peers: Peers;
   readonly isDryRun: boolean;
@@ -46,6 +48,7 @@ export class State {
     this.options = options;
     this.isDryRun = client.options.dryRun === true;
     this.inventory = new Inventory(new Store(this.client, bundle), bundle.namespace, options.logger);
+    this.manifests = new StoredManifests(client, bundle, this.inventory, options.logger);
     this.leases = new Leases(
       this.client.with({ timeoutMs: Math.min(client.timeoutMs, 2 * RENEW_MS) }),
       bundle,

@@ -1,5 +1,7 @@
 export const SWITCH = 'kube-ensure.io/autoupdate-spec';
 export const APF_SWITCH = 'apf.kubernetes.io/autoupdate-spec';
+export const BASE = 'kube-ensure.io/base';
+export const CONFLICTS = 'kube-ensure.io/conflicts';
 export const IGNORE = 'kube-ensure.io/ignore';
 
 export const object = (apiVersion, kind, name, content = {}) => ({

@@ -93,6 +93,12 @@ export function createScenario(cluster, name) {
       return { ...live.data, entries: JSON.parse(gunzipSync(bytes)) };
     },
 
+    /** The ConfigMaps that hold the stored manifests. */
+    async storedManifests() {
+      const all = await cluster.api.list(head, `labelSelector=kube-ensure.io/bundle=${name}`);
+      return all.filter(({ metadata }) => metadata.name.includes('.manifests-'));
+    },
+
     leases: () =>
       cluster.api.list(
         { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: { namespace: 'kube-ensure' } },

@@ -1,7 +1,14 @@
 import { Registry } from 'prom-client';
 import { createMetrics } from '../../src/observe/metrics.ts';
 
-const stats = (more) => ({ isStandby: false, isBundleValid: true, queueDepth: 0, objects: { desired: 2 }, ...more });
+const stats = (more) => ({
+  isStandby: false,
+  isBundleValid: true,
+  conflicts: 0,
+  queueDepth: 0,
+  objects: { desired: 2 },
+  ...more,
+});
 const samplesIn = async (registry) => (await registry.metrics()).split('\n').filter((line) => /^\w/.test(line));
 
 test("a registry of its own has the process's metrics too, all with the bundle's label", async () => {

@@ -1,0 +1,40 @@
+import type { DesiredSet } from '../desired/desired-set.ts';
+import { Obstruction } from '../state/obstruction.ts';
+import type { State } from '../state/state.ts';
+import { remember } from '../util/async.ts';
+import * as clock from '../util/clock.ts';
+
+const RETRY_REFUSED_MS = 600_000;
+
+/** Decides when a revision's manifests are stored. Passing faults are thrown; a refusal that lasts is one warning. */
+export class ManifestWriter {
+  private readonly state: State;
+  private readonly obstruction = new Obstruction();
+  /** The latest try. */
+  private readonly stored = new Map<string, Promise<void>>();
+  private refusedAt = -Infinity;
+
+  constructor(state: State) {
+    this.state = state;
+  }
+
+  /** Asks nothing if the inventory says that they are stored. */
+  async store(desired: DesiredSet): Promise<void> {
+    if (this.state.inventory.manifests.at(-1) !== desired.release.revision) await this.verify(desired);
+  }
+
+  /** Looks for itself, once for each revision and inventory. */
+  verify({ release: { revision }, manifests }: DesiredSet): Promise<void> {
+    const { inventory, manifests: store } = this.state;
+    const id = `${revision} ${inventory.snapshot?.object.metadata.uid} ${inventory.losses}`;
+    const isRetryDue = this.refusedAt > -Infinity && clock.now() - this.refusedAt > RETRY_REFUSED_MS;
+    if (!this.stored.has(id) || isRetryDue) this.stored.clear();
+    return remember(this.stored, id, async () => {
+      this.refusedAt = -Infinity;
+      const refusal = await this.obstruction.of(() => store.store(revision, manifests));
+      if (!refusal) return;
+      this.refusedAt = clock.now();
+      store.warn(`cannot store the manifests: ${refusal.message}`);
+    });
+  }
+}

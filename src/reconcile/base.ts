@@ -1,0 +1,104 @@
+import { hasCode, isAdmissionFailure, isStale, type ApiError } from '../kube/api-error.ts';
+import type { StoredManifest } from '../model/bundle.ts';
+import type { KubeObject } from '../model/object.ts';
+import {
+  baseAnnotationOf,
+  baseBodyOf,
+  baseIdOf,
+  fingerprintIn,
+  hasLostTrack,
+  leftoverFields,
+  mayHaveApplied,
+} from '../policy/base.ts';
+import { desiredOf } from '../policy/desired.ts';
+import type { Side } from '../policy/merge-object.ts';
+import { surveyOwnership } from '../policy/ownership.ts';
+import { replicasUnlessAutoscaled } from '../policy/replicas.ts';
+import type { Target } from '../policy/target.ts';
+import type { Attempt } from './request.ts';
+import { predict } from './restore.ts';
+
+/** The manifest that an object last followed, in the present manifest's API version. */
+export interface Base {
+  id: string;
+  body: KubeObject;
+  /** It was written for another API version, whose fields may differ. */
+  isConverted: boolean;
+}
+
+/** Undefined if none is to be had. */
+export async function findBase(attempt: Attempt, { live, ownership }: Target): Promise<Base | undefined> {
+  const { bundleName, manifest, entry } = attempt;
+  const stored = await attempt.storedManifests();
+  const baseOf = (id: string, { body }: StoredManifest): Base => ({
+    id,
+    body: baseBodyOf(body, id, manifest, live, ownership),
+    isConverted: body.apiVersion !== manifest.apiVersion,
+  });
+  const id = baseIdOf(live, bundleName, manifest.mode, entry);
+  const found =
+    id && (fingerprintIn(id) === manifest.fingerprint ? manifest : await stored.find(manifest, fingerprintIn(id)));
+  const recorded = found ? baseOf(id, found) : undefined;
+  const isCertain = live.metadata.annotations?.[baseAnnotationOf(bundleName, manifest.mode)] !== undefined;
+  if (isCertain || !ownership.ours || (id && !recorded)) return recorded;
+
+  const fits = ({ body }: Base): boolean =>
+    mayHaveApplied(desiredOf({ ...manifest, body }, live, ownership).content, live, ownership);
+  if (recorded && fits(recorded)) return recorded;
+  for await (const other of stored.versionsOf(manifest)) {
+    const candidate = baseOf(other.fingerprint, other);
+    if (fits(candidate)) return candidate;
+  }
+  return recorded;
+}
+
+/** The server or its admission says no to this content, and would again. */
+export function isRefusal(error: unknown): error is ApiError {
+  return !isStale(error) && (hasCode(error, 400, 422) || (hasCode(error, 403) && isAdmissionFailure(error.message)));
+}
+
+/** What a restore would come to. Where the server would refuse it, that is worked out here, without defaults. */
+export async function sideOf({ client }: Attempt, target: Target): Promise<Side> {
+  const restored = await client.previewRestore(target).catch((error: unknown) => {
+    if (!isRefusal(error)) throw error;
+    return predict(target);
+  });
+  return { declared: target.desired.content, restored };
+}
+
+/** Undefined if the base has fields that its kind no longer has. */
+export async function sideOfBase(attempt: Attempt, target: Target, base: Base): Promise<Side | undefined> {
+  const { live, ownership } = target;
+  const manifest = { ...attempt.manifest, body: base.body };
+  const isScaled = replicasUnlessAutoscaled(manifest, live, ownership) !== undefined;
+  const autoscaler = isScaled ? await attempt.cluster.autoscalerOf(manifest) : undefined;
+  const ofBase = { ...target, desired: desiredOf(manifest, live, ownership, autoscaler) };
+  return sideOf(attempt, ofBase).catch((error: unknown) => {
+    if (!hasCode(error, 500) || error.errorClass !== 'terminal') throw error;
+    return base.isConverted ? undefined : { declared: ofBase.desired.content, restored: predict(ofBase) };
+  });
+}
+
+/** Has the fields go that only the base shows to be ours, as after a restore from backup. */
+export function withLeftovers<T extends Target>(
+  { bundleName, manifest }: Attempt,
+  target: T,
+  base: Side | undefined,
+): T {
+  const { live, desired, ownership } = target;
+  if (!base || !hasLostTrack(live, ownership)) return target;
+  const applied = surveyOwnership(base.restored, bundleName, manifest.mode).ours;
+  const leftovers = leftoverFields(base.declared, applied, desired.content, live, ownership);
+  return leftovers.length > 0
+    ? { ...target, desired: { ...desired, unwanted: [...desired.unwanted, ...leftovers] } }
+    : target;
+}
+
+/** The base, if a restore to a new manifest needs it to know what to remove. */
+export async function baseForRestore(attempt: Attempt, target: Target): Promise<Side | undefined> {
+  const { manifest, entry } = attempt;
+  if (!entry?.manifest || entry.manifest === manifest.fingerprint || !hasLostTrack(target.live, target.ownership))
+    return undefined;
+  const base = await findBase(attempt, target);
+  return base && sideOfBase(attempt, target, base);
+}

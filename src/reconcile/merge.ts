@@ -1,0 +1,202 @@
+import type { Entry } from '../model/bundle.ts';
+import { CONFLICTS, SWITCH } from '../model/names.ts';
+import { isCrd, isSecret, type KubeObject } from '../model/object.ts';
+import { redactMessage } from '../observe/redact.ts';
+import { appliedFields, baseBodyOf } from '../policy/base.ts';
+import { conflictsOf } from '../policy/conflicts.ts';
+import { mergedFingerprint } from '../policy/content.ts';
+import type { Decision } from '../policy/decide.ts';
+import { withBaseAsItIs } from '../policy/decide-merge.ts';
+import { reaches } from '../policy/field-set.ts';
+import { marked } from '../policy/marks.ts';
+import { contentOf, mergeObject, type MergedObject, type Side } from '../policy/merge-object.ts';
+import { mutatedFields } from '../policy/mutation.ts';
+import { overridableOf } from '../policy/overridable.ts';
+import { managersOf, surveyOwnership } from '../policy/ownership.ts';
+import { droppedVersions } from '../policy/storage.ts';
+import * as clock from '../util/clock.ts';
+import { isEqual } from '../util/json.ts';
+import { countOf } from '../util/text.ts';
+import { findBase, isRefusal, sideOf, sideOfBase, withLeftovers, type Base } from './base.ts';
+import { mayLoseFields } from './crd.ts';
+import { newEntry, withDifferences } from './entry.ts';
+import { follow } from './follow.ts';
+import { setMarks } from './marks.ts';
+import { checkBackends } from './needs.ts';
+import type { Attempt } from './request.ts';
+import { masked, resultOf, type Result } from './result.ts';
+
+type Merge = Extract<Decision, { action: 'merge' }>;
+
+// What made the server refuse may be a policy, which can change at any time.
+const RETRY_REFUSED_MS = 300_000;
+
+/** Takes a release in around the operator's edits. An object that turns out to have none is updated like any other. */
+export async function merge(attempt: Attempt, decision: Merge): Promise<Result> {
+  const { bundleName, manifest, entry, memo } = attempt;
+  const { live, ownership } = decision;
+  if (decision.isAsMerged) return rest(attempt, decision, entry!);
+  const refused = memo.refusedMerge;
+  const isRefusedStill =
+    refused &&
+    clock.now() - refused.at < RETRY_REFUSED_MS &&
+    refused.content === mergedFingerprint(live, manifest, ownership, refused.edits);
+  if (isRefusedStill) return leaveAsItIs(attempt, decision, refused);
+
+  const base = await findBase(attempt, decision);
+  const isSame = base?.id === manifest.fingerprint && !isSecret(live);
+  const old = base && !isSame ? await sideOfBase(attempt, decision, base) : undefined;
+  const hasBase = isSame || old !== undefined;
+  if (!hasBase && isUnedited(attempt, decision)) return follow(attempt, { ...decision, action: 'update' }, undefined);
+
+  const release = await sideOf(attempt, withLeftovers(attempt, decision, old));
+  const conflicts = conflictsOf(live, bundleName, entry).own;
+  const request = { live, ownership, conflicts, release, base: old ?? (await standIn(attempt, decision, release)) };
+  const merged = mergeObject(request);
+  if (merged.edits.length === 0) {
+    const drift = holdsAll(attempt, decision, release) ? decision.drift : 'likely';
+    return follow(attempt, { ...decision, action: 'update', isEdited: false, drift }, old);
+  }
+
+  const obstacle = await findObstacle(attempt, live, merged.object);
+  const written = obstacle ?? (await write(attempt, decision, merged));
+  if (typeof written === 'string') {
+    const { edits } = mergeObject({ ...request, release: request.base });
+    const content = mergedFingerprint(live, manifest, ownership, edits);
+    return leaveAsItIs(attempt, decision, { content, at: clock.now(), edits, reason: written });
+  }
+  const declarations = [request.base.declared, release.declared];
+  const [before, after] = [live, written].map((object) => contentOf(object, declarations));
+  const isUpdated = !isEqual(before, after);
+  // An object that the bundle never kept has missed nothing.
+  const hasMissedRelease = !hasBase && entry?.manifest !== undefined;
+  const result = resultOf(manifest, isUpdated ? 'updated' : 'unchanged', explain(merged, isUpdated, hasMissedRelease), {
+    ...{ edits: merged.edits, conflicts: merged.conflicts, newConflicts: merged.newConflicts, hasMissedRelease },
+    uid: live.metadata.uid,
+    entry: entryOf(attempt, decision, written, merged, base),
+    change: isUpdated ? masked(live, { before, after }) : undefined,
+  });
+  return withDifferences(result, decision.desired.prevailing, []);
+}
+
+async function rest(attempt: Attempt, decision: Merge, entry: Entry): Promise<Result> {
+  const { bundleName, manifest } = attempt;
+  const { memo } = await setMarks(attempt, { ...decision, marks: withBaseAsItIs(decision.marks) });
+  const found = { edits: entry.edits!, conflicts: conflictsOf(decision.live, bundleName, entry).own };
+  const result = resultOf(manifest, 'unchanged', explain(found, false, false), {
+    ...{ ...found, memo, uid: entry.uid },
+    entry: {
+      ...entry,
+      ...newEntry(manifest, entry),
+      ...conflictFields(found.conflicts, entry.conflictBase),
+      operatorOwned: false,
+    },
+  });
+  return withDifferences(result, decision.desired.prevailing, []);
+}
+
+/** The base stays, so that the release still comes in once it can. */
+async function leaveAsItIs(
+  attempt: Attempt,
+  decision: Merge,
+  refusedMerge: NonNullable<Attempt['memo']['refusedMerge']>,
+): Promise<Result> {
+  const { bundleName, manifest, entry } = attempt;
+  const marks = withBaseAsItIs(decision.marks);
+  const { live, memo } = await setMarks(attempt, { ...decision, marks });
+  return resultOf(manifest, 'operator-owned', refusedMerge.reason, {
+    ...{ uid: live.metadata.uid, edits: refusedMerge.edits, hasMissedRelease: true, memo: { ...memo, refusedMerge } },
+    conflicts: conflictsOf(live, bundleName, entry).own,
+    entry: { ...(entry ?? newEntry(manifest)), tier: manifest.tier, uid: live.metadata.uid },
+  });
+}
+
+/** By the inventory's fingerprint, which leaves out the declared fields that only others manage. */
+function isUnedited({ entry }: Attempt, { live, desired, ownership, isEdited }: Merge): boolean {
+  const overwritten = managersOf(live, mutatedFields(desired.content, live), ownership.manager);
+  return entry?.content !== undefined && !isEdited && overwritten.length === 0;
+}
+
+/** With no other base, the present manifest is it. A Secret's managers still tell which values are the release's. */
+async function standIn(attempt: Attempt, decision: Merge, release: Side): Promise<Side> {
+  const { manifest } = attempt;
+  const { live, ownership } = decision;
+  if (!isSecret(live)) return release;
+  const body = baseBodyOf(manifest.body, manifest.fingerprint, manifest, live, ownership);
+  return (await sideOfBase(attempt, decision, { id: manifest.fingerprint, body, isConverted: false }))!;
+}
+
+/** The fingerprint of an unedited object covers only the labels and Secret values that we hold by an apply. */
+function holdsAll({ bundleName, manifest }: Attempt, { ownership }: Merge, release: Side): boolean {
+  const { ours } = surveyOwnership(release.restored, bundleName, manifest.mode);
+  return appliedFields(ours).every((steps) => reaches(ownership.ours, steps));
+}
+
+/** A migration would take the versions that the operator has added along. */
+async function findObstacle(
+  { manifest, cluster }: Attempt,
+  live: KubeObject,
+  merged: KubeObject,
+): Promise<string | undefined> {
+  if (!isCrd(manifest)) return undefined;
+  const dropped = droppedVersions(merged, live).map(({ name }) => name);
+  if (dropped.length > 0)
+    return `the release drops ${dropped.join(', ')}, and a CRD with edits is not migrated: set ${SWITCH}=true, and edit it again afterwards`;
+  if (mayLoseFields(live, merged)) await cluster.checkNoLoss(live, merged);
+  return undefined;
+}
+
+/** One write has the content, the base and the conflicts. Gives the reason if the server refuses it. */
+async function write(attempt: Attempt, decision: Merge, merged: MergedObject): Promise<KubeObject | string> {
+  const { bundleName, manifest, entry, client, needs } = attempt;
+  const { live, ownership } = decision;
+  const conflicts = [...conflictsOf(live, bundleName, entry).others, ...merged.conflicts].join(',') || null;
+  const target = {
+    ...decision,
+    marks: { ...decision.marks, annotations: { ...decision.marks.annotations, [CONFLICTS]: conflicts } },
+  };
+  if (isEqual(merged.object, live)) return (await setMarks(attempt, target)).live;
+  checkBackends(needs, 'update');
+  return client
+    .patch(live, marked(merged.object, target.marks, ownership.manager, manifest.body))
+    .catch((error: unknown) => {
+      if (!isRefusal(error)) throw error;
+      return `left as it is, as the server refuses the release merged with its edits: ${redactMessage(error.message, [manifest.body, live])}`;
+    });
+}
+
+function entryOf(
+  attempt: Attempt,
+  decision: Merge,
+  live: KubeObject,
+  merged: MergedObject,
+  base: Base | undefined,
+): Entry {
+  const { bundleName, manifest, entry } = attempt;
+  const hasOlderConflicts = conflictsOf(decision.live, bundleName, entry).own.length > 0;
+  return {
+    ...newEntry(manifest, entry),
+    ...conflictFields(merged.conflicts, hasOlderConflicts ? entry?.conflictBase : base?.id),
+    uid: live.metadata.uid,
+    manifest: manifest.fingerprint,
+    content: mergedFingerprint(live, manifest, surveyOwnership(live, bundleName, manifest.mode), merged.edits),
+    overridable: overridableOf(manifest, live, decision.desired.prevailing),
+    values: entry?.values,
+    edits: merged.edits,
+  };
+}
+
+function conflictFields(conflicts: string[], conflictBase: string | undefined): Partial<Entry> {
+  return conflicts.length > 0 ? { conflicts, conflictBase } : { conflicts: undefined, conflictBase: undefined };
+}
+
+function explain(
+  { edits, conflicts }: Pick<MergedObject, 'edits' | 'conflicts'>,
+  isUpdated: boolean,
+  hasMissedRelease: boolean,
+): string {
+  if (hasMissedRelease)
+    return `the manifest that it last followed is not stored, so all ${countOf(edits.length, 'difference')} from this one are kept as edits`;
+  const kept = `${isUpdated ? 'merged the release around' : 'matches the bundle, but for'} ${countOf(edits.length, 'edit')}`;
+  return conflicts.length > 0 ? `${kept}; in conflict: ${conflicts.join(', ')}` : kept;
+}

@@ -1,0 +1,182 @@
+import { hasCode, tolerate } from '../kube/api-error.ts';
+import type { Address, Client } from '../kube/client.ts';
+import { CONFIG_MAPS } from '../kube/resources.ts';
+import type { StoredManifest } from '../model/bundle.ts';
+import { STATE_LABEL } from '../model/names.ts';
+import { groupKindOf, type Reference } from '../model/object.ts';
+import type { Logger } from '../observe/log.ts';
+import { baseIdsOf } from '../policy/base.ts';
+import { remember } from '../util/async.ts';
+import * as clock from '../util/clock.ts';
+import { groupBy, unique } from '../util/collections.ts';
+import { compareText } from '../util/text.ts';
+import type { Inventory } from './inventory.ts';
+import * as format from './manifests-format.ts';
+import type { StateLocation } from './store.ts';
+
+const MAX_REVISIONS = 10;
+// Long enough for one rollout to share what it has read.
+const CACHE_MS = 30_000;
+
+interface Indexed extends format.Snapshot {
+  byName: Map<string, StoredManifest[]>;
+}
+
+/** The manifests of the last revisions, in immutable ConfigMaps beside the inventory. They are read only on demand. */
+export class StoredManifests {
+  private readonly client: Client;
+  private readonly location: StateLocation;
+  private readonly inventory: Inventory;
+  private readonly logger: Logger;
+  private readonly listing = new Map<string, Promise<format.SnapshotParts[]>>();
+  private readonly contents = new Map<string, Promise<Indexed | undefined>>();
+  private timer: clock.Timer | undefined;
+  private hasWarned = false;
+
+  constructor(client: Client, location: StateLocation, inventory: Inventory, logger: Logger) {
+    this.client = client;
+    this.location = location;
+    this.inventory = inventory;
+    this.logger = logger;
+  }
+
+  /** Every stored manifest of an object, the newest first. */
+  async *versionsOf(object: Reference): AsyncGenerator<StoredManifest> {
+    for (const parts of await this.readable()) {
+      const namesakes = (await this.read(parts))?.byName.get(object.name) ?? [];
+      yield* namesakes.filter(
+        ({ body }) =>
+          groupKindOf(body) === groupKindOf(object) &&
+          (!object.namespace || body.metadata.namespace === object.namespace),
+      );
+    }
+  }
+
+  async find(object: Reference, fingerprint: string): Promise<StoredManifest | undefined> {
+    for await (const stored of this.versionsOf(object)) if (stored.fingerprint === fingerprint) return stored;
+    return undefined;
+  }
+
+  /** Undefined if they are not stored. */
+  async ofRevision(revision: string): Promise<StoredManifest[] | undefined> {
+    const parts = (await this.readable()).find((candidate) => candidate.revision === revision);
+    return parts && (await this.read(parts))?.manifests;
+  }
+
+  /** Stores a revision unless it is there, and deletes the oldest. Bases that those hold move into the new one. */
+  async store(revision: string, manifests: readonly StoredManifest[]): Promise<void> {
+    const all = await this.list();
+    const others = all.filter((parts) => parts.revision !== revision);
+    let kept = unique(others.filter(({ isComplete }) => isComplete).map((parts) => parts.revision));
+    let going: format.SnapshotParts[] = [];
+    if (!all.some((parts) => parts.revision === revision && parts.isComplete)) {
+      const recent = kept.slice(0, MAX_REVISIONS - 1);
+      const old = others.filter((parts) => !recent.includes(parts.revision));
+      const bases = await this.basesIn(old, manifests);
+      if (await this.create(revision, { manifests: manifests.flatMap(format.storedFormOf), bases }))
+        [kept, going] = [recent, old];
+    }
+    this.inventory.noteManifests([...kept.toReversed(), revision]);
+    // What is left behind harms nothing, and the next revision collects it.
+    await this.delete(going).catch(() => undefined);
+    this.listing.clear();
+  }
+
+  /** Takes the list now, so that what a new install stores later is not among it. */
+  async prepareRemoval(): Promise<() => Promise<void>> {
+    const all = (await this.list().catch(tolerate(403))) ?? [];
+    return () => this.delete(all);
+  }
+
+  /** Only the first is logged, as one cause stops both reading and writing. */
+  warn(problem: string): void {
+    if (!this.hasWarned)
+      this.logger.warn({}, `${problem}; without them, an object with edits misses new releases under merge`);
+    this.hasWarned = true;
+  }
+
+  /** False if it is too large. */
+  private async create(revision: string, snapshot: format.Snapshot): Promise<boolean> {
+    const { name: bundleName, stateNamespace: namespace } = this.location;
+    const parts = await format.encodeSnapshot(this.inventory.store.headName, revision, snapshot);
+    if (parts.size === 0)
+      this.warn(`the manifests are not stored, as they take over ${format.MAX_STORED_MIB} MiB compressed`);
+    const creations = [...parts].map(([name, part]) => {
+      const metadata = { name, labels: { [STATE_LABEL]: bundleName } };
+      const configMap = { metadata, immutable: true, binaryData: { [format.MANIFESTS_KEY]: part } };
+      // Unlike an apply, a POST needs no right to change other ConfigMaps.
+      return this.client
+        .post({ resource: CONFIG_MAPS, namespace }, { apiVersion: 'v1', kind: 'ConfigMap', ...configMap })
+        .catch(tolerate(409));
+    });
+    await Promise.all(creations);
+    return parts.size > 0;
+  }
+
+  private async basesIn(old: format.SnapshotParts[], current: readonly StoredManifest[]): Promise<StoredManifest[]> {
+    if (old.length === 0) return [];
+    const wanted = new Set([...this.inventory.entries().values()].flatMap(baseIdsOf));
+    for (const { fingerprint } of current) wanted.delete(fingerprint);
+    const snapshots = wanted.size > 0 ? await Promise.all(old.map((parts) => this.read(parts))) : [];
+    return snapshots
+      .flatMap((snapshot) => (snapshot ? [...snapshot.manifests, ...snapshot.bases] : []))
+      .filter(({ fingerprint }) => wanted.delete(fingerprint));
+  }
+
+  /** The newest first. Those that the inventory does not name, as after it was lost, count as the oldest. */
+  private async list(): Promise<format.SnapshotParts[]> {
+    const { name, stateNamespace: namespace } = this.location;
+    const collection = { resource: CONFIG_MAPS, namespace, labelSelector: `${STATE_LABEL}=${name}` };
+    const { items } = await this.client.list(collection, 'metadata');
+    const rankOf = ({ revision }: format.SnapshotParts): number => this.inventory.manifests.indexOf(revision);
+    const timeOf = ({ parts }: format.SnapshotParts): string => parts[0]!.metadata.creationTimestamp ?? '';
+    return format
+      .snapshotsAmong(this.inventory.store.headName, items)
+      .sort((left, right) => rankOf(right) - rankOf(left) || compareText(timeOf(right), timeOf(left)));
+  }
+
+  private readable(): Promise<format.SnapshotParts[]> {
+    return this.cached(this.listing, this.inventory.manifests.join(), () => this.list()).catch(
+      this.unlessForbidden([]),
+    );
+  }
+
+  private read({ id, parts }: format.SnapshotParts): Promise<Indexed | undefined> {
+    return this.cached(this.contents, id, async () => {
+      const snapshot = format.decodeSnapshot(
+        await Promise.all(parts.map(({ metadata }) => this.client.get(this.addressOf(metadata.name)))),
+      );
+      const all = snapshot ? [...snapshot.manifests, ...snapshot.bases] : [];
+      return snapshot && { ...snapshot, byName: groupBy(all, ({ body }) => body.metadata.name) };
+    }).catch(this.unlessForbidden(undefined));
+  }
+
+  /** Any other failure must not pass for there being no base. */
+  private unlessForbidden<T>(nothing: T): (error: unknown) => T {
+    return (error) => {
+      if (!hasCode(error, 403)) throw error;
+      this.warn(`cannot read the stored manifests: ${error.message}`);
+      return nothing;
+    };
+  }
+
+  private cached<T>(cache: Map<string, Promise<T>>, key: string, work: () => Promise<T>): Promise<T> {
+    this.timer ??= clock
+      .setTimer(() => {
+        this.timer = undefined;
+        this.listing.clear();
+        this.contents.clear();
+      }, CACHE_MS)
+      .unref();
+    return remember(cache, key, work);
+  }
+
+  private async delete(snapshots: readonly format.SnapshotParts[]): Promise<void> {
+    const parts = snapshots.flatMap((snapshot) => snapshot.parts);
+    await Promise.all(parts.map((part) => this.client.delete(this.addressOf(part.metadata.name), part)));
+  }
+
+  private addressOf(name: string): Address {
+    return { resource: CONFIG_MAPS, namespace: this.location.stateNamespace, name };
+  }
+}
