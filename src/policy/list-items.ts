@@ -24,14 +24,16 @@ export function identify(schema: Schema, original: Json[], ...changed: Json[][])
   // The server lets some keyed lists have a key twice.
   if (keys?.every((list) => new Set(list).size === list.length)) return { ids: keys, isKeyed: true };
 
-  const origins = changed.map((list) => originsOf(original, list));
+  const texts = changed.map((list) => new Set(list.map(textOf)));
+  const isInAll = (text: string): boolean => texts.length > 1 && texts.every((set) => set.has(text));
+  const origins = changed.map((list) => originsOf(original, list, isInAll));
   if (!origins.every((list) => list !== undefined)) return undefined;
   const ids = origins.map((list, index) => withIdsOfAdded(changed[index]!, list));
   return { ids: [original.map((_item, index) => String(index)), ...ids], isKeyed: false };
 }
 
 /** For each item, the index of the original that it is, or takes the place of; -1 for a new one. */
-function originsOf(original: Json[], changed: Json[]): number[] | undefined {
+function originsOf(original: Json[], changed: Json[], isInAll: (text: string) => boolean): number[] | undefined {
   const [before, after] = [original.map(textOf), changed.map(textOf)];
   const changes = diffArrays(before, after, { maxEditLength: MAX_CHANGED_ITEMS });
   if (!changes) return undefined;
@@ -58,7 +60,8 @@ function originsOf(original: Json[], changed: Json[]): number[] | undefined {
   const taken = new Set(origins);
   for (const hunk of hunks) {
     const removed = hunk.removed.filter((index) => !taken.has(index));
-    const added = hunk.added.filter((index) => origins[index] === -1);
+    // What both sides have added is one addition, whatever it stands beside.
+    const added = hunk.added.filter((index) => origins[index] === -1 && !isInAll(after[index]!));
     for (const [origin, index] of likeliestPairs(removed, added, original, changed)) {
       if (origins[index] !== -1 || taken.has(origin)) continue;
       origins[index] = origin;

@@ -174,9 +174,11 @@ function entryOf(
 ): Entry {
   const { bundleName, manifest, entry } = attempt;
   const hasOlderConflicts = conflictsOf(decision.live, bundleName, entry).own.length > 0;
+  // Another instance may have just merged it, and then the entry still names the base from before.
+  const unrecorded = entry?.manifest === manifest.fingerprint ? undefined : entry?.manifest;
   return {
     ...newEntry(manifest, entry),
-    ...conflictFields(merged.conflicts, hasOlderConflicts ? entry?.conflictBase : base?.id),
+    ...conflictFields(merged.conflicts, hasOlderConflicts ? (entry?.conflictBase ?? unrecorded) : base?.id),
     uid: live.metadata.uid,
     manifest: manifest.fingerprint,
     content: mergedFingerprint(live, manifest, surveyOwnership(live, bundleName, manifest.mode), merged.edits),
