@@ -7,14 +7,15 @@ const project = (displayName, folders, rest) => ({
   ...rest,
 });
 const withServers = { globalSetup: './test/support/global-setup.js' };
+// These suites apply other projects' manifests, so they exist only where someone has supplied those.
+const supplied = ['corpus', 'releases'].filter((folder) => process.env[`KUBE_ENSURE_${folder.toUpperCase()}`]);
 
 export default {
   projects: [
     project('unit', ['unit']),
     project('cli', ['cli']),
     project('cluster', ['cluster'], withServers),
-    // The corpus is other projects' manifests, so its suites exist only where someone has supplied it.
-    project('slow', process.env.KUBE_ENSURE_CORPUS ? ['slow', 'corpus'] : ['slow'], withServers),
+    project('slow', ['slow', ...supplied], withServers),
     project('oldest', ['cluster'], {
       ...withServers,
       testMatch: ['**/{restore,deploy}.test.js'],
