@@ -1,6 +1,16 @@
+import { isDeepStrictEqual } from 'node:util';
 import { collectionPath } from '../support/api.js';
 import { all, CONTAINERS, fileForEach, idOf, reads, statesOf, writes } from '../support/deletion.js';
-import { directed, objectsIn, range, SWITCH, switchOf, validatingWebhook, withMetadata } from '../support/objects.js';
+import {
+  CONFLICTS,
+  directed,
+  objectsIn,
+  range,
+  SWITCH,
+  switchOf,
+  validatingWebhook,
+  withMetadata,
+} from '../support/objects.js';
 import { eventually, sleep } from '../support/processes.js';
 import { launch } from '../support/product.js';
 import { startWebhook } from '../support/proxy.js';
@@ -9,27 +19,31 @@ import { useCluster } from '../support/scenario.js';
 
 const cluster = useCluster();
 
+/** Each kind holds a map of strings somewhere: without a generation, secret, and with a generation. */
+const kindsIn = (s) => [
+  { build: (name, map) => s.configMap(name, map), read: (live) => live.data, edit: (map) => ({ data: map }) },
+  {
+    build: (name, map) => s.secret(name, map),
+    read: (live) => Object.fromEntries(Object.entries(live.data).map(([key, value]) => [key, atob(value)])),
+    edit: (map) => ({
+      data: Object.fromEntries(Object.entries(map).map(([key, value]) => [key, value && btoa(value)])),
+    }),
+  },
+  {
+    build: (name, map) =>
+      s.make('v1', 'PodTemplate', name, {
+        template: { metadata: { annotations: map }, spec: { containers: [{ name: 'a', image: 'a' }] } },
+      }),
+    read: (live) => live.template.metadata.annotations,
+    edit: (map) => ({ template: { metadata: { annotations: map } } }),
+  },
+];
+
 test.each([1, 2, 3])('random operator actions and releases keep the invariants (seed %i)', async (seed) => {
   const random = seededRandom(seed);
   const s = await cluster.scenario();
   const { api } = cluster;
-  // Each kind holds a map of strings somewhere: without a generation, with one, and secret.
-  const KINDS = [
-    { build: (name, map) => s.configMap(name, map), read: (live) => live.data, edit: (map) => ({ data: map }) },
-    {
-      build: (name, map) => s.secret(name, map),
-      read: (live) => Object.fromEntries(Object.entries(live.data).map(([key, value]) => [key, atob(value)])),
-      edit: (map) => ({ stringData: map }),
-    },
-    {
-      build: (name, map) =>
-        s.make('v1', 'PodTemplate', name, {
-          template: { metadata: { annotations: map }, spec: { containers: [{ name: 'a', image: 'a' }] } },
-        }),
-      read: (live) => live.template.metadata.annotations,
-      edit: (map) => ({ template: { metadata: { annotations: map } } }),
-    },
-  ];
+  const KINDS = kindsIn(s);
   const word = () => `v${random.below(1000)}`;
   const slots = range(15).map((index) => {
     const kind = KINDS[index % 3];
@@ -85,6 +99,133 @@ test.each([1, 2, 3])('random operator actions and releases keep the invariants (
     await s.expectAtRest();
   }
 });
+
+/** The operator writes the first line and the release the last, so this text never conflicts. */
+const textOf = (mine, theirs) => `${mine}\nbetween\n${theirs}\n`;
+
+/** The contract's table for a map of strings: what an object comes to, by its switch, once it has seen `shipped`. */
+function modelled(model, shipped) {
+  const { mode, base, map } = model;
+  if (mode === 'false') return model;
+  if (mode !== 'merge') return { mode: mode ?? 'merge', base: shipped, map: shipped, conflicts: [] };
+  const [merged, conflicts] = [{}, []];
+  for (const key of Object.keys({ ...base, ...map, ...shipped })) {
+    if (key === 'text') merged.text = textOf(map.text.split('\n')[0], shipped.text.split('\n')[2]);
+    else merged[key] = map[key] === base[key] ? shipped[key] : map[key];
+    const isContested = key !== 'text' && shipped[key] !== base[key];
+    if (merged[key] !== shipped[key] && (isContested || model.conflicts.includes(key))) conflicts.push(key);
+    if (merged[key] === undefined) delete merged[key];
+  }
+  return { mode, base: shipped, map: merged, conflicts: conflicts.sort() };
+}
+
+test.each([1, 2])(
+  'under merge, random edits, releases and kill -9 of two instances match the model (seed %i)',
+  async (seed) => {
+    const random = seededRandom(seed);
+    const s = await cluster.scenario();
+    const { api } = cluster;
+    const KEYS = ['a', 'b', 'c', 'd'];
+    const MISSING = { conflicts: [] };
+    let serial = 0;
+    const slots = range(12).map((index) => {
+      const kind = kindsIn(s)[index % 3];
+      const isSecret = index % 3 === 1;
+      // Only releases change `release`, so it tells which of them an object has seen.
+      const shipped = { release: 'r0', a: 'r0', b: 'r0', c: 'r0', ...(!isSecret && { text: textOf('r0', 'r0') }) };
+      return { ...kind, isSecret, shipped, model: MISSING, make: (map) => kind.build(`o${index}`, map) };
+    });
+    const changed = (map, change) =>
+      Object.fromEntries(Object.entries({ ...map, ...change }).filter(([, value]) => value !== null));
+    const edit = (slot, change) => {
+      slot.model = { ...slot.model, map: changed(slot.model.map, change) };
+      return api.patch(slot.make(), slot.edit(change));
+    };
+    const setSwitch = (mode) => (slot) => {
+      slot.model = { ...slot.model, mode };
+      return api.annotate(slot.make(), { [SWITCH]: mode });
+    };
+    const editValue = (slot) => edit(slot, { [random.pick(KEYS)]: `mine${++serial}` });
+    const ACTIONS = [
+      editValue,
+      editValue,
+      (slot) => edit(slot, { [random.pick(KEYS)]: null }),
+      (slot) => slot.isSecret || edit(slot, { text: slot.model.map.text.replace(/.*/, `mine${++serial}`) }),
+      (slot) => ((slot.model = { ...slot.model, conflicts: [] }), api.annotate(slot.make(), { [CONFLICTS]: null })),
+      (slot) => random.chance(0.3) && ((slot.model = MISSING), api.delete(slot.make())),
+      (slot) => setSwitch(slot.model.mode === 'merge' ? random.pick(['true', 'false']) : 'merge')(slot),
+      setSwitch('merge'),
+    ];
+    const ship = (which) =>
+      s.ship(
+        which.map(({ make, shipped }) => make(shipped)),
+        { autoupdate: 'merge' },
+      );
+
+    /** Both die at one write, which still reaches the server. */
+    async function crash(fatalWrite) {
+      const proxy = await cluster.proxy();
+      const children = range(2).map(() =>
+        launch(['once', s.folder, '--kubeconfig', proxy.kubeconfig, '--concurrency', '2']),
+      );
+      let written = 0;
+      proxy.intercept = ({ isWrite }) => {
+        if (isWrite && ++written === fatalWrite) for (const child of children) child.kill('SIGKILL');
+      };
+      expect(await Promise.all(children.map(({ exited }) => exited))).toContain('SIGKILL');
+      await proxy.drained();
+    }
+
+    /** After a crash, an object is either as it was or as it should be. */
+    async function check(slot, where, hasCrashed) {
+      const live = await api.get(slot.make());
+      const map = live && slot.read(live);
+      const next = modelled(slot.model, slot.shipped);
+      const isBehind = hasCrashed && !isDeepStrictEqual({ ...map }, { ...next.map });
+      const pointers = (live && switchOf(live, CONFLICTS))?.split(',') ?? [];
+      const conflicts = pointers.map((pointer) => pointer.split('/').at(-1)).sort();
+      const hasOldConflicts =
+        hasCrashed && next.base === slot.model.base && String(conflicts) === String(slot.model.conflicts);
+      slot.model =
+        isBehind || hasOldConflicts ? { ...(isBehind ? slot.model : next), conflicts: slot.model.conflicts } : next;
+      // Without a Secret's earlier values, not every conflict can be told from an edit.
+      const wanted = slot.model.conflicts.filter((key) => !slot.isSecret || conflicts.includes(key));
+      expect({ ...where, map, conflicts }).toEqual({ ...where, map: slot.model.map, conflicts: wanted });
+    }
+
+    const ROUNDS = 15;
+    for (const round of range(ROUNDS)) {
+      for (const slot of range(12).map(() => random.pick(slots))) if (slot.model.map) await random.pick(ACTIONS)(slot);
+      for (const slot of slots.filter((_, index) => index === 0 || random.chance(0.6))) {
+        const value = `r${round + 1}`;
+        const text = slot.shipped.text && random.chance(0.5) && { text: textOf('r0', value) };
+        slot.shipped = changed(slot.shipped, {
+          release: value,
+          [random.pick(KEYS)]: random.chance(0.8) ? value : null,
+          ...text,
+        });
+      }
+      const isLast = round === ROUNDS - 1;
+      if (isLast) for (const slot of slots) if (slot.model.map) await setSwitch('merge')(slot);
+      ship(slots);
+      const hasCrashed = round > 0 && !isLast && random.chance(0.6);
+      if (hasCrashed) await crash(1 + random.below(9));
+      else expect((await s.once()).code).toBe(0);
+      for (const [index, slot] of slots.entries()) await check(slot, { round, index }, hasCrashed);
+    }
+    await s.expectAtRest();
+    const revisions = (await s.storedManifests()).map(({ metadata }) => /\.manifests-(\w+)/.exec(metadata.name)[1]);
+    expect(new Set(revisions).size).toBe(10);
+
+    const [stays, ...dropped] = slots;
+    ship([stays]);
+    expect((await s.once('--allow-mass-prune')).code).toBe(0);
+    const left = await Promise.all(dropped.map(({ make, read }) => api.get(make()).then((live) => live && read(live))));
+    expect(left).toEqual(
+      dropped.map(({ model, shipped }) => (isDeepStrictEqual(model.map, shipped) ? undefined : model.map)),
+    );
+  },
+);
 
 const STAMP = 'kube.test/stamp';
 const stamped = (target) => withMetadata(target, { annotations: { ...target.metadata.annotations, [STAMP]: 'none' } });
