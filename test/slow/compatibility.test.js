@@ -1,6 +1,15 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { directed, mandatory, namespace, objectsIn, SWITCH, widgetCrd } from '../support/objects.js';
+import {
+  CONFLICTS,
+  directed,
+  mandatory,
+  namespace,
+  objectsIn,
+  SWITCH,
+  switchOf,
+  widgetCrd,
+} from '../support/objects.js';
 import { buildOldRelease, whyNoOldRelease } from '../support/old-release.js';
 import { identityOf } from '../support/outcomes.js';
 import { eventually, scratchFolder } from '../support/processes.js';
@@ -152,6 +161,7 @@ if (obstacle) process.stderr.write(`\nSKIPPED: compatibility with release 0.1.0 
     const p = await platform();
     const { report } = await p.installWith('old');
     await expectTakesOver('new', p, p.one, report.revision);
+    expect(await p.storedManifests()).toHaveLength(1);
 
     const requests = await cluster.recordRequests();
     await succeed('new', 'once', p.one.folder);
@@ -219,6 +229,13 @@ if (obstacle) process.stderr.write(`\nSKIPPED: compatibility with release 0.1.0 
       await cluster.kubectl('apply', '-f', `${writeFiles({ 'rbac.yaml': stdout })}/rbac.yaml`);
     }
     await grant(p.one.folder);
+    const oneWarning = [
+      expect.objectContaining({
+        level: 'warn',
+        msg: expect.stringMatching(/^cannot store the manifests: .*forbidden/),
+      }),
+    ];
+    expect(complaints(await succeed('new', 'once', p.one.folder, ...as))).toEqual(oneWarning);
     await p.installWith('new', ...as);
     await p.expectInPlace(p.one);
 
@@ -226,11 +243,14 @@ if (obstacle) process.stderr.write(`\nSKIPPED: compatibility with release 0.1.0 
     await p.damage();
     await eventually(() => p.expectInPlace(p.one));
     await expectQuiet(cluster);
-    expect(run.logs().filter(({ level }) => level === 'error')).toEqual([]);
+    const isRepair = ({ level, outcome }) => level === 'warn' && ['created', 'updated'].includes(outcome);
+    expect(complaints({ logs: run.logs().filter((line) => !isRepair(line)) })).toEqual(oneWarning);
     await run.stop('SIGTERM');
 
     await grant(p.two.folder, '--previous', p.one.folder);
-    expect(changes(await succeed('new', 'once', p.two.folder, ...as))).toEqual({
+    const upgrade = await succeed('new', 'once', p.two.folder, ...as);
+    expect(complaints(upgrade)).toEqual(oneWarning);
+    expect(changes(upgrade)).toEqual({
       'ConfigMap/core': 'updated',
       'ConfigMap/shared': 'updated',
       'Secret/creds': 'updated',
@@ -244,6 +264,80 @@ if (obstacle) process.stderr.write(`\nSKIPPED: compatibility with release 0.1.0 
     });
     await p.expectInPlace(p.two);
     expect((await cluster.api.get(p.one.extra)).status.phase).toBe('Terminating');
+    expect(await p.storedManifests()).toEqual([]);
+  });
+
+  test.each([
+    ['the bundle', { autoupdate: 'merge' }],
+    ['the operator', {}],
+  ])('old loses no edit under a merge that %s set, and merging goes on after it', async (_, shipped) => {
+    const s = await cluster.scenario();
+    // Each holds a release's value and one that the operator may edit. Only a Deployment has a generation.
+    const KINDS = [
+      {
+        build: (name, tag) => s.configMap(name, { tag, tuned: 'shipped' }),
+        edit: { data: { tuned: 'mine' } },
+        read: ({ data }) => `${data.tag} ${data.tuned}`,
+      },
+      {
+        build: (name, tag) => s.secret(name, { tag, tuned: 'shipped' }),
+        edit: { stringData: { tuned: 'mine' } },
+        read: ({ data }) => `${atob(data.tag)} ${atob(data.tuned)}`,
+      },
+      {
+        build: (name, tag) => s.deployment(name, {}, { image: tag, workingDir: 'shipped' }),
+        edit: [{ op: 'replace', path: '/spec/template/spec/containers/0/workingDir', value: 'mine' }],
+        read: ({ spec }) => spec.template.spec.containers.map(({ image, workingDir }) => `${image} ${workingDir}`)[0],
+      },
+    ];
+    const NAMES = ['merged', 'just-edited', 'dropped', 'plain'];
+    const STAYING = NAMES.filter((name) => name !== 'dropped');
+    const each = (names, action) =>
+      Promise.all(names.flatMap((name) => KINDS.map((kind) => action(kind.build(name, 'any'), kind))));
+    const edit = (...names) => each(names, (target, kind) => cluster.api.patch(target, kind.edit));
+    const setMerge = (names) => each(names, (target) => cluster.api.annotate(target, { [SWITCH]: 'merge' }));
+    const apply = (program, tag, names, rest) =>
+      succeed(
+        program,
+        'once',
+        s.ship(
+          names.flatMap((name) => KINDS.map(({ build }) => build(name, tag))),
+          rest,
+        ),
+      );
+    async function expectHeld(wanted) {
+      const found = await each(Object.keys(wanted), async (target, { read }) => {
+        const live = await cluster.api.get(target);
+        return [target.kind, target.metadata.name, live && read(live), live && switchOf(live, CONFLICTS)];
+      });
+      expect(found).toEqual(
+        await each(Object.keys(wanted), ({ kind, metadata: { name } }) => [kind, name, wanted[name], undefined]),
+      );
+    }
+
+    await apply('new', 'r1', NAMES, shipped);
+    if (!shipped.autoupdate) await setMerge(NAMES);
+    await edit('merged', 'dropped');
+    await apply('new', 'r2', NAMES, shipped);
+    await edit('just-edited');
+    const stored = await s.storedManifests();
+    expect(stored).toHaveLength(2);
+
+    const edited = { merged: 'r2 mine', 'just-edited': 'r2 mine', dropped: 'r2 mine' };
+    await apply('old', 'r2', NAMES);
+    await expectHeld({ ...edited, plain: 'r2 shipped' });
+    await apply('old', 'r3', STAYING);
+    await expectHeld(edited);
+    expect(await s.storedManifests()).toEqual(stored);
+
+    // Whatever old has written to `plain` must not pass for an edit.
+    await edit('plain');
+    await setMerge(STAYING);
+    for (const tag of ['r3', 'r4']) {
+      await apply('new', tag, STAYING, shipped);
+      await expectHeld({ ...Object.fromEntries(STAYING.map((name) => [name, `${tag} mine`])), dropped: 'r2 mine' });
+    }
+    await s.expectAtRest();
   });
 
   /** Objects by identity, as their order is free, and of the texts for people only that they are there. */
