@@ -4,6 +4,8 @@
 # What no RBAC rule can narrow:
 # - list and watch cannot be limited by label, so they show every object of the kind in the namespace.
 # - Leases and Events have generated names.
+# - So have the stored manifests, so any ConfigMap in kube-ensure may be read, created and deleted.
+#   With --no-history that is left out.
 ---
 apiVersion: v1
 kind: Namespace

@@ -96,7 +96,8 @@ async function runUntilSettled(
       whileInUse: 'deferred',
       finalizersMs: Infinity,
     }).prune();
-    const save = (): Promise<void> => parts.inventory.save(controller.desired);
+    const save = (): Promise<void> =>
+      parts.inventory.save(controller.desired).then(() => parts.inventory.storeManifests(controller.desired));
     await (signal.aborted ? atMost(LAST_SAVE_MS, save()) : session.retry(save, signal, how.shouldRetry));
   }
 

@@ -68,7 +68,10 @@ export class InventoryWriter {
       if (!isSame) this.note(manifest.key, { ...(entry ?? fresh), uid, prune: fresh.prune });
     }
     const obstacle = await this.state.commitUnlessBlocked(desired.release.revision, (key) => desired.wants(key));
-    if (obstacle) this.logger.warn({}, `${obstacle.message}; objects are still ensured, but nothing is deleted`);
+    if (!obstacle) return;
+    this.logger.warn({}, `${obstacle.message}; objects are still ensured, but nothing is deleted`);
+    // The bundle may be the cure.
+    this.manifests?.forget();
   }
 
   /** Where an object's base is looked up. Before that, the present manifests are stored, as they are the next base. */
@@ -118,6 +121,12 @@ export class InventoryWriter {
     return this.state.commit(desired.release.revision, (key) => desired.wants(key));
   }
 
+  /** Makes up for manifests that could not be stored at the start, or were lost along with the inventory. */
+  async storeManifests(desired: DesiredSet): Promise<void> {
+    await this.manifests?.store(desired);
+    if (this.state.inventory.hasUnsaved) await this.save(desired);
+  }
+
   /** Unlike `save`, it never claims a selection that was lost. */
   saveAtExit(desired: DesiredSet): Promise<void> {
     return this.state.inventory.save(desired.release.revision, (key) => desired.wants(key));
@@ -134,9 +143,7 @@ export class InventoryWriter {
     for (let failures = 0; !signal.aborted; await clock.pause(Math.min(SAVE_DELAY_MS, intervalMs), signal)) {
       try {
         if (this.state.inventory.hasUnsaved) await this.save(desired());
-        // They may have been lost along with the inventory.
-        await this.manifests?.store(desired());
-        if (this.state.inventory.hasUnsaved) continue;
+        await this.storeManifests(desired());
         failures = 0;
         await this.changes.wait(intervalMs, signal);
       } catch (error) {

@@ -23,6 +23,10 @@ export class ManifestWriter {
     if (this.state.inventory.manifests.at(-1) !== desired.release.revision) await this.verify(desired);
   }
 
+  forget(): void {
+    this.stored.clear();
+  }
+
   /** Looks for itself, once for each revision and inventory. */
   verify({ release: { revision }, manifests }: DesiredSet): Promise<void> {
     const { inventory, manifests: store } = this.state;

@@ -191,7 +191,7 @@ describe('the inventory', () => {
     const heavy = maps(s, 9).map((map) => directed(map, { ignore: `/${noise(map.metadata.name)}` }));
     const shards = async () =>
       (await cluster.api.list(s.head, `labelSelector=kube-ensure.io/bundle=${s.name}`))
-        .filter(({ immutable }) => immutable)
+        .filter(({ immutable, binaryData }) => immutable && binaryData['objects.json.gz'])
         .map(({ metadata }) => metadata.name);
     await s.install(heavy);
     const inventory = await s.inventory();
