@@ -120,7 +120,7 @@ export async function migrate(invocation: Invocation): Promise<number> {
 }
 
 /** `-o json` prints a document on exit 1 too. */
-function failAs(invocation: Invocation, subject: object): (error: unknown) => never {
+export function failAs(invocation: Invocation, subject: object): (error: unknown) => never {
   return (error) => {
     if (error instanceof ClusterError && invocation.flags.output === 'json') {
       invocation.print({ ...subject, ok: false, reason: error.message }, () => []);

@@ -12,6 +12,8 @@ interface Definition {
   summary: string;
   /** The flags that matter to it. It takes the others too, so that one set of flags serves every command. */
   flags: FlagName[];
+  /** For the flags that mean something else to it. */
+  helps?: Partial<Record<FlagName, string>>;
   examples: string[];
   action: (invocation: Invocation) => Promise<number>;
 }
@@ -72,10 +74,18 @@ const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'status',
-    summary: "show each object's owner and drift, and the running instances",
+    summary: "show each object's owner, drift and edits, and the instances",
     flags: ['name', 'stateNamespace', 'output', ...CLUSTER],
     examples: ['kube-ensure status --name platform'],
     action: commands.status,
+  },
+  {
+    usage: 'diff [kind/name...]',
+    summary: "show the operator's edits, and what objects lack of the bundle",
+    flags: ['name', 'namespace', 'stateNamespace', 'output', ...CLUSTER],
+    helps: { namespace: "the named objects' namespace; with none named, only those in it" },
+    examples: ['kube-ensure diff --name platform', 'kube-ensure diff --name dns deploy/coredns -n kube-system'],
+    action: async (invocation) => (await import('./diff.ts')).diff(invocation),
   },
   {
     usage: 'remove',
@@ -125,12 +135,14 @@ export async function runProgram(commandLine: readonly string[], environment: En
     .showHelpAfterError('(--help lists the commands and their flags)')
     .addHelpText('after', NOTES);
 
-  for (const { usage, summary, flags, examples, action } of DEFINITIONS) {
+  for (const { usage, summary, flags, helps, examples, action } of DEFINITIONS) {
     const command = program.command(usage).description(summary).showHelpAfterError(`Try: ${examples[0]}`);
     // Only the command that is named needs its flags.
     const isNamed = words.includes(command.name());
     for (const name of isNamed ? new Set([...flags, ...(Object.keys(FLAGS) as FlagName[])]) : flags.slice(0, 1)) {
-      command.addOption(optionOf(name).hideHelp(!flags.includes(name)));
+      const option = optionOf(name).hideHelp(!flags.includes(name));
+      option.description = helps?.[name] ?? option.description;
+      command.addOption(option);
     }
     command.addHelpText('after', ['\nExamples:', ...examples.map((example) => `  ${example}`)].join('\n'));
     command.action(async () => {

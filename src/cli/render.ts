@@ -1,5 +1,7 @@
-import type { Status } from '../commands/status.ts';
-import { describe } from '../model/object.ts';
+import { annotateCommand } from '../commands/object-names.ts';
+import type { ObjectStatus, Status } from '../commands/status.ts';
+import { CONFLICTS, SWITCH } from '../model/names.ts';
+import { describe, type Reference } from '../model/object.ts';
 import { describePrevailing, MATCHES, totals, type ObjectReport, type Outcome, type Report } from '../model/outcome.ts';
 import { countOf, printable } from '../util/text.ts';
 import { describeSelection } from '../policy/selection.ts';
@@ -47,15 +49,48 @@ function renderDiff(paint: Paint, object: ObjectReport): string[] {
   if (!object.diff) return [];
   const isLeft = object.outcome === 'operator-owned' || object.outcome === 'deferred';
   const heading = `${describe(object)}: ${object.outcome}, ${isLeft ? 'and missing this from the bundle' : object.reason}`;
-  const lines = object.diff.trimEnd().split('\n');
-  return [paint('bold', printable(heading)), ...lines.map((line) => paint(DIFF_STYLES[line[0] ?? ''], line)), ''];
+  return [paint('bold', printable(heading)), ...paintDiff(paint, object.diff), ''];
+}
+
+export function paintDiff(paint: Paint, diff: string): string[] {
+  const lines = diff.trimEnd().split('\n');
+  return lines.map((line) => paint(DIFF_STYLES[line[0] ?? ''], line));
+}
+
+/** The ways out of the conflicts, with the commands for one of the objects. */
+export function renderResolution(object: Reference): string[] {
+  const command = (change: string): string[] => {
+    const line = printable(annotateCommand(object, [change]));
+    return line.length <= 76 ? [`    ${line}`] : [`    ${line.slice(0, -change.length)}\\`, `      ${change}`];
+  };
+  return [
+    'To resolve a conflict, do one of these:',
+    "  Give the field the bundle's value.",
+    '  Keep your value, with what you want of the change, and clear the mark:',
+    ...command(`${CONFLICTS}-`),
+    '  Hand the object back to the bundle, which undoes all of its edits:',
+    ...command(`${SWITCH}=true`),
+  ];
 }
 
 export function renderStatus(paint: Paint, status: Status): string[] {
+  const conflicted = status.objects.filter(({ conflicts }) => conflicts);
+  const hasEdits = status.objects.some(({ edits, conflicts }) => edits ?? conflicts);
+  const countEdits = ({ edits, conflicts }: ObjectStatus): string =>
+    [edits?.length, conflicts && countOf(conflicts.length, 'conflict')].filter(Boolean).join(', ');
+  const pointers = (field: 'edits' | 'conflicts'): string[] =>
+    status.objects.flatMap((object) =>
+      object[field] ? [describe(object), ...object[field].map((pointer) => `  ${pointer}`)] : [],
+    );
   const objects = status.objects.map((object) => ({
-    cells: [describe(object), object.tier, object.owner, object.drift],
-    style:
-      object.owner === 'operator' ? STYLES['operator-owned'] : object.drift === 'none' ? undefined : STYLES.updated,
+    cells: [describe(object), object.tier, object.owner, object.drift, ...(hasEdits ? [countEdits(object)] : [])],
+    style: object.conflicts
+      ? STYLES.failed
+      : object.owner === 'operator'
+        ? STYLES['operator-owned']
+        : object.drift === 'none'
+          ? undefined
+          : STYLES.updated,
   }));
   const instances = status.instances.map(({ id, revision, version, selected, renewedAt }) => ({
     cells: [id, revision, version ?? '-', selected ? 'enforcing' : 'standby', renewedAt?.replace(/\.\d+/, '') ?? '-'],
@@ -70,13 +105,18 @@ export function renderStatus(paint: Paint, status: Status): string[] {
       'bold',
       printable(`${status.bundle}: ${describeSelection(status)} is selected, ${countOf(objects.length, 'object')}`),
     ),
+    ...commands("In conflict, so that the operator's value has kept the bundle's change out:", pointers('conflicts')),
+    ...(conflicted[0]
+      ? [`\`kube-ensure diff --name ${status.bundle}\` shows both sides.`, ...renderResolution(conflicted[0])]
+      : []),
     '',
-    ...table(paint, ['OBJECT', 'TIER', 'OWNER', 'DRIFT'], objects),
+    ...table(paint, ['OBJECT', 'TIER', 'OWNER', 'DRIFT', ...(hasEdits ? ['EDITS'] : [])], objects),
     'Drift is what has changed since an object was last ensured. `kube-ensure plan` compares with the files.',
     '',
     ...(instances.length > 0
       ? table(paint, ['INSTANCE', 'REVISION', 'VERSION', 'ROLE', 'RENEWED'], instances)
       : ['No instance is running.']),
+    ...commands('Edits that stay under merge (`kube-ensure diff` shows them):', pointers('edits')),
     ...commands(
       "Declared values that are not the bundle's, on purpose:",
       status.objects.flatMap((object) =>

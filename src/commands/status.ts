@@ -1,20 +1,24 @@
-import { InformerCache } from '../kube/cache.ts';
 import type { Access } from '../kube/credentials.ts';
 import type { Entry, Prevailing, Tier } from '../model/bundle.ts';
 import { ClusterError } from '../model/errors.ts';
-import { APF_SWITCH, IGNORE, labelOf, parseBool, SWITCH } from '../model/names.ts';
-import { groupKindOf, keyOf, type KubeObject, type Reference } from '../model/object.ts';
+import { APF_SWITCH, IGNORE, isMerge, parseBool, SWITCH } from '../model/names.ts';
+import { keyOf, type KubeObject, type Reference } from '../model/object.ts';
 import { compareText } from '../util/text.ts';
 import { apfRowInForce } from '../policy/apf.ts';
-import { contentFingerprint } from '../policy/content.ts';
+import { baseIdOf } from '../policy/base.ts';
+import { editedFields } from '../policy/comparison.ts';
+import { conflictsOf } from '../policy/conflicts.ts';
 import { decideSwitches } from '../policy/decide.ts';
 import { garbledPointer } from '../policy/ignore.ts';
 import { dependsOnAutoscaler, prevailingOf } from '../policy/overridable.ts';
-import { rivalOwners, surveyOwnership } from '../policy/ownership.ts';
+import { rivalOwners, surveyOwnership, type Ownership } from '../policy/ownership.ts';
+import { recordedEdits } from '../policy/provenance.ts';
 import { byAge, type Selection } from '../policy/selection.ts';
 import type { StateLocation } from '../state/store.ts';
 import { notInstalled, withInstalled } from './installed.ts';
+import { annotateCommand } from './object-names.ts';
 import type { Options } from './options.ts';
+import { Reader } from './reader.ts';
 
 export interface ObjectStatus extends Reference {
   tier: Tier;
@@ -23,6 +27,10 @@ export interface ObjectStatus extends Reference {
   /** Against the content that the server last confirmed. `unknown`: there is none, or the object cannot be read. */
   drift: 'none' | 'changed' | 'missing' | 'unknown';
   prevailing?: Prevailing[];
+  /** Under `merge`, JSON Pointers to the operator's edits. */
+  edits?: string[];
+  /** JSON Pointers to the fields in which the operator's value has kept a release's out. */
+  conflicts?: string[];
   /** The kubectl line that takes a suggested object over, or hands it back. */
   command?: string;
 }
@@ -35,30 +43,39 @@ export interface Status extends Selection {
 
 /** How a bundle stands, from the cluster alone. */
 export function status(location: StateLocation, access: Access, options: Options): Promise<Status> {
-  return withInstalled(location, access, options, async ({ connection, state, signal, retry }) => {
-    const { client, discovery } = connection;
+  return withInstalled(location, access, options, async (installed) => {
+    const { state, retry } = installed;
     const { selection } = state.inventory;
     if (!selection) throw notInstalled(location);
     const entries = [...state.inventory.entries().values()].sort((left, right) =>
       compareText(keyOf(left), keyOf(right)),
     );
-    const cache = new InformerCache(client, labelOf(location.name), options.logger);
-    cache.cover(entries);
+    const reader = new Reader(installed, location.name, entries);
+
+    async function findEdits(entry: Entry, live: KubeObject, ownership: Ownership): Promise<string[]> {
+      const recorded = recordedEdits(entry, live, ownership);
+      if (recorded) return recorded;
+      const base = await reader.version(entry, baseIdOf(live, location.name, entry.mode, entry));
+      if (base) return editedFields(await reader.subject(entry, live, [base]), base);
+      options.logger.warn(
+        {},
+        `cannot tell the edits of ${keyOf(entry)}: the manifest that it last followed is not stored`,
+      );
+      return [];
+    }
 
     async function look(entry: Entry): Promise<ObjectStatus> {
       try {
-        const resource = await discovery.findInAnyVersion(entry);
-        const cached = resource && (await cache.lookUp(resource, entry));
-        const address = resource && { resource, namespace: entry.namespace, name: entry.name };
-        const live = cached?.live ?? (address && (await client.with({ signal }).get(address)));
+        const live = await reader.live(entry);
         const status = statusOf(entry, live, location.name);
         if (!live || status.owner !== 'bundle') return status;
         const ownership = surveyOwnership(live, location.name, entry.mode);
         const autoscaler = dependsOnAutoscaler(entry, live, ownership)
-          ? await cache.autoscalers.find(entry, undefined)
+          ? await reader.cache.autoscalers.find(entry, undefined)
           : 'unknown';
         const prevailing = prevailingOf(entry, live, ownership, autoscaler);
-        return prevailing.length > 0 ? { ...status, prevailing } : status;
+        const edits = isUnderMerge(entry, live) ? await findEdits(entry, live, ownership) : [];
+        return { ...status, ...(prevailing.length > 0 && { prevailing }), ...(edits.length > 0 && { edits }) };
       } catch (error) {
         if (!(error instanceof ClusterError)) throw error;
         options.logger.warn({}, `cannot read ${keyOf(entry)}: ${error.message}`);
@@ -81,20 +98,26 @@ export function status(location: StateLocation, access: Access, options: Options
   });
 }
 
-function statusOf(entry: Entry, live: KubeObject | undefined, bundleName: string): ObjectStatus {
+export const isUnderMerge = ({ tier }: Entry, live: KubeObject): boolean =>
+  tier === 'suggested' && isMerge(live.metadata.annotations?.[SWITCH]);
+
+export function statusOf(entry: Entry, live: KubeObject | undefined, bundleName: string): ObjectStatus {
   const { apiVersion, kind, namespace, name, tier } = entry;
   const subject = { apiVersion, kind, namespace, name, tier };
   if (!live) return { ...subject, owner: 'bundle', drift: 'missing' };
   if (entry.mode !== 'patch' && rivalOwners(live, bundleName).length > 0)
     return { ...subject, owner: 'other', drift: 'unknown' };
 
-  const isAsRecorded = entry.content === contentFingerprint(live, entry, surveyOwnership(live, bundleName, entry.mode));
-  const { follows } = decideSwitches(entry, live, apfRowInForce(live), { adopting: false, untouched: isAsRecorded });
+  const recorded = recordedEdits(entry, live, surveyOwnership(live, bundleName, entry.mode));
+  const untouched = recorded?.length === 0;
+  const conflicts = conflictsOf(live, bundleName, entry).own;
+  const { follows } = decideSwitches(entry, live, apfRowInForce(live), { adopting: false, untouched });
   const isOperators = !follows || garbledPointer(entry, live) !== undefined;
   return {
     ...subject,
     owner: isOperators ? 'operator' : 'bundle',
-    drift: entry.content === undefined ? 'unknown' : isAsRecorded ? 'none' : 'changed',
+    drift: entry.content === undefined ? 'unknown' : recorded ? 'none' : 'changed',
+    ...(conflicts.length > 0 && { conflicts }),
     ...(tier === 'suggested' && { command: switchCommand(entry, live, isOperators) }),
   };
 }
@@ -106,14 +129,5 @@ function switchCommand(entry: Entry, live: KubeObject, value: boolean): string {
   // The server deletes an object that is not built in once its own switch is true, so that one is only removed.
   const changes = [`${isStock ? APF_SWITCH : SWITCH}=${value}`, ...(isOffByServers ? [`${APF_SWITCH}-`] : [])];
   if (garbledPointer(entry, live) !== undefined) changes.push(`${IGNORE}-`);
-  const where = entry.namespace ? ['-n', entry.namespace] : [];
-  const words = [
-    'kubectl',
-    'annotate',
-    '--overwrite',
-    ...where,
-    `${groupKindOf(entry).toLowerCase()}/${entry.name}`,
-    ...changes,
-  ];
-  return words.map((word) => (/^[-\w.:/=]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(' ');
+  return annotateCommand(entry, changes);
 }

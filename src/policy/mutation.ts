@@ -5,7 +5,14 @@ import { childOf, isEmpty, isObject, type Json, type Path } from '../util/json.t
 import { pairItems } from './shapes.ts';
 
 /** Maps whose values the server stores as they are. */
-const VERBATIM = new Set<unknown>(['labels', 'annotations', 'data', 'matchLabels', 'nodeSelector', 'parameters']);
+export const VERBATIM = new Set<unknown>([
+  'labels',
+  'annotations',
+  'data',
+  'matchLabels',
+  'nodeSelector',
+  'parameters',
+]);
 /** Elsewhere in the built-in kinds, 0 can ask for the default. */
 const ZERO_IS_A_VALUE = new Set<unknown>(['replicas', 'runAsUser', 'runAsGroup', 'fsGroup']);
 const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
@@ -46,7 +53,7 @@ export function mutatedFields(declared: KubeObject, stored: KubeObject): Path[] 
   return found;
 }
 
-function isSameValue(wanted: string | number | bigint | boolean, actual: Json | undefined, path: Path): boolean {
+export function isSameValue(wanted: string | number | bigint | boolean, actual: Json | undefined, path: Path): boolean {
   const [parent, field] = [path.at(-2), path.at(-1)];
   if (VERBATIM.has(parent)) return field === NAMESPACE_NAME_LABEL;
   if (actual === undefined || actual === null) return !wanted;

@@ -1,0 +1,173 @@
+import type { Access } from '../kube/credentials.ts';
+import type { Entry, StoredManifest } from '../model/bundle.ts';
+import { ClusterError, InputError } from '../model/errors.ts';
+import { isSecret, keyOf, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
+import { maskValues, mayBeSecret } from '../observe/redact.ts';
+import { apfRowInForce, differsOnlyByServer } from '../policy/apf.ts';
+import { baseIdOf } from '../policy/base.ts';
+import { compare, manifestOf, type Comparison } from '../policy/comparison.ts';
+import { hasAlreadyRun } from '../policy/decide.ts';
+import { ignoredTokens } from '../policy/ignore.ts';
+import { contentOf } from '../policy/merge-object.ts';
+import { describeSelection, type Selection } from '../policy/selection.ts';
+import type { StateLocation } from '../state/store.ts';
+import { isEqual } from '../util/json.ts';
+import { compareText } from '../util/text.ts';
+import { notInstalled, withInstalled } from './installed.ts';
+import { findNamed, type ObjectName } from './object-names.ts';
+import type { Options } from './options.ts';
+import { Reader } from './reader.ts';
+import { isUnderMerge, statusOf } from './status.ts';
+import { unifiedDiff } from './unified-diff.ts';
+
+export interface ObjectDiff extends Reference {
+  /** Why it differs, for people. */
+  reason: string;
+  /** Unified diffs, or empty. */
+  edits: string;
+  missing: string;
+  conflicts?: string[];
+}
+
+export interface Diff extends Selection {
+  bundle: string;
+  /** Whether every object could be compared. */
+  ok: boolean;
+  compared: number;
+  /** Those that differ from the bundle. */
+  objects: ObjectDiff[];
+  /** Those that could not be compared. */
+  unknown: (Reference & { reason: string })[];
+}
+
+export interface Scope {
+  /** None stands for all. */
+  names: readonly ObjectName[];
+  namespace: string | undefined;
+}
+
+const identityOf = ({ apiVersion, kind, namespace, name }: Reference): Reference => ({
+  apiVersion,
+  kind,
+  namespace,
+  name,
+});
+
+/** How objects differ from the selected revision, from the cluster alone. */
+export function diff(location: StateLocation, scope: Scope, access: Access, options: Options): Promise<Diff> {
+  return withInstalled(location, access, options, async (installed) => {
+    const { connection, state, retry } = installed;
+    const { selection } = state.inventory;
+    if (!selection) throw notInstalled(location);
+    const stored = await retry(() => state.manifests.ofRevision(selection.revision));
+    const { entries, releases } = pairUp(state.inventory.entries(), stored ?? []);
+
+    const { names, namespace } = scope;
+    const wanted =
+      names.length > 0
+        ? await retry(() => findNamed(entries, names, namespace, connection.discovery))
+        : entries.filter((entry) => entry.namespace === (namespace ?? entry.namespace));
+    if (wanted.length === 0 && namespace !== undefined)
+      throw new InputError(`the bundle has no object in the namespace ${namespace}: leave -n out to compare them all`);
+    if (!stored) {
+      throw new ClusterError(
+        'terminal',
+        `cannot tell what differs: the manifests of ${describeSelection(selection)} are not stored in the namespace ` +
+          `${location.stateNamespace}, or may not be read. \`once\` and \`run\` store them, unless --no-history is ` +
+          'given or RBAC forbids it. With the files, `kube-ensure plan` shows the differences',
+      );
+    }
+
+    const reader = new Reader(installed, location.name, wanted);
+    const unknown: Diff['unknown'] = [];
+    const found = await Promise.all(
+      wanted.map((entry) =>
+        diffOf(reader, location.name, entry, releases.get(entry)).catch((error: unknown) => {
+          if (!(error instanceof ClusterError)) throw error;
+          unknown.push({ ...identityOf(entry), reason: error.message });
+        }),
+      ),
+    );
+    return {
+      ...{ bundle: location.name, ...selection, ok: unknown.length === 0, compared: wanted.length - unknown.length },
+      objects: found.filter((object) => object !== undefined),
+      unknown: unknown.sort(byKey),
+    };
+  });
+}
+
+const byKey = (left: Reference, right: Reference): number => compareText(keyOf(left), keyOf(right));
+
+/** Each entry's manifest. One that has no entry yet gets a blank one. */
+function pairUp(
+  inventory: ReadonlyMap<string, Entry>,
+  stored: readonly StoredManifest[],
+): { entries: Entry[]; releases: Map<Entry, StoredManifest> } {
+  const releases = new Map<Entry, StoredManifest>();
+  for (const manifest of stored) {
+    const { body, mode, ignore } = manifest;
+    const reference = referenceTo(body);
+    // Without the server, a cluster-scoped custom kind is taken for a namespaced one.
+    const entry = inventory.get(keyOf(reference)) ?? inventory.get(keyOf({ ...reference, namespace: '' }));
+    releases.set(entry ?? { ...reference, tier: 'suggested', mode, ignore }, manifest);
+  }
+  return { entries: [...new Set([...inventory.values(), ...releases.keys()])].sort(byKey), releases };
+}
+
+async function diffOf(
+  reader: Reader,
+  bundleName: string,
+  entry: Entry,
+  stored: StoredManifest | undefined,
+): Promise<ObjectDiff | undefined> {
+  const live = await reader.live(entry);
+  const report = (reason: string, { edits, missing }: Partial<Comparison>): ObjectDiff => ({
+    ...identityOf(entry),
+    reason,
+    edits: textOf(entry, edits, 'live'),
+    missing: textOf(entry, missing, 'bundle'),
+  });
+  if (!stored && !isSecret(entry) && mayBeSecret({ kind: entry.kind }))
+    throw new ClusterError('terminal', 'its manifest is not stored, as it may hold secrets');
+  if (!stored) return live && report('it has left the bundle, and is not pruned yet', {});
+  if (!live) {
+    if (hasAlreadyRun(manifestOf(entry, stored), entry)) return undefined;
+    const after = contentOf(stored.body, [stored.body]);
+    const heading = isSecret(entry) ? {} : { apiVersion: entry.apiVersion, kind: entry.kind };
+    return report('it does not exist', { missing: { before: {}, after: { ...heading, ...after } } });
+  }
+
+  const { owner, conflicts } = statusOf(entry, live, bundleName);
+  const baseId = baseIdOf(live, bundleName, entry.mode, entry);
+  const release = { ...stored, id: stored.fingerprint };
+  const [base, conflictBase] = await Promise.all([
+    baseId === release.id ? release : reader.version(entry, baseId),
+    conflicts && reader.version(entry, entry.conflictBase),
+  ]);
+  const subject = await reader.subject(entry, live, [release, base ?? release]);
+  const isServers = entry.mode !== 'patch' && apfRowInForce(live) === 'stock' && differsOnlyByServer(stored.body, live);
+  const comparison = isServers ? undefined : compare(subject, { release, base, conflictBase }, conflicts ?? []);
+  if (!comparison && !conflicts) return undefined;
+
+  const caveat = base
+    ? ''
+    : baseId === undefined
+      ? '; it has never followed the bundle'
+      : '; the manifest that it last followed is not stored, so some edits may be changes of the bundle';
+  const reason = comparison ? reasonOf(entry, live, owner, comparison) + caveat : 'it matches the bundle again';
+  return { ...report(reason, comparison ?? {}), ...(conflicts && { conflicts }) };
+}
+
+function reasonOf(entry: Entry, live: KubeObject, owner: string, { edits }: Comparison): string {
+  if (owner === 'other') return 'it belongs to another bundle';
+  if (owner === 'operator') return "it is the operator's, and gets no releases";
+  if (isUnderMerge(entry, live)) return 'under merge, so its edits stay';
+  if (ignoredTokens(entry, live).length > 0) return 'its ignored fields stay, and any other edit will be undone';
+  return isEqual(edits.before, edits.after) ? 'it has yet to be updated' : 'drifted, and its edits will be undone';
+}
+
+function textOf(entry: Entry, change: Comparison['edits'] | undefined, to: string): string {
+  if (!change) return '';
+  const [before, after] = isSecret(entry) ? maskValues(change.before, change.after) : [change.before, change.after];
+  return unifiedDiff({ before, after }, { from: 'base', to, namesFields: true });
+}
