@@ -1,3 +1,4 @@
+import { startMutatingWebhook } from '../support/mutating-webhook.js';
 import { CONFLICTS, IGNORE, mandatory, object, SWITCH, widgetCrd } from '../support/objects.js';
 import { eventually } from '../support/processes.js';
 import { kubeEnsure } from '../support/product.js';
@@ -226,4 +227,25 @@ test('what cannot be compared is never said to match', async () => {
     code: 1,
     report: { ok: false, compared: 1, objects: [], unknown: [{ name: 'hidden' }] },
   });
+});
+
+test("admission's values are no edits, before a merge or after it", async () => {
+  const s = await cluster.scenario();
+  await startMutatingWebhook(cluster, web(s), ({ spec }) => [
+    {
+      op: 'replace',
+      path: `${CONTAINER}/image`,
+      value: spec.template.spec.containers[0].image.replace(/^app/, 'mirror/app'),
+    },
+    { op: 'add', path: '/spec/template/spec/tolerations', value: [{ key: 'admitted', operator: 'Exists' }] },
+  ]);
+  await release(s, [web(s)], MERGES);
+  expect(await changes(s)).toEqual({});
+  await cluster.api.patch(web(s), { spec: { paused: true } });
+  expect(await changes(s)).toEqual({ web: [['+paused: true'], []] });
+
+  await release(s, [web(s, { image: 'app:2', readinessProbe: { tcpSocket: { port: 80 } } })], MERGES);
+  await cluster.api.patch(web(s), { spec: { minReadySeconds: 3 } });
+  expect(await changes(s)).toEqual({ web: [['+minReadySeconds: 3', '+paused: true'], []] });
+  expect((await s.status()).of('web').edits.sort()).toEqual(['/spec/minReadySeconds', '/spec/paused']);
 });
