@@ -7,6 +7,7 @@ import { apfRowInForce, differsOnlyByServer } from '../policy/apf.ts';
 import { baseIdOf } from '../policy/base.ts';
 import { compare, manifestOf, type Comparison } from '../policy/comparison.ts';
 import { hasAlreadyRun } from '../policy/decide.ts';
+import { isSetToMerge } from '../policy/decide-merge.ts';
 import { ignoredTokens } from '../policy/ignore.ts';
 import { contentOf } from '../policy/merge-object.ts';
 import { describeSelection, type Selection } from '../policy/selection.ts';
@@ -17,7 +18,7 @@ import { notInstalled, withInstalled } from './installed.ts';
 import { findNamed, type ObjectName } from './object-names.ts';
 import type { Options } from './options.ts';
 import { Reader } from './reader.ts';
-import { isUnderMerge, statusOf } from './status.ts';
+import { statusOf } from './status.ts';
 import { unifiedDiff } from './unified-diff.ts';
 
 export interface ObjectDiff extends Reference {
@@ -161,7 +162,7 @@ async function diffOf(
 function reasonOf(entry: Entry, live: KubeObject, owner: string, { edits }: Comparison): string {
   if (owner === 'other') return 'it belongs to another bundle';
   if (owner === 'operator') return "it is the operator's, and gets no releases";
-  if (isUnderMerge(entry, live)) return 'under merge, so its edits stay';
+  if (isSetToMerge(entry, live)) return 'under merge, so its edits stay';
   if (ignoredTokens(entry, live).length > 0) return 'its ignored fields stay, and any other edit will be undone';
   return isEqual(edits.before, edits.after) ? 'it has yet to be updated' : 'drifted, and its edits will be undone';
 }

@@ -1,7 +1,7 @@
 import type { Access } from '../kube/credentials.ts';
 import type { Entry, Prevailing, Tier } from '../model/bundle.ts';
 import { ClusterError } from '../model/errors.ts';
-import { APF_SWITCH, IGNORE, isMerge, parseBool, SWITCH } from '../model/names.ts';
+import { APF_SWITCH, IGNORE, parseBool, SWITCH } from '../model/names.ts';
 import { keyOf, type KubeObject, type Reference } from '../model/object.ts';
 import { compareText } from '../util/text.ts';
 import { apfRowInForce } from '../policy/apf.ts';
@@ -9,6 +9,7 @@ import { baseIdOf } from '../policy/base.ts';
 import { editedFields } from '../policy/comparison.ts';
 import { conflictsOf } from '../policy/conflicts.ts';
 import { decideSwitches } from '../policy/decide.ts';
+import { isSetToMerge } from '../policy/decide-merge.ts';
 import { garbledPointer } from '../policy/ignore.ts';
 import { dependsOnAutoscaler, prevailingOf } from '../policy/overridable.ts';
 import { rivalOwners, surveyOwnership, type Ownership } from '../policy/ownership.ts';
@@ -74,7 +75,7 @@ export function status(location: StateLocation, access: Access, options: Options
           ? await reader.cache.autoscalers.find(entry, undefined)
           : 'unknown';
         const prevailing = prevailingOf(entry, live, ownership, autoscaler);
-        const edits = isUnderMerge(entry, live) ? await findEdits(entry, live, ownership) : [];
+        const edits = isSetToMerge(entry, live) ? await findEdits(entry, live, ownership) : [];
         return { ...status, ...(prevailing.length > 0 && { prevailing }), ...(edits.length > 0 && { edits }) };
       } catch (error) {
         if (!(error instanceof ClusterError)) throw error;
@@ -97,9 +98,6 @@ export function status(location: StateLocation, access: Access, options: Options
     return { bundle: location.name, ...selection, instances, objects };
   });
 }
-
-export const isUnderMerge = ({ tier }: Entry, live: KubeObject): boolean =>
-  tier === 'suggested' && isMerge(live.metadata.annotations?.[SWITCH]);
 
 export function statusOf(entry: Entry, live: KubeObject | undefined, bundleName: string): ObjectStatus {
   const { apiVersion, kind, namespace, name, tier } = entry;

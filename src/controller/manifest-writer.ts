@@ -12,6 +12,8 @@ export class ManifestWriter {
   private readonly obstruction = new Obstruction();
   /** The latest try. */
   private readonly stored = new Map<string, Promise<void>>();
+  /** Its manifests are the bases of the next revision, and may have been deleted since they were stored. */
+  private previous: DesiredSet | undefined;
   private refusedAt = -Infinity;
 
   constructor(state: State) {
@@ -21,6 +23,7 @@ export class ManifestWriter {
   /** Asks nothing if the inventory says that they are stored. */
   async store(desired: DesiredSet): Promise<void> {
     if (this.state.inventory.manifests.at(-1) !== desired.release.revision) await this.verify(desired);
+    this.previous = desired;
   }
 
   forget(): void {
@@ -30,12 +33,15 @@ export class ManifestWriter {
   /** Looks for itself, once for each revision and inventory. */
   verify({ release: { revision }, manifests }: DesiredSet): Promise<void> {
     const { inventory, manifests: store } = this.state;
+    const { previous } = this;
     const id = `${revision} ${inventory.snapshot?.object.metadata.uid} ${inventory.losses}`;
     const isRetryDue = this.refusedAt > -Infinity && clock.now() - this.refusedAt > RETRY_REFUSED_MS;
     if (!this.stored.has(id) || isRetryDue) this.stored.clear();
     return remember(this.stored, id, async () => {
       this.refusedAt = -Infinity;
-      const refusal = await this.obstruction.of(() => store.store(revision, manifests));
+      const refusal = await this.obstruction.of(() =>
+        store.store(revision, manifests, previous && { ...previous.release, manifests: previous.manifests }),
+      );
       if (!refusal) return;
       this.refusedAt = clock.now();
       store.warn(`cannot store the manifests: ${refusal.message}`);

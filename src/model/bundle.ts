@@ -66,6 +66,9 @@ export interface Prevailing {
   party: string;
 }
 
+/** For each pointer into the live object, the same field's pointer in the base; empty if that is not known. */
+export type Conflicts = Record<string, string>;
+
 /** One object in the inventory. */
 export interface Entry extends Reference, Directions {
   /** Absent until the object is known to exist with our label. */
@@ -85,7 +88,7 @@ export interface Entry extends Reference, Directions {
   /** Pointers to the edits that were last merged around. With these, `content` is a `mergedFingerprint`. */
   edits?: string[];
   /** Those pointers in the object's annotation that are this bundle's. */
-  conflicts?: string[];
+  conflicts?: Conflicts;
   /** The fingerprint of the base from before the oldest of them. */
   conflictBase?: string;
   /** Objects that were orphaned while they were in this one, or used it. */

@@ -1,12 +1,13 @@
 import type { Entry, Manifest, Mode } from '../model/bundle.ts';
-import { BASE } from '../model/names.ts';
+import { BASE, managerOf } from '../model/names.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { fingerprint, isEmpty, startsWith, valueAt, type JsonObject } from '../util/json.ts';
 import { isMark } from './content.ts';
 import { fieldPathOf, locate, membersOf, reaches, type FieldPath, type FieldSet } from './field-set.ts';
 import { mutatedFields } from './mutation.ts';
-import { writtenBy, type Ownership } from './ownership.ts';
+import { stringDataKeysOf, writtenBy, type Ownership } from './ownership.ts';
 import { bridgeOf } from './storage.ts';
+import { sharing } from './take-ownership.ts';
 
 /**
  * An object's base is the manifest that it last followed. A merge names it in an annotation, in the same write as the
@@ -18,13 +19,26 @@ export function baseAnnotationOf(bundleName: string, mode: Mode): string {
   return mode === 'patch' ? `${BASE}-${fingerprint(bundleName).slice(0, 8)}` : BASE;
 }
 
+/** `kubectl rollout undo` puts an old annotation back, so one that another has written counts only on a copy. */
+export function annotatedBaseOf(
+  live: KubeObject,
+  bundleName: string,
+  mode: Mode,
+  entry: Entry | undefined,
+): string | undefined {
+  const key = baseAnnotationOf(bundleName, mode);
+  const id = live.metadata.annotations?.[key];
+  if (id === undefined || id === entry?.manifest || !entry?.manifest || entry.uid !== live.metadata.uid) return id;
+  return reaches(writtenBy(managerOf(bundleName), live), fieldPathOf('metadata', 'annotations', key)) ? id : undefined;
+}
+
 export function baseIdOf(
   live: KubeObject,
   bundleName: string,
   mode: Mode,
   entry: Entry | undefined,
 ): string | undefined {
-  return live.metadata.annotations?.[baseAnnotationOf(bundleName, mode)] ?? entry?.manifest;
+  return annotatedBaseOf(live, bundleName, mode, entry) ?? entry?.manifest;
 }
 
 /** Halfway through a CRD's upgrade, the ID also names the versions that are still to go. */
@@ -72,17 +86,33 @@ export function withBlankValues(secret: KubeObject, isHarmless: (key: string) =>
 
 /** A key that we manage has the base's value still. Of another, we take it that the release has left it. */
 function withLikelyValues(base: KubeObject, declared: KubeObject, live: KubeObject, ours: FieldSet): KubeObject {
+  const applied = stringDataKeysOf(live);
   const { metadata, data } = mapValues(base, (map, key) => {
-    const source = reaches(ours, fieldPathOf(...map, key)) ? live : declared;
+    const isOurs = reaches(ours, fieldPathOf(...map, key)) && !(map[0] === 'data' && applied.includes(key));
+    const source = isOurs ? live : declared;
     return (valueAt(source, [...map, key]) as string | undefined) ?? '';
   });
   const { labels, annotations } = metadata;
   return {
     ...declared,
+    // Once set, it cannot be taken back, so the base had it only if the object has it.
     immutable: live.immutable && declared.immutable,
     metadata: { ...declared.metadata, labels, annotations },
     data,
   };
+}
+
+/** A key of a Secret that has the manifest's value again, as after a restore, follows releases only if we manage it. */
+export function withUneditedKeysHeld(object: KubeObject, declared: KubeObject, manager: string): KubeObject {
+  if (!isSecret(object)) return object;
+  const ours = writtenBy(manager, object);
+  const fields = SECRET_MAPS.flatMap((map) => Object.keys(valueAt(declared, map) ?? {}).map((key) => [...map, key]))
+    .filter((path) => valueAt(object, path) === valueAt(declared, path))
+    .map((path) => fieldPathOf(...path))
+    .filter((steps) => !reaches(ours, steps));
+  return fields.length > 0
+    ? { ...object, metadata: { ...object.metadata, managedFields: sharing(object, manager, fields) } }
+    : object;
 }
 
 /** The fields that an apply of ours holds, but for our own marks. */

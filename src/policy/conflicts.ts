@@ -1,6 +1,7 @@
 import type { Entry } from '../model/bundle.ts';
 import { CONFLICTS, LABEL_PREFIX, labelOf } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
+import { unique } from '../util/collections.ts';
 import { startsWith, type Path } from '../util/json.ts';
 import { parsePointer, splitPointers } from '../util/pointer.ts';
 import { pointersOf, type Edit } from './edits.ts';
@@ -11,11 +12,11 @@ export function conflictsOf(
   bundleName: string,
   entry: Entry | undefined,
 ): { own: string[]; others: string[] } {
-  const all = splitPointers(live.metadata.annotations?.[CONFLICTS]).filter((pointer) => parsePointer(pointer));
+  const all = unique(splitPointers(live.metadata.annotations?.[CONFLICTS])).filter((pointer) => parsePointer(pointer));
   const isShared =
     all.length > 0 &&
     Object.keys(live.metadata.labels ?? {}).some((key) => key.startsWith(LABEL_PREFIX) && key !== labelOf(bundleName));
-  const isOwn = (pointer: string): boolean => !isShared || entry?.conflicts?.includes(pointer) === true;
+  const isOwn = (pointer: string): boolean => !isShared || entry?.conflicts?.[pointer] !== undefined;
   return { own: all.filter(isOwn), others: all.filter((pointer) => !isOwn(pointer)) };
 }
 

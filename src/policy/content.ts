@@ -16,7 +16,7 @@ import { isSecret, type KubeObject } from '../model/object.ts';
 import { parsePointer } from '../util/pointer.ts';
 import { fieldSetOf, fieldPathOf, locate, membersOf, reaches, type FieldSet } from './field-set.ts';
 import { ignoredTokens } from './ignore.ts';
-import { filledInOf, REPLICAS, writtenBy, type Ownership } from './ownership.ts';
+import { filledInOf, REPLICAS, stringDataKeysOf, writtenBy, type Ownership } from './ownership.ts';
 import { expand, isWithin, seemsIncluded } from './shapes.ts';
 
 export const isMark = (key: string): boolean =>
@@ -109,5 +109,5 @@ export function mergedFingerprint(
     ? []
     : edits.map((pointer) => expand(live, parsePointer(pointer)!).map((path) => valueAt(live, path)));
   const content = contentFingerprint(live, directions, { ours: writtenBy(manager, live), claims });
-  return fingerprint(stringifyJson([MERGE, content, values]));
+  return fingerprint(stringifyJson([MERGE, content, values, stringDataKeysOf(live)]));
 }

@@ -11,7 +11,7 @@ import type { Marks } from './marks.ts';
 import { isOurSwitch } from './switch.ts';
 import type { Target } from './target.ts';
 
-const isSetToMerge = ({ tier }: Manifest, live: KubeObject | undefined): boolean =>
+export const isSetToMerge = ({ tier }: Pick<Manifest, 'tier'>, live: KubeObject | undefined): boolean =>
   tier === 'suggested' && isMerge(live?.metadata.annotations?.[SWITCH]);
 
 /** Under `merge`, the operator may edit any field. */

@@ -94,26 +94,28 @@ function leavesOf(value: Json | undefined, field = ''): string[] {
   return [`${field} ${String(value).split('=', 1)[0]}`];
 }
 
-/** Equal additions to two lists get the same ID. Among arguments, a value goes with the flag before it. */
+/** Equal additions to two lists get the same ID. */
 function withIdsOfAdded(list: Json[], origins: number[]): string[] {
-  const isFlag = (item: Json | undefined): boolean => typeof item === 'string' && item.startsWith('-');
-  const isArguments = list.some(isFlag);
-  const groups: number[][] = [];
-  for (const [index, origin] of origins.entries()) {
-    if (origin >= 0) continue;
-    if (isArguments && !isFlag(list[index]) && origins[index - 1] === -1) groups.at(-1)!.push(index);
-    else groups.push([index]);
-  }
-  const ids = origins.map(String);
   const counts = new Map<string, number>();
-  for (const group of groups) {
-    const [first] = group as [number];
-    const place = isArguments && !isFlag(list[first]) ? origins[first - 1] : '';
-    const text = `${place} ${textOf(group.map((index) => list[index]!))}`;
+  return origins.map((origin, index) => {
+    if (origin >= 0) return String(origin);
+    const text = textOf(list[index]!);
     counts.set(text, (counts.get(text) ?? 0) + 1);
-    for (const index of group) ids[index] = `${text} ${counts.get(text)} ${index - first}`;
+    return `${text} ${counts.get(text)}`;
+  });
+}
+
+export const isFlag = (item: Json | undefined): item is string => typeof item === 'string' && item.startsWith('-');
+
+/** A command line's flags, each with the value that follows it. */
+export function groupArguments(list: Json[]): Json[][] {
+  const groups: Json[][] = [];
+  for (const [index, item] of list.entries()) {
+    const before = list[index - 1];
+    if (!isFlag(item) && isFlag(before) && !before.includes('=')) groups.at(-1)!.push(item);
+    else groups.push([item]);
   }
-  return ids;
+  return groups;
 }
 
 /** Whether the items that both lists have are in another order. */

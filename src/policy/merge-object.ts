@@ -1,16 +1,18 @@
+import type { Conflicts } from '../model/bundle.ts';
 import { traitsOf } from '../model/kinds.ts';
-import type { KubeObject } from '../model/object.ts';
+import { isCrd, type KubeObject } from '../model/object.ts';
 import { childOf, isEqual, isObject, startsWith, valueAt, withValueAt, without } from '../util/json.ts';
-import type { Json, JsonObject } from '../util/json.ts';
-import { parsePointer } from '../util/pointer.ts';
+import type { Json, JsonObject, Path } from '../util/json.ts';
+import { formatPointer, parsePointer } from '../util/pointer.ts';
 import { unresolved } from './conflicts.ts';
 import { isMark } from './content.ts';
 import { editsOf, pathIn, pointersOf } from './edits.ts';
 import { fieldSetOf, locate, membersOf, reaches } from './field-set.ts';
+import { counterpartsOf } from './list-pairs.ts';
 import { mergeValues } from './merge.ts';
 import { mutatedFields } from './mutation.ts';
-import { isAppliedBy, managersOf, type Ownership } from './ownership.ts';
-import { schemaOf, type Schema } from './schema.ts';
+import { isAppliedBy, managersOf, stringDataKeysOf, type Ownership } from './ownership.ts';
+import { fieldSchema, itemSchema, schemaOf, type Schema } from './schema.ts';
 import { counterpartAt, expand } from './shapes.ts';
 import { withoutFields } from './take-ownership.ts';
 
@@ -26,7 +28,7 @@ export interface MergeRequest {
   base: Side;
   release: Side;
   /** The pointers that were in conflict before. */
-  conflicts: readonly string[];
+  conflicts: Conflicts;
 }
 
 export interface MergedObject {
@@ -34,21 +36,23 @@ export interface MergedObject {
   object: KubeObject;
   /** Pointers to where that differs from the release. */
   edits: string[];
-  conflicts: string[];
+  conflicts: Conflicts;
   /** Those of them that this release has caused. */
   newConflicts: string[];
 }
 
+/** The server takes a CRD's versions for one value, and then a printer column would conflict with any new field. */
+const VERSIONS_BY_NAME = { 'f:spec': { 'f:versions': { 'k:{"name":""}': {} } } };
 const MAPS = ['labels', 'annotations'] as const;
 const LISTS = ['finalizers', 'ownerReferences'] as const;
 
 /** Merges a release into a live object. An edit is whatever a restore to the base would undo. */
 export function mergeObject(request: MergeRequest): MergedObject {
   const { live, ownership, base, release } = request;
-  const schema = schemaOf(live, base.restored, release.restored);
+  const schema = [...schemaOf(live, base.restored, release.restored), ...(isCrd(live) ? [VERSIONS_BY_NAME] : [])];
   const declarations = [base.declared, release.declared];
-  const contentIn = ({ declared, restored }: Side): JsonObject =>
-    contentOf(withoutOthers(withoutAllocated(restored, declared, live), declared, ownership), [declared]);
+  const contentIn = (side: Side): JsonObject =>
+    contentOf(withoutOthers(withoutFilledIn(side, live, schema), side.declared, ownership), [side.declared]);
   const ours = contentOf(live, declarations);
   const [old, theirs] = withoutAdmission(request, contentIn(base), ours, contentIn(release), schema);
 
@@ -59,11 +63,19 @@ export function mergeObject(request: MergeRequest): MergedObject {
     ...edit,
     path: pathIn(content, bare, edit.path, schema),
   }));
-  const earlier = request.conflicts.map((pointer) => pathIn(content, ours, parsePointer(pointer)!, schema));
+  // The operator may have moved a list item since, which its place in the base shows.
+  const earlier = Object.entries(request.conflicts).map(([pointer, inBase]) => {
+    const tokens = parsePointer(pointer)!;
+    const moved = inBase ? pathIn(ours, old, parsePointer(inBase)!, schema) : [];
+    return pathIn(content, ours, moved.length === tokens.length ? moved : tokens, schema);
+  });
+  const inRelease = (pointer: string): string => formatPointer(pathIn(theirs, content, parsePointer(pointer)!, schema));
   return {
     object: withContent(live, ours, content),
     edits: pointersOf(edits.map(({ path }) => path)),
-    conflicts: unresolved([...earlier, ...merged.conflicts], edits),
+    conflicts: Object.fromEntries(
+      unresolved([...earlier, ...merged.conflicts], edits).map((pointer) => [pointer, inRelease(pointer)]),
+    ),
     newConflicts: unresolved(merged.conflicts, edits),
   };
 }
@@ -109,13 +121,40 @@ function withContent(live: KubeObject, before: JsonObject, after: JsonObject): K
   return { ...after, apiVersion: live.apiVersion, kind: live.kind, metadata, status: live.status };
 }
 
-/** A dry run makes up addresses and ports. */
-function withoutAllocated(restored: KubeObject, declared: KubeObject, live: KubeObject): KubeObject {
-  const paths = (traitsOf(live).allocated ?? []).flatMap((pointer) => expand(restored, parsePointer(pointer)!));
-  return without(
-    restored,
-    paths.filter((path) => [declared, live].every((other) => counterpartAt(restored, path, other) === undefined)),
-  );
+/**
+ * What a dry run shows, though neither the manifest nor the live object has it: a new default, admission's addition, or a
+ * made-up port. The server sets it again where it is due, and the operator has not removed it.
+ */
+function withoutFilledIn({ declared, restored }: Side, live: KubeObject, schema: Schema): KubeObject {
+  function find(
+    value: Json | undefined,
+    wanted: Json | undefined,
+    actual: Json | undefined,
+    at: Schema,
+    path: Path,
+  ): Path[] {
+    if (actual === undefined) return wanted === undefined ? [path] : [];
+    if (Array.isArray(value) && Array.isArray(actual)) {
+      const [inWanted, inActual] = [wanted, actual].map((list) =>
+        counterpartsOf(at, value, Array.isArray(list) ? list : []),
+      );
+      const ofItems = itemSchema(at);
+      return value.flatMap((item, i) =>
+        find(item, childOf(wanted, inWanted![i]!), actual[inActual![i]!], ofItems, [...path, i]),
+      );
+    }
+    if (!isObject(value) || isEqual(value, actual)) return [];
+    return Object.keys(value).flatMap((key) =>
+      find(value[key], childOf(wanted, key), childOf(actual, key), fieldSchema(at, key), [...path, key]),
+    );
+  }
+  const allocated = (traitsOf(live).allocated ?? [])
+    .flatMap((pointer) => expand(restored, parsePointer(pointer)!))
+    .filter((path) => [declared, live].every((other) => counterpartAt(restored, path, other) === undefined));
+  // Nor does a restore remove a key that was added through `stringData`.
+  const added = stringDataKeysOf(live).filter((key) => childOf(declared.data, key) === undefined);
+  const filledIn = find({ ...restored, metadata: undefined, status: undefined }, declared, live, schema, []);
+  return without(restored, [...filledIn, ...allocated, ...added.map((key) => ['data', key])]);
 }
 
 /** What controllers have added is no edit, as a restore leaves it. Even so, no release may overwrite it. */

@@ -1,8 +1,8 @@
 import { unique } from '../util/collections.ts';
 import { childOf, isEqual, isObject, setKey, type Json, type JsonObject, type Path } from '../util/json.ts';
-import { identify, isReordered } from './list-items.ts';
+import { groupArguments, identify, isFlag, isReordered } from './list-items.ts';
 import { mergeText } from './merge-text.ts';
-import { fieldSchema, isPlainMap, itemSchema, type Schema } from './schema.ts';
+import { fieldSchema, isPlainMap, itemKeyOf, itemSchema, type Schema } from './schema.ts';
 
 /** The three-way merge of JSON. As in git, `ours` is the operator's side, and `theirs` the release's. */
 
@@ -22,7 +22,9 @@ export function mergeValues(base: Value, ours: Value, theirs: Value, schema: Sch
   // The server leaves out empty lists and maps, so taking out the last item looks like removing the field.
   if (sides.every((side) => side === undefined || Array.isArray(side))) {
     const [old = [], mine = [], wanted = []] = sides as (Json[] | undefined)[];
-    return withoutEmpty(mergeLists(old, mine, wanted, schema) ?? trivial, ours, theirs);
+    const isCommandLine = !itemKeyOf(schema) && [old, mine, wanted].some((list) => list.some(isFlag));
+    const merged = isCommandLine ? mergeArguments(old, mine, wanted) : mergeLists(old, mine, wanted, schema);
+    return withoutEmpty(merged ?? trivial, ours, theirs);
   }
   const areMaps = sides.every((side) => side === undefined || isObject(side));
   if (areMaps && ((ours && theirs) || isPlainMap(field)))
@@ -53,6 +55,19 @@ function mergeMaps(base: Value, ours: Value, theirs: Value, schema: Schema): Mer
     for (const path of merged.conflicts) conflicts.push([key, ...path]);
   }
   return { value, conflicts };
+}
+
+/** A value without its flag, or behind another, would be a command line that neither side wrote. */
+function mergeArguments(base: Json[], ours: Json[], theirs: Json[]): Merged | undefined {
+  const merged = mergeLists(groupArguments(base), groupArguments(ours), groupArguments(theirs), []);
+  if (!merged) return undefined;
+  const groups = merged.value as Json[][];
+  const itemsOf = (at: number): Path[] =>
+    groups[at]!.map((_item, index) => [groups.slice(0, at).flat().length + index]);
+  return {
+    value: groups.flat(),
+    conflicts: merged.conflicts.flatMap(([at]) => (at === undefined ? [[]] : itemsOf(Number(at)))),
+  };
 }
 
 /** Undefined if it would take too long. */

@@ -1,7 +1,7 @@
 import type { Entry } from '../model/bundle.ts';
 import { definitionOf } from '../model/crd.ts';
 import { isCustom, stageOf, STAGES, traitsOf } from '../model/kinds.ts';
-import { APF_SWITCH, isMerge, labelOf, MERGE, parseSwitch, SWITCH } from '../model/names.ts';
+import { APF_SWITCH, CONFLICTS, isMerge, labelOf, MERGE, parseSwitch, SWITCH } from '../model/names.ts';
 import {
   groupKindOf,
   groupOf,
@@ -13,9 +13,11 @@ import {
   type Reference,
 } from '../model/object.ts';
 import { isBuiltIn } from './apf.ts';
+import { baseAnnotationOf } from './base.ts';
+import { conflictsOf } from './conflicts.ts';
 import { contentFingerprint, restoredFingerprint } from './content.ts';
 import type { Marks } from './marks.ts';
-import { rivalOwners, surveyOwnership } from './ownership.ts';
+import { rivalOwners, stringDataKeysOf, surveyOwnership } from './ownership.ts';
 import { hasOptedOut, manifestsProtection, operatorsProtection } from './protection.ts';
 
 /** What becomes of an object that has left the bundle, as far as the object itself decides it. */
@@ -71,7 +73,11 @@ export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, 
   const orphan = (reason: string, switches: Marks['annotations'] = {}): PruneDecision => ({
     action: 'orphan',
     reason,
-    marks: { labels: { [labelOf(bundleName)]: null }, annotations: switches, owner: undefined },
+    marks: {
+      labels: { [labelOf(bundleName)]: null },
+      annotations: { ...switches, ...withoutMerge(entry, live, bundleName) },
+      owner: undefined,
+    },
   });
 
   if (reasonToKeep) return orphan(reasonToKeep);
@@ -98,8 +104,16 @@ export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, 
   return isOn ? { action: 'delete' } : orphan('its switch is missing or invalid');
 }
 
+/** Another bundle that keeps the object must not inherit a patch's conflicts. */
+function withoutMerge(entry: Entry, live: KubeObject, bundleName: string): Marks['annotations'] {
+  if (entry.mode !== 'patch' || !isMerge(live.metadata.annotations?.[SWITCH])) return {};
+  const { others } = conflictsOf(live, bundleName, entry);
+  return { [baseAnnotationOf(bundleName, entry.mode)]: null, [CONFLICTS]: others.join(',') || null };
+}
+
 function isUnedited(entry: Entry, live: KubeObject, bundleName: string): boolean {
   const ownership = surveyOwnership(live, bundleName, entry.mode);
+  if (stringDataKeysOf(live).length > 0) return false;
   if (ownership.ours) return contentFingerprint(live, entry, ownership) === entry.content;
   // Without its managers, nothing tells whose a Secret's values are.
   return !isSecret(live) && restoredFingerprint(live, entry) === (entry.restored ?? entry.content);

@@ -20,6 +20,7 @@ export interface Api {
 /** One object on the API server. What it reads and writes goes into the informer cache. */
 export class ApiObject implements ObjectClient {
   hasWritten = false;
+  hasPredicted = false;
   seenAt = -Infinity;
   protected readonly address: Address;
   protected readonly reference: Reference;

@@ -2,7 +2,7 @@ import { hasCode, isAdmissionFailure, isStale, type ApiError } from '../kube/api
 import type { StoredManifest } from '../model/bundle.ts';
 import type { KubeObject } from '../model/object.ts';
 import {
-  baseAnnotationOf,
+  annotatedBaseOf,
   baseBodyOf,
   baseIdOf,
   fingerprintIn,
@@ -16,7 +16,6 @@ import { surveyOwnership } from '../policy/ownership.ts';
 import { replicasUnlessAutoscaled } from '../policy/replicas.ts';
 import type { Target } from '../policy/target.ts';
 import type { Attempt } from './request.ts';
-import { predict } from './restore.ts';
 
 /** The manifest that an object last followed, in the present manifest's API version. */
 export interface Base {
@@ -36,10 +35,19 @@ export async function findBase(attempt: Attempt, { live, ownership }: Target): P
     isConverted: body.apiVersion !== manifest.apiVersion,
   });
   const id = baseIdOf(live, bundleName, manifest.mode, entry);
+  if (id === undefined && manifest.mode === 'patch' && !ownership.ours) {
+    const { apiVersion, kind, name, namespace } = manifest;
+    // A patch that was never applied has declared nothing so far.
+    return {
+      id: '',
+      body: { apiVersion, kind, metadata: { name, namespace: namespace || undefined } },
+      isConverted: false,
+    };
+  }
   const found =
     id && (fingerprintIn(id) === manifest.fingerprint ? manifest : await stored.find(manifest, fingerprintIn(id)));
   const recorded = found ? baseOf(id, found) : undefined;
-  const isCertain = live.metadata.annotations?.[baseAnnotationOf(bundleName, manifest.mode)] !== undefined;
+  const isCertain = annotatedBaseOf(live, bundleName, manifest.mode, entry) !== undefined;
   if (isCertain || !ownership.ours || (id && !recorded)) return recorded;
 
   const fits = ({ body }: Base): boolean =>
@@ -57,26 +65,32 @@ export function isRefusal(error: unknown): error is ApiError {
   return !isStale(error) && (hasCode(error, 400, 422) || (hasCode(error, 403) && isAdmissionFailure(error.message)));
 }
 
-/** What a restore would come to. Where the server would refuse it, that is worked out here, without defaults. */
-export async function sideOf({ client }: Attempt, target: Target): Promise<Side> {
-  const restored = await client.previewRestore(target).catch((error: unknown) => {
-    if (!isRefusal(error)) throw error;
-    return predict(target);
-  });
-  return { declared: target.desired.content, restored };
+/** Undefined if the server refuses the restore. */
+export function previewOf({ client }: Attempt, target: Target): Promise<Side | undefined> {
+  return client.previewRestore(target).then(
+    (restored) => ({ declared: target.desired.content, restored }),
+    (error: unknown) => (isRefusal(error) ? undefined : Promise.reject(error as Error)),
+  );
 }
 
-/** Undefined if the base has fields that its kind no longer has. */
-export async function sideOfBase(attempt: Attempt, target: Target, base: Base): Promise<Side | undefined> {
+/** A restore to the base. Undefined if that has fields of another API version, and so cannot be compared. */
+export async function previewBase(
+  attempt: Attempt,
+  target: Target,
+  base: Base,
+): Promise<{ declared: KubeObject; side?: Side } | undefined> {
   const { live, ownership } = target;
   const manifest = { ...attempt.manifest, body: base.body };
   const isScaled = replicasUnlessAutoscaled(manifest, live, ownership) !== undefined;
   const autoscaler = isScaled ? await attempt.cluster.autoscalerOf(manifest) : undefined;
-  const ofBase = { ...target, desired: desiredOf(manifest, live, ownership, autoscaler) };
-  return sideOf(attempt, ofBase).catch((error: unknown) => {
+  const desired = desiredOf(manifest, live, ownership, autoscaler);
+  try {
+    return { declared: desired.content, side: await previewOf(attempt, { ...target, desired }) };
+  } catch (error) {
+    // It has a field that its kind no longer has.
     if (!hasCode(error, 500) || error.errorClass !== 'terminal') throw error;
-    return base.isConverted ? undefined : { declared: ofBase.desired.content, restored: predict(ofBase) };
-  });
+    return base.isConverted ? undefined : { declared: desired.content };
+  }
 }
 
 /** Has the fields go that only the base shows to be ours, as after a restore from backup. */
@@ -100,5 +114,5 @@ export async function baseForRestore(attempt: Attempt, target: Target): Promise<
   if (!entry?.manifest || entry.manifest === manifest.fingerprint || !hasLostTrack(target.live, target.ownership))
     return undefined;
   const base = await findBase(attempt, target);
-  return base && sideOfBase(attempt, target, base);
+  return base && (await previewBase(attempt, target, base))?.side;
 }

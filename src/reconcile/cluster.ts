@@ -43,6 +43,8 @@ export interface Cluster {
 export interface ObjectClient {
   /** Whether the server has accepted a write. */
   readonly hasWritten: boolean;
+  /** Whether a preview has been worked out here, as the server could not be asked. */
+  readonly hasPredicted: boolean;
   /** When the object was last read. */
   readonly seenAt: number;
   /** Undefined if the cache lacks it, or if it must be `current` and no watch keeps it so. It may exist all the same. */

@@ -143,6 +143,7 @@ class DryRunObject extends ApiObject {
     if (this.lastPreview?.target !== target) {
       const restored = super.previewRestore(target).catch((error: unknown) => {
         if (!this.plan.explains(this.reference, error)) throw error;
+        this.hasPredicted = true;
         return predict(target);
       });
       this.lastPreview = { target, restored };

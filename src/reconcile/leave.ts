@@ -1,5 +1,6 @@
 import { ClusterError } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
+import { baseIdOf } from '../policy/base.ts';
 import { conflictsOf } from '../policy/conflicts.ts';
 import type { Decision } from '../policy/decide.ts';
 import { newEntry } from './entry.ts';
@@ -21,7 +22,9 @@ export async function leave(attempt: Attempt, decision: Leave): Promise<Result> 
   // The fingerprints stay those of the last time that it matched, under the directions of that time.
   // A copy, as from a backup, has the same base.
   const kept =
-    entry?.uid === uid && entry?.content ? entry : { ...newEntry(manifest, entry), manifest: entry?.manifest };
+    entry?.uid === uid && entry?.content
+      ? entry
+      : { ...newEntry(manifest, entry), manifest: baseIdOf(live, attempt.bundleName, manifest.mode, entry) };
   return resultOf(manifest, outcome, reason, {
     ...{ uid, change, memo, conflicts: conflictsOf(live, attempt.bundleName, entry).own },
     entry: { ...kept, tier: manifest.tier, uid, operatorOwned },

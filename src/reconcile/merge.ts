@@ -1,8 +1,8 @@
-import type { Entry } from '../model/bundle.ts';
+import type { Conflicts, Entry } from '../model/bundle.ts';
 import { CONFLICTS, SWITCH } from '../model/names.ts';
-import { isCrd, isSecret, type KubeObject } from '../model/object.ts';
+import { isCrd, type KubeObject } from '../model/object.ts';
 import { redactMessage } from '../observe/redact.ts';
-import { appliedFields, baseBodyOf } from '../policy/base.ts';
+import { appliedFields, baseIdOf, withUneditedKeysHeld } from '../policy/base.ts';
 import { conflictsOf } from '../policy/conflicts.ts';
 import { mergedFingerprint } from '../policy/content.ts';
 import type { Decision } from '../policy/decide.ts';
@@ -12,12 +12,13 @@ import { marked } from '../policy/marks.ts';
 import { contentOf, mergeObject, type MergedObject, type Side } from '../policy/merge-object.ts';
 import { mutatedFields } from '../policy/mutation.ts';
 import { overridableOf } from '../policy/overridable.ts';
-import { managersOf, surveyOwnership } from '../policy/ownership.ts';
+import { managersOf, stringDataKeysOf, surveyOwnership, withCopiedAsEdits } from '../policy/ownership.ts';
 import { droppedVersions } from '../policy/storage.ts';
 import * as clock from '../util/clock.ts';
-import { isEqual } from '../util/json.ts';
+import { unique } from '../util/collections.ts';
+import { isEmpty, isEqual } from '../util/json.ts';
 import { countOf } from '../util/text.ts';
-import { findBase, isRefusal, sideOf, sideOfBase, withLeftovers, type Base } from './base.ts';
+import { findBase, isRefusal, type Base } from './base.ts';
 import { mayLoseFields } from './crd.ts';
 import { newEntry, withDifferences } from './entry.ts';
 import { follow } from './follow.ts';
@@ -25,6 +26,7 @@ import { setMarks } from './marks.ts';
 import { checkBackends } from './needs.ts';
 import type { Attempt } from './request.ts';
 import { masked, resultOf, type Result } from './result.ts';
+import { sidesOf } from './sides.ts';
 
 type Merge = Extract<Decision, { action: 'merge' }>;
 
@@ -44,18 +46,19 @@ export async function merge(attempt: Attempt, decision: Merge): Promise<Result> 
   if (isRefusedStill) return leaveAsItIs(attempt, decision, refused);
 
   const base = await findBase(attempt, decision);
-  const isSame = base?.id === manifest.fingerprint && !isSecret(live);
-  const old = base && !isSame ? await sideOfBase(attempt, decision, base) : undefined;
-  const hasBase = isSame || old !== undefined;
+  const target = { ...decision, ownership: withCopiedAsEdits(ownership) };
+  const known = base && (await sidesOf(attempt, target, base));
+  const hasBase = known !== undefined;
   if (!hasBase && isUnedited(attempt, decision)) return follow(attempt, { ...decision, action: 'update' }, undefined);
 
-  const release = await sideOf(attempt, withLeftovers(attempt, decision, old));
-  const conflicts = conflictsOf(live, bundleName, entry).own;
-  const request = { live, ownership, conflicts, release, base: old ?? (await standIn(attempt, decision, release)) };
+  const { previewed, ...sides } = known ?? (await sidesOf(attempt, target, undefined))!;
+  const { release } = sides;
+  const conflicts = conflictsWithPlaces(attempt, live, entry?.manifest === base?.id);
+  const request = { live, ownership: target.ownership, conflicts, ...sides };
   const merged = mergeObject(request);
   if (merged.edits.length === 0) {
     const drift = holdsAll(attempt, decision, release) ? decision.drift : 'likely';
-    return follow(attempt, { ...decision, action: 'update', isEdited: false, drift }, old);
+    return follow(attempt, { ...decision, action: 'update', isEdited: false, drift }, previewed);
   }
 
   const obstacle = await findObstacle(attempt, live, merged.object);
@@ -70,8 +73,9 @@ export async function merge(attempt: Attempt, decision: Merge): Promise<Result> 
   const isUpdated = !isEqual(before, after);
   // An object that the bundle never kept has missed nothing.
   const hasMissedRelease = !hasBase && entry?.manifest !== undefined;
-  const result = resultOf(manifest, isUpdated ? 'updated' : 'unchanged', explain(merged, isUpdated, hasMissedRelease), {
-    ...{ edits: merged.edits, conflicts: merged.conflicts, newConflicts: merged.newConflicts, hasMissedRelease },
+  const found = { edits: merged.edits, conflicts: Object.keys(merged.conflicts) };
+  const result = resultOf(manifest, isUpdated ? 'updated' : 'unchanged', explain(found, isUpdated, hasMissedRelease), {
+    ...{ ...found, newConflicts: merged.newConflicts, hasMissedRelease },
     uid: live.metadata.uid,
     entry: entryOf(attempt, decision, written, merged, base),
     change: isUpdated ? masked(live, { before, after }) : undefined,
@@ -79,16 +83,24 @@ export async function merge(attempt: Attempt, decision: Merge): Promise<Result> 
   return withDifferences(result, decision.desired.prevailing, []);
 }
 
+function conflictsWithPlaces({ bundleName, entry }: Attempt, live: KubeObject, isEntryCurrent: boolean): Conflicts {
+  const places = (isEntryCurrent && entry?.conflicts) || {};
+  return Object.fromEntries(
+    conflictsOf(live, bundleName, entry).own.map((pointer) => [pointer, places[pointer] ?? '']),
+  );
+}
+
 async function rest(attempt: Attempt, decision: Merge, entry: Entry): Promise<Result> {
-  const { bundleName, manifest } = attempt;
+  const { manifest } = attempt;
+  const conflicts = conflictsWithPlaces(attempt, decision.live, true);
   const { memo } = await setMarks(attempt, { ...decision, marks: withBaseAsItIs(decision.marks) });
-  const found = { edits: entry.edits!, conflicts: conflictsOf(decision.live, bundleName, entry).own };
+  const found = { edits: entry.edits!, conflicts: Object.keys(conflicts) };
   const result = resultOf(manifest, 'unchanged', explain(found, false, false), {
     ...{ ...found, memo, uid: entry.uid },
     entry: {
       ...entry,
       ...newEntry(manifest, entry),
-      ...conflictFields(found.conflicts, entry.conflictBase),
+      ...conflictFields(conflicts, entry.conflictBase),
       operatorOwned: false,
     },
   });
@@ -107,23 +119,19 @@ async function leaveAsItIs(
   return resultOf(manifest, 'operator-owned', refusedMerge.reason, {
     ...{ uid: live.metadata.uid, edits: refusedMerge.edits, hasMissedRelease: true, memo: { ...memo, refusedMerge } },
     conflicts: conflictsOf(live, bundleName, entry).own,
-    entry: { ...(entry ?? newEntry(manifest)), tier: manifest.tier, uid: live.metadata.uid },
+    entry: {
+      ...(entry ?? newEntry(manifest)),
+      tier: manifest.tier,
+      uid: live.metadata.uid,
+      manifest: baseIdOf(live, bundleName, manifest.mode, entry),
+    },
   });
 }
 
 /** By the inventory's fingerprint, which leaves out the declared fields that only others manage. */
 function isUnedited({ entry }: Attempt, { live, desired, ownership, isEdited }: Merge): boolean {
   const overwritten = managersOf(live, mutatedFields(desired.content, live), ownership.manager);
-  return entry?.content !== undefined && !isEdited && overwritten.length === 0;
-}
-
-/** With no other base, the present manifest is it. A Secret's managers still tell which values are the release's. */
-async function standIn(attempt: Attempt, decision: Merge, release: Side): Promise<Side> {
-  const { manifest } = attempt;
-  const { live, ownership } = decision;
-  if (!isSecret(live)) return release;
-  const body = baseBodyOf(manifest.body, manifest.fingerprint, manifest, live, ownership);
-  return (await sideOfBase(attempt, decision, { id: manifest.fingerprint, body, isConverted: false }))!;
+  return entry?.content !== undefined && !isEdited && overwritten.length + stringDataKeysOf(live).length === 0;
 }
 
 /** The fingerprint of an unedited object covers only the labels and Secret values that we hold by an apply. */
@@ -150,19 +158,19 @@ async function findObstacle(
 async function write(attempt: Attempt, decision: Merge, merged: MergedObject): Promise<KubeObject | string> {
   const { bundleName, manifest, entry, client, needs } = attempt;
   const { live, ownership } = decision;
-  const conflicts = [...conflictsOf(live, bundleName, entry).others, ...merged.conflicts].join(',') || null;
+  const conflicts =
+    unique([...conflictsOf(live, bundleName, entry).others, ...Object.keys(merged.conflicts)]).join(',') || null;
   const target = {
     ...decision,
     marks: { ...decision.marks, annotations: { ...decision.marks.annotations, [CONFLICTS]: conflicts } },
   };
-  if (isEqual(merged.object, live)) return (await setMarks(attempt, target)).live;
+  const wanted = withUneditedKeysHeld(merged.object, manifest.body, ownership.manager);
+  if (isEqual(wanted, live)) return (await setMarks(attempt, target)).live;
   checkBackends(needs, 'update');
-  return client
-    .patch(live, marked(merged.object, target.marks, ownership.manager, manifest.body))
-    .catch((error: unknown) => {
-      if (!isRefusal(error)) throw error;
-      return `left as it is, as the server refuses the release merged with its edits: ${redactMessage(error.message, [manifest.body, live])}`;
-    });
+  return client.patch(live, marked(wanted, target.marks, ownership.manager, manifest.body)).catch((error: unknown) => {
+    if (!isRefusal(error)) throw error;
+    return `left as it is, as the server refuses the release merged with its edits: ${redactMessage(error.message, [manifest.body, live])}`;
+  });
 }
 
 function entryOf(
@@ -188,17 +196,17 @@ function entryOf(
   };
 }
 
-function conflictFields(conflicts: string[], conflictBase: string | undefined): Partial<Entry> {
-  return conflicts.length > 0 ? { conflicts, conflictBase } : { conflicts: undefined, conflictBase: undefined };
+function conflictFields(conflicts: Conflicts, conflictBase: string | undefined): Partial<Entry> {
+  return !isEmpty(conflicts) ? { conflicts, conflictBase } : { conflicts: undefined, conflictBase: undefined };
 }
 
 function explain(
-  { edits, conflicts }: Pick<MergedObject, 'edits' | 'conflicts'>,
+  { edits, conflicts }: { edits: string[]; conflicts: string[] },
   isUpdated: boolean,
   hasMissedRelease: boolean,
 ): string {
   if (hasMissedRelease)
-    return `the manifest that it last followed is not stored, so all ${countOf(edits.length, 'difference')} from this one are kept as edits`;
+    return `the manifest that it last followed is not stored, so what differs from this one is kept, as ${countOf(edits.length, 'edit')}`;
   const kept = `${isUpdated ? 'merged the release around' : 'matches the bundle, but for'} ${countOf(edits.length, 'edit')}`;
   return conflicts.length > 0 ? `${kept}; in conflict: ${conflicts.join(', ')}` : kept;
 }

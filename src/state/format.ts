@@ -135,8 +135,13 @@ const isReference = ({ apiVersion, kind, namespace, name }: Reference): boolean 
   [apiVersion, kind, namespace, name].every(isText) && name !== '';
 
 function isSound(entry: Entry): boolean {
-  const { tier, mode, ignore, orphans = [], overridable = {}, edits = [], conflicts = [] } = entry;
-  if (![...Object.keys(overridable), ...edits, ...conflicts].every((pointer) => parsePointer(pointer))) return false;
+  const { tier, mode, ignore, orphans = [], overridable = {}, edits = [], conflicts = {} } = entry;
+  if (
+    ![...Object.keys(overridable), ...edits, ...Object.values(conflicts).filter(Boolean)].every((pointer) =>
+      parsePointer(pointer),
+    )
+  )
+    return false;
   return [entry, ...orphans].every(isReference) && TIERS.includes(tier) && MODES.includes(mode) && ignore.every(isText);
 }
 

@@ -63,8 +63,15 @@ export class StoredManifests {
     return parts && (await this.read(parts))?.manifests;
   }
 
-  /** Stores a revision unless it is there, and deletes the oldest. Bases that those hold move into the new one. */
-  async store(revision: string, manifests: readonly StoredManifest[]): Promise<void> {
+  /**
+   * Stores a revision unless it is there, and deletes the oldest. Bases that those hold move into the new one, and so do
+   * those of the revision before, if that is no longer stored.
+   */
+  async store(
+    revision: string,
+    manifests: readonly StoredManifest[],
+    previous?: { revision: string; manifests: readonly StoredManifest[] },
+  ): Promise<void> {
     const all = await this.list();
     const others = all.filter((parts) => parts.revision !== revision);
     let kept = unique(others.filter(({ isComplete }) => isComplete).map((parts) => parts.revision));
@@ -72,7 +79,11 @@ export class StoredManifests {
     if (!all.some((parts) => parts.revision === revision && parts.isComplete)) {
       const recent = kept.slice(0, MAX_REVISIONS - 1);
       const old = others.filter((parts) => !recent.includes(parts.revision));
-      const bases = await this.basesIn(old, manifests);
+      const bases = await this.basesIn(
+        old,
+        previous && !recent.includes(previous.revision) ? previous.manifests : [],
+        manifests,
+      );
       if (await this.create(revision, { manifests: manifests.flatMap(format.storedFormOf), bases }))
         [kept, going] = [recent, old];
     }
@@ -113,13 +124,18 @@ export class StoredManifests {
     return parts.size > 0;
   }
 
-  private async basesIn(old: format.SnapshotParts[], current: readonly StoredManifest[]): Promise<StoredManifest[]> {
-    if (old.length === 0) return [];
+  private async basesIn(
+    old: format.SnapshotParts[],
+    lost: readonly StoredManifest[],
+    current: readonly StoredManifest[],
+  ): Promise<StoredManifest[]> {
+    if (old.length + lost.length === 0) return [];
     const wanted = new Set([...this.inventory.entries().values()].flatMap(baseIdsOf));
     for (const { fingerprint } of current) wanted.delete(fingerprint);
     const snapshots = wanted.size > 0 ? await Promise.all(old.map((parts) => this.read(parts))) : [];
     return snapshots
       .flatMap((snapshot) => (snapshot ? [...snapshot.manifests, ...snapshot.bases] : []))
+      .concat(lost.flatMap(format.storedFormOf))
       .filter(({ fingerprint }) => wanted.delete(fingerprint));
   }
 

@@ -479,3 +479,158 @@ test('a missing object is created as shipped', async () => {
     annotations: { [SWITCH]: 'merge', [BASE]: expect.any(String) },
   });
 });
+
+describe('as operators really work', () => {
+  const web = (s, image, env = []) =>
+    s.deployment('web', {}, { image, env: env.map(([name, value]) => ({ name, value })) });
+  async function restoreFromBackup(target, manager) {
+    const { metadata, ...rest } = await cluster.api.get(target);
+    await cluster.api.delete(target);
+    const { name, namespace, labels, annotations } = metadata;
+    await cluster.api.create({ ...rest, metadata: { name, namespace, labels, annotations } }, manager);
+  }
+
+  test("an apply of a Secret's stringData is an edit", async () => {
+    const secrets = (s) => ['changed', 'added'].map((name) => s.secret(name, { a: '1' }));
+    const [s, stays, changed, added] = await installed((s) => [s.configMap('stays'), ...secrets(s)]);
+    await cluster.api.apply({ ...changed, stringData: { a: 'mine' } }, 'kubectl');
+    await cluster.api.apply({ ...added, stringData: { b: 'mine' } }, 'kubectl');
+    const result = await s.once();
+    expect([result.of('changed').edits, result.of('added').edits]).toEqual([['/data/a'], ['/data/b']]);
+    expect(decoded(await dataOf(changed))).toEqual({ a: 'mine' });
+    await s.expectAtRest();
+    expect((await s.upgrade([stays])).outcomes).toMatchObject({
+      'Secret/changed': 'orphaned',
+      'Secret/added': 'orphaned',
+    });
+  });
+
+  test('a rollback that brings an old base annotation back, as `rollout undo` does, is an edit', async () => {
+    const [s, target] = await installed((s) => [web(s, 'app:1')]);
+    const { metadata, spec } = await cluster.api.get(target);
+    await s.upgrade([web(s, 'app:2')]);
+    await cluster.api.patch(
+      target,
+      { metadata: { annotations: metadata.annotations }, spec: { template: spec.template } },
+      { manager: 'kubectl' },
+    );
+    expect((await s.once()).of('web')).toMatchObject({ outcome: 'unchanged', edits: [`${CONTAINER}/image`] });
+    await s.expectAtRest();
+  });
+
+  test('what the operator had added is still an edit after a restore from backup', async () => {
+    const [s, stays, ...targets] = await installed((s) => [
+      s.configMap('stays'),
+      web(s, 'app:1'),
+      s.secret('a', { a: '1' }),
+      s.service('plain'),
+    ]);
+    await cluster.api.patch(targets[0], [
+      { op: 'add', path: `${CONTAINER}/env`, value: [{ name: 'MINE', value: 'x' }] },
+    ]);
+    await cluster.api.patch(targets[1], { data: { mine: btoa('x') } });
+    for (const target of targets) await restoreFromBackup(target, 'velero');
+    const result = await s.once();
+    expect(['web', 'a', 'plain'].map((name) => result.of(name).edits)).toEqual([
+      [`${CONTAINER}/env`],
+      ['/data/mine'],
+      undefined,
+    ]);
+
+    await s.upgrade([stays, targets[0], s.secret('a', { a: '2' })]);
+    expect(decoded(await dataOf(targets[1]))).toEqual({ a: '2', mine: 'x' });
+    expect((await s.upgrade([stays])).outcomes).toMatchObject({ 'Deployment/web': 'orphaned', 'Secret/a': 'orphaned' });
+  });
+
+  test('an edit that the server would not let a restore undo brings no false conflict', async () => {
+    const ports = (...numbers) =>
+      numbers.map((port) => ({ name: `p${port}`, port, targetPort: 8000 + numbers.length }));
+    const set = (s, storage, pod) => {
+      const built = s.statefulSet('db', {
+        volumeClaimTemplates: [
+          { metadata: { name: 'data' }, spec: s.claim('data', { resources: { requests: { storage } } }).spec },
+        ],
+      });
+      Object.assign(built.spec.template.spec, pod);
+      return built;
+    };
+    const [s, service, db] = await installed((s) => [s.service('a', { ports: ports(80) }), set(s, '1Gi')]);
+    await cluster.api.patch(service, { spec: { type: 'NodePort' } });
+    const { labels, annotations } = (await cluster.api.get(db)).metadata;
+    await cluster.api.delete(db);
+    await cluster.api.create(withMetadata(set(s, '9Gi'), { labels, annotations }));
+    const result = await s.upgrade([
+      s.service('a', { ports: ports(80, 81) }),
+      set(s, '1Gi', { terminationGracePeriodSeconds: 99 }),
+    ]);
+    expect(result.report.objects.map(({ outcome, conflicts }) => ({ outcome, conflicts }))).toEqual([
+      { outcome: 'updated' },
+      { outcome: 'updated' },
+    ]);
+    expect(result.of('db').edits).toEqual(['/spec/volumeClaimTemplates/0']);
+    expect((await cluster.api.get(db)).spec.template.spec.terminationGracePeriodSeconds).toBe(99);
+    expect((await cluster.api.get(service)).spec).toMatchObject({ type: 'NodePort', ports: ports(80, 81) });
+  });
+
+  test("a CRD's new default is no edit, and its printer column no obstacle to a new field", async () => {
+    const release = (s, fields, spec) => {
+      const crd = widgetCrd(`${s.name}.test`, { v1: fields });
+      Object.assign(crd.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties.size ?? {}, {
+        default: 'small',
+      });
+      return [crd, s.make(`${s.name}.test/v1`, 'Widget', 'a', { spec })];
+    };
+    const [s, crd, widget] = await installed((s) => release(s, ['colour'], { colour: 'red' }));
+    await cluster.api.patch(crd, [
+      {
+        op: 'add',
+        path: '/spec/versions/0/additionalPrinterColumns',
+        value: [{ name: 'C', type: 'string', jsonPath: '.spec.colour' }],
+      },
+    ]);
+    const result = await s.upgrade(release(s, ['colour', 'size'], { colour: 'red', size: 'large' }));
+    expect(result.of('a')).not.toHaveProperty('edits');
+    expect((await cluster.api.get(widget)).spec).toEqual({ colour: 'red', size: 'large' });
+  });
+
+  test('a conflict follows an item that the operator moves', async () => {
+    const [s, target] = await installed((s) => [
+      web(s, 'app:1', [
+        ['A', '1'],
+        ['B', '1'],
+      ]),
+    ]);
+    await cluster.api.patch(target, [{ op: 'replace', path: `${CONTAINER}/env/0/value`, value: 'mine' }]);
+    await s.upgrade([
+      web(s, 'app:1', [
+        ['A', '2'],
+        ['B', '1'],
+      ]),
+    ]);
+    await cluster.api.patch(target, [{ op: 'move', from: `${CONTAINER}/env/0`, path: `${CONTAINER}/env/1` }]);
+    expect((await s.once()).of('web').conflicts).toEqual([`${CONTAINER}/env/1/value`]);
+  });
+
+  test('a new patch goes into an object that merges already, and overwrites nothing', async () => {
+    const s = await cluster.scenario();
+    const target = await cluster.api.create(
+      withMetadata(s.configMap('a', { key: 'mine' }), { annotations: { [SWITCH]: 'merge' } }),
+    );
+    const result = await s.install([directed(s.configMap('a', { key: '1', added: '1' }), { mode: 'patch' })]);
+    expect({ data: await dataOf(target), conflicts: result.of('a').conflicts }).toEqual({
+      data: { key: 'mine', added: '1' },
+      conflicts: ['/data/key'],
+    });
+    await s.install([s.configMap('other')]);
+    expect((await cluster.api.get(target)).metadata.annotations).toEqual({ [SWITCH]: 'merge' });
+  });
+
+  test('`run` still has the base after somebody has deleted the stored manifests', async () => {
+    const [s, target] = await installed((s) => [s.configMap('a', { key: '1' })]);
+    await cluster.api.patch(target, { data: { mine: 'x' } });
+    await (await s.run()).ready();
+    for (const stored of await s.storedManifests()) await cluster.api.delete({ ...s.head, metadata: stored.metadata });
+    s.ship([s.configMap('a', { key: '2' })], MERGES);
+    await eventually(async () => expect(await dataOf(target)).toEqual({ key: '2', mine: 'x' }));
+  });
+});
