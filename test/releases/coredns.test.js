@@ -166,6 +166,18 @@ test('another upstream address conflicts once, at 1.7.0, and is in sight until i
     return complaints(result.logs);
   }
 
+  /** What an operator without the files sees. */
+  async function inSight() {
+    const [status, diff] = await Promise.all([
+      s.status(),
+      kubeEnsure(['diff', '--name', s.name, '--kubeconfig', cluster.kubeconfig, '-o', 'json']),
+    ]);
+    expect([status.code, diff.code]).toEqual([0, 0]);
+    return { status: listed(status, 'conflicts'), diff: diff.report.objects };
+  }
+  const edited = { kind: 'ConfigMap', edits: expect.stringMatching(/^\+ +forward \. 10\.0\.0\.2/m) };
+  const lacking = { conflicts: IN_CONFLICT.ConfigMap, missing: expect.stringMatching(/^\+ +max_concurrent 1000$/m) };
+
   for (const release of LATER.slice(0, at)) {
     expect(await upgrade(release, {})).toEqual([]);
     await s.expectHolds(release, UPSTREAM);
@@ -175,6 +187,7 @@ test('another upstream address conflicts once, at 1.7.0, and is in sight until i
     await upgrade(release, IN_CONFLICT);
     expect(await textNow()).toBe(mine);
     await s.expectHolds(release, {}, ['Deployment', 'ClusterRole']);
+    expect(await inSight()).toMatchObject({ status: IN_CONFLICT, diff: [{ ...edited, ...lacking }] });
   }
   expect(await s.events('kube-system')).toEqual(['Conflict coredns']);
 
@@ -184,6 +197,9 @@ test('another upstream address conflicts once, at 1.7.0, and is in sight until i
   await cluster.api.patch(corefile, { metadata: { annotations: { [CONFLICTS]: null } }, data: resolved.data });
   expect(await upgrade(LAST, {})).toEqual([]);
   await s.expectHolds(LAST, UPSTREAM);
+  const { status, diff } = await inSight();
+  expect(diff).toMatchObject([{ ...edited, missing: '' }]);
+  expect([status, diff[0].conflicts]).toEqual([{}, undefined]);
   await s.expectAtRest();
 });
 
