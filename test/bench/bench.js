@@ -1,6 +1,7 @@
 // Usage: node test/bench/bench.js [PART...]. It needs Linux and GNU time; docs/performance.md has the method.
 import { startControlPlane } from '../support/control-plane.js';
 import { benchApply } from './apply.js';
+import { benchMerge } from './merge.js';
 import { benchLimits, benchMemory, benchMigration, benchRepair } from './others.js';
 
 const PAIR = ['kube-ensure', 'kubectl'];
@@ -10,6 +11,7 @@ const PARTS = {
   remote: (cluster) => benchApply(cluster, { count: 1000, rounds: 3, delayMs: 20, tools: PAIR }),
   10000: (cluster) => benchApply(cluster, { count: 10_000, rounds: 3, tools: [...PAIR, 'floor'] }),
   50000: (cluster) => benchApply(cluster, { count: 50_000, rounds: 1, tools: ['kube-ensure'] }),
+  merge: benchMerge,
   repair: benchRepair,
   memory: benchMemory,
   migration: benchMigration,
@@ -24,6 +26,6 @@ if (unknown) {
 }
 for (const name of wanted) {
   // The audit log is how requests are counted, so it is on where they are.
-  const cluster = await startControlPlane({ audit: /^(\d+|remote)$/.test(name) });
+  const cluster = await startControlPlane({ audit: /^(\d+|remote|merge)$/.test(name) });
   await PARTS[name](cluster).finally(() => cluster.stop());
 }
