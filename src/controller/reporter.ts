@@ -163,7 +163,11 @@ export class Reporter {
     const { outcome, reason, change } = result;
     const { logger, logs, events } = this.options;
     if (logs === 'failures' && outcome !== 'failed') return;
-    const fields = { ...fieldsOf(result), ...(outcome === 'updated' && change && { diff: listDifferences(change) }) };
+    // A merge overwrites nothing that anybody would want back.
+    const fields = {
+      ...fieldsOf(result),
+      ...(outcome === 'updated' && change && !result.edits && { diff: listDifferences(change) }),
+    };
     if (isFailure(outcome)) {
       // One cause can hold ten thousand objects.
       const isKnownHold = outcome === 'held' && reason === this.lastHold;

@@ -35,7 +35,7 @@ const RETRY_REFUSED_MS = 300_000;
 
 /** Takes a release in around the operator's edits. An object that turns out to have none is updated like any other. */
 export async function merge(attempt: Attempt, decision: Merge): Promise<Result> {
-  const { bundleName, manifest, entry, memo } = attempt;
+  const { manifest, entry, memo } = attempt;
   const { live, ownership } = decision;
   if (decision.isAsMerged) return rest(attempt, decision, entry!);
   const refused = memo.refusedMerge;

@@ -2,7 +2,20 @@ import path from 'node:path';
 import Sequencer from '@jest/test-sequencer';
 
 // Without timings from an earlier run, jest starts with the largest files. These take longer than their size suggests.
-const LONG = ['install', 'gateway-api', 'package', 'migration', 'restore', 'random-play', 'faults', 'sidecar', 'apf'];
+const LONG = [
+  'install',
+  'gateway-api',
+  'package',
+  'migration',
+  'restore',
+  'random-play',
+  'faults',
+  'sidecar',
+  'apf',
+  'coredns',
+  'compatibility',
+  'merge',
+];
 
 const isLong = (suite) => LONG.includes(path.basename(suite.path, '.test.js'));
 
