@@ -6,13 +6,12 @@ import { migrate as migrateResource } from '../commands/migrate.ts';
 import { once, plan } from '../commands/once.ts';
 import { remove as removeBundle } from '../commands/remove.ts';
 import { Instance } from '../commands/run.ts';
-import { status as readStatus } from '../commands/status.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
 import { isChange, isFailure, type Report } from '../model/outcome.ts';
 import { countOf, printable } from '../util/text.ts';
 import type { Meter } from '../observe/meter.ts';
 import type { Invocation } from './invocation.ts';
-import { renderReport, renderStatus } from './render.ts';
+import { renderReport } from './render.ts';
 import { checkPathNotForgotten, warnOfMisspeltTiers } from './mistakes.ts';
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, differs: 3 } as const;
@@ -83,15 +82,6 @@ export async function validate(invocation: Invocation): Promise<number> {
       `(${mandatory} mandatory, ${objects.length - mandatory} suggested), revision ${revision}`,
     'Only a server can check kinds and their fields: `kube-ensure plan` does.',
   ]);
-  return EXIT.done;
-}
-
-export async function status(invocation: Invocation): Promise<number> {
-  const { location } = invocation;
-  const found = await readStatus(location, invocation.access(), invocation.options()).catch(
-    failAs(invocation, { bundle: location.name }),
-  );
-  invocation.print({ ok: true, ...found }, (paint) => renderStatus(paint, found));
   return EXIT.done;
 }
 

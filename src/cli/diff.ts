@@ -5,12 +5,13 @@ import { describeSelection } from '../policy/selection.ts';
 import { countOf, printable } from '../util/text.ts';
 import { EXIT, failAs } from './commands.ts';
 import type { Invocation } from './invocation.ts';
+import { locate } from './locate.ts';
 import { paintDiff, renderResolution } from './render.ts';
-import { table, type Paint } from './terminal.ts';
+import { table, wrap, type Paint } from './terminal.ts';
 
 export async function diff(invocation: Invocation): Promise<number> {
   const names = parseObjectNames(invocation.operands);
-  const { location } = invocation;
+  const location = await locate(invocation, names);
   const { namespace } = invocation.flags;
   const found = await readDiff(location, { names, namespace }, invocation.access(), invocation.options()).catch(
     failAs(invocation, { bundle: location.name }),
@@ -71,8 +72,4 @@ function countLines(text: string): string {
   const lines = text.split('\n').slice(2);
   const counts = ['+', '-'].map((sign) => `${sign}${lines.filter((line) => line.startsWith(sign)).length}`);
   return text ? counts.join(' ') : '-';
-}
-
-function wrap(text: string): string[] {
-  return (printable(text).match(/\S.{0,77}(?= |$)|\S+/g) ?? []).map((line) => `  ${line}`);
 }

@@ -6,6 +6,7 @@ import { InputError } from '../model/errors.ts';
 import { parseBool } from '../model/names.ts';
 import { quote, suggest } from '../util/text.ts';
 import { LOG_LEVELS } from '../observe/log.ts';
+import { MAX_PAUSE_MS, MAX_REASON_LENGTH } from '../policy/pause.ts';
 import type { Endpoint } from '../observe/probes.ts';
 
 interface Flag<T> {
@@ -32,6 +33,14 @@ const oneOf =
   (value: string): T =>
     choices.includes(value as T) ? (value as T) : refuse(value, suggest(value, choices));
 
+function pauseLength(value: string): number {
+  const milliseconds = parseDuration(value);
+  return milliseconds >= 1000 && milliseconds <= MAX_PAUSE_MS ? milliseconds : refuse(value, 'use 1s to 24h');
+}
+
+const reason = (value: string): string =>
+  value.length <= MAX_REASON_LENGTH ? value : refuse(value, `use at most ${MAX_REASON_LENGTH} characters`);
+
 function endpoint(value: string): Endpoint {
   const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:]*)):(\d{1,5})$/.exec(value) ?? [];
   if (!port || Number(port) > 65535) refuse(value, 'use HOST:PORT, like 127.0.0.1:8080, or :8080 for every interface');
@@ -57,7 +66,7 @@ export const FLAGS = {
   wait: flag('--wait', 'also wait until workloads are ready', yesOrNo),
   adopt: flag('--adopt', 'take objects that this bundle never kept, even from another bundle', yesOrNo),
   noPrune: flag('--no-prune', 'leave objects that have left the bundle', yesOrNo),
-  noHistory: flag('--no-history', 'store no manifests in the cluster, which merge and diff need', yesOrNo),
+  noHistory: flag('--no-history', 'store no manifests, which merge and diff need, and no history', yesOrNo),
   allowMassPrune: flag('--allow-mass-prune', 'prune even more than 5 objects and half of the bundle', yesOrNo),
   allowDowngrade: flag('--allow-downgrade', 'replace a higher version that no instance holds', yesOrNo),
   allowStandby: flag('--allow-standby', 'exit 0, not 3, when another revision is selected', yesOrNo),
@@ -73,6 +82,10 @@ export const FLAGS = {
   ),
 
   exitCode: flag('--exit-code', 'exit 3 if anything would change', yesOrNo),
+  dryRun: flag('--dry-run', 'show what would go, and write nothing', yesOrNo),
+  allNamespaces: flag('-A, --all-namespaces', 'look in every namespace, not just the state namespace', yesOrNo),
+  for: flag('--for <duration>', 'how long, at most 24h', pauseLength),
+  reason: flag('--reason <text>', 'why, for whoever comes across the pause', reason),
   keepObjects: flag('--keep-objects', 'only let go of the objects, and delete none', yesOrNo),
   serviceAccount: flag('--service-account <namespace/name>', 'who gets the permissions', serviceAccount),
   previous: flag('--previous <path>', 'the release before, so that what it had can be pruned', text),
@@ -120,6 +133,7 @@ export function respell(words: readonly string[]): { words: string[]; switchedOf
   const respelt = words.flatMap((word) => {
     const [, name = '', value = ''] = /^(--[a-z-]+|-[a-z])=(.*)$/s.exec(word) ?? [];
     if (name.length === 2) return [name, value];
+    if (name === '--dry-run' && ['server', 'client'].includes(value)) return [name];
     if (!switches.includes(name) || parseBool(value) === undefined) return [word];
     if (!parseBool(value)) switchedOff.push(name);
     return [name];

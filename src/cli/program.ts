@@ -33,6 +33,8 @@ const CLUSTER: FlagName[] = [
   ...LOGS,
 ];
 
+const NAMED = { namespace: "the named objects' namespace" };
+
 const DEFINITIONS: Definition[] = [
   {
     usage: 'once [path...]',
@@ -73,11 +75,19 @@ const DEFINITIONS: Definition[] = [
     action: async (invocation) => (await import('./rbac.ts')).rbac(invocation),
   },
   {
-    usage: 'status',
-    summary: "show each object's owner, drift and edits, and the instances",
-    flags: ['name', 'stateNamespace', 'output', ...CLUSTER],
-    examples: ['kube-ensure status --name platform'],
-    action: commands.status,
+    usage: 'list',
+    summary: 'show the bundles in a cluster, and what needs attention',
+    flags: ['allNamespaces', 'stateNamespace', 'output', ...CLUSTER],
+    examples: ['kube-ensure list', 'kube-ensure list -A'],
+    action: async (invocation) => (await import('./list.ts')).list(invocation),
+  },
+  {
+    usage: 'status [kind/name...]',
+    summary: "show a bundle's health, and each object's owner",
+    flags: ['name', 'namespace', 'stateNamespace', 'exitCode', 'output', ...CLUSTER],
+    helps: { ...NAMED, exitCode: 'exit 3 if anything needs attention' },
+    examples: ['kube-ensure status --name platform', 'kube-ensure status deploy/coredns -n kube-system'],
+    action: async (invocation) => (await import('./status.ts')).status(invocation),
   },
   {
     usage: 'diff [kind/name...]',
@@ -88,9 +98,42 @@ const DEFINITIONS: Definition[] = [
     action: async (invocation) => (await import('./diff.ts')).diff(invocation),
   },
   {
+    usage: 'pause [kind/name...]',
+    summary: 'leave objects, or the whole bundle, alone for a while',
+    flags: ['for', 'reason', 'name', 'namespace', 'stateNamespace', 'output', ...CLUSTER],
+    helps: NAMED,
+    examples: [
+      'kube-ensure pause --for 2h --reason "hot-fix" ds/agent -n kube-system',
+      'kube-ensure pause --for 30m --name platform',
+    ],
+    action: async (invocation) => (await import('./pause.ts')).pause(invocation),
+  },
+  {
+    usage: 'resume [kind/name...]',
+    summary: 'end a pause early',
+    flags: ['name', 'namespace', 'stateNamespace', 'output', ...CLUSTER],
+    helps: NAMED,
+    examples: ['kube-ensure resume ds/agent -n kube-system', 'kube-ensure resume --name platform'],
+    action: async (invocation) => (await import('./pause.ts')).resume(invocation),
+  },
+  {
+    usage: 'history [id]',
+    summary: 'show what was applied, overwritten and pruned',
+    flags: ['name', 'stateNamespace', 'output', ...CLUSTER],
+    examples: ['kube-ensure history --name platform', 'kube-ensure history 3f9c1a'],
+    action: async (invocation) => (await import('./history.ts')).history(invocation),
+  },
+  {
+    usage: 'undo <id>',
+    summary: 'put an overwritten edit, or a pruned object, back',
+    flags: ['name', 'stateNamespace', 'output', ...CLUSTER],
+    examples: ['kube-ensure undo 3f9c1a'],
+    action: async (invocation) => (await import('./history.ts')).undo(invocation),
+  },
+  {
     usage: 'remove',
     summary: "prune a bundle's objects, then its inventory",
-    flags: ['name', 'stateNamespace', 'keepObjects', 'output', ...CLUSTER],
+    flags: ['name', 'stateNamespace', 'keepObjects', 'dryRun', 'output', ...CLUSTER],
     examples: ['kube-ensure remove --name platform', 'kube-ensure remove --name platform --keep-objects'],
     action: commands.remove,
   },
@@ -152,6 +195,11 @@ export async function runProgram(commandLine: readonly string[], environment: En
         readFlags(command.opts(), switchedOff, process.env),
         environment,
       );
+      // Any other flag can be ignored, but whoever passes this one counts on nothing being written.
+      if (invocation.flags.dryRun && !flags.includes('dryRun'))
+        throw new InputError(
+          `${command.name()} has no --dry-run, so nothing was done: \`kube-ensure plan\` shows what once would do`,
+        );
       exitCode = await action(invocation);
     });
   }

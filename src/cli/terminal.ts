@@ -30,6 +30,12 @@ export function table(paint: Paint, header: string[], rows: { cells: string[]; s
   );
 }
 
+/** Printable lines of at most 80 columns, unless a word is longer. */
+export function wrap(text: string, indent = '  '): string[] {
+  const lines = printable(text).match(new RegExp(`\\S.{0,${79 - indent.length}}(?= |$)|\\S+`, 'g')) ?? [];
+  return lines.map((line) => indent + line);
+}
+
 const BAR_WIDTH = 30;
 const REDRAW_MS = 100;
 const LOG_EVERY_MS = 5000;

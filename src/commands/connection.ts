@@ -2,13 +2,17 @@ import type { InformerCache } from '../kube/cache.ts';
 import { Client } from '../kube/client.ts';
 import type { Access } from '../kube/credentials.ts';
 import { Discovery } from '../kube/discovery.ts';
+import { EVENTS } from '../kube/resources.ts';
 import { deadlineOf, retry } from '../kube/retry.ts';
 import { Transport } from '../kube/transport.ts';
+import { EventRecorder } from '../observe/events.ts';
 import type { Progress } from '../observe/meter.ts';
 import type { ClusterApi } from '../reconcile/api-cluster.ts';
 import type { State } from '../state/state.ts';
 import { scopeOf, unlessAborted, type Scope } from '../util/async.ts';
 import type { Options } from './options.ts';
+
+const EVENT_TIMEOUT_MS = 5000;
 
 /** A command's way to the cluster. It outlives the caller's signal, so that there is time to tidy up. */
 export class Connection {
@@ -46,6 +50,14 @@ export class Connection {
     return retry(() => unlessAborted(attempt(), signal), { signal, onRetry, shouldRetry });
   }
 
+  createEventRecorder(): EventRecorder {
+    const client = this.client.with({ limit: undefined, timeoutMs: EVENT_TIMEOUT_MS });
+    return new EventRecorder(
+      (namespace, event) => client.post({ resource: EVENTS, namespace }, event),
+      this.options.logger,
+    );
+  }
+
   /** What a `Cluster` is made of. Its writes stop once the revision is no longer the selected one. */
   clusterApi(state: State, cache: InformerCache, revision: () => string, signal: AbortSignal): ClusterApi {
     return {
@@ -53,7 +65,8 @@ export class Connection {
       client: this.client.with({ signal }),
       discovery: this.discovery,
       migration: this.migration,
-      fence: (seenAt) => state.election.fence(revision(), seenAt),
+      fence: (seenAt) => state.fence(revision(), seenAt),
+      pauses: state.inventory.pauses,
       onStorageVersion: (crdName, hash) => state.reportStorage(crdName, hash),
     };
   }

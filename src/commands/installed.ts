@@ -35,6 +35,7 @@ export async function withInstalled<T>(
     return await work({ connection, state, signal, retry });
   } finally {
     deadline.end();
+    state.inventory.pauses.stop();
     connection.close();
   }
 }

@@ -10,6 +10,7 @@ import type { Access } from '../kube/credentials.ts';
 import { ClusterError } from '../model/errors.ts';
 import { labelOf } from '../model/names.ts';
 import { isFailure, type ObjectReport, type Report } from '../model/outcome.ts';
+import { describePause, subjectOfPause } from '../policy/pause.ts';
 import { ApiCluster } from '../reconcile/api-cluster.ts';
 import type { Cluster } from '../reconcile/cluster.ts';
 import { reportOf } from '../reconcile/result.ts';
@@ -67,8 +68,11 @@ async function removeInstalled(
       'terminal',
       `the instance ${running} is running, and would put everything back: stop it first`,
     );
+  const { pauses } = state.inventory;
+  const [pause] = pauses.inForce;
+  if (pause) throw new ClusterError('terminal', `${subjectOfPause(pause)} ${describePause(pause)}: resume it first`);
   const found = state.inventory.snapshot;
-  const deleteManifests = await retry(() => state.manifests.prepareRemoval());
+  const deleteManifests = await retry(() => state.prepareRemoval());
   if (!found) {
     logger.warn({}, notInstalled(release).message);
     return retry(deleteManifests);
@@ -83,7 +87,7 @@ async function removeInstalled(
   await new Pruner(
     { desired: nothing, statuses: new Statuses() },
     {
-      ...{ reporter, signal, intervalMs, peers: state.peers, inventory: new InventoryWriter(state, logger) },
+      ...{ reporter, signal, intervalMs, pauses, peers: state.peers, inventory: new InventoryWriter(state, logger) },
       ...{ reason: 'the bundle is removed', whileInUse: 'orphaned', finalizersMs: Infinity },
       without: keepObjects ? LIFTED : [...LIFTED, 'keep-objects'],
       clusterFor: () => cluster,

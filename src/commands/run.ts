@@ -50,7 +50,8 @@ export class Instance {
   private readonly session: Session;
   private manager: Manager | undefined;
   private startup: Startup | undefined;
-  private active: { controller: Controller; inventory: InventoryWriter; isCreateOnly: boolean } | undefined;
+  private active:
+    { controller: Controller; inventory: InventoryWriter; isCreateOnly: boolean; onPauses: () => void } | undefined;
   private lastSuccessAt: Date | undefined;
 
   constructor(bundle: Bundle, source: Source, access: Access, options: Options, listeners: Listeners = {}) {
@@ -97,8 +98,9 @@ export class Instance {
 
   stats(): Stats {
     const { manager, active } = this;
-    const desired = (manager?.desired ?? this.bundle).manifests.length;
-    const objects = { desired, current: 0, obsolete: 0, operator_owned: 0, failed: 0 };
+    const { manifests } = manager?.desired ?? this.bundle;
+    const { pauses } = this.session.state.inventory;
+    const objects = { desired: manifests.length, current: 0, obsolete: 0, operator_owned: 0, failed: 0 };
     let conflicts = 0;
     for (const { result } of active?.controller.statuses.values() ?? []) {
       conflicts += result?.conflicts?.length ?? 0;
@@ -109,6 +111,7 @@ export class Instance {
     return {
       objects,
       conflicts,
+      paused: manifests.filter(({ key }) => pauses.of(key)).length,
       isStandby: manager !== undefined && manager.verdict.role !== 'enforce',
       waitingFor: manager?.verdict.role === 'standby' ? manager.verdict.waitingFor.id : undefined,
       isBundleValid: manager?.isBundleValid ?? true,
@@ -138,6 +141,7 @@ export class Instance {
     const idleMs = Math.min(Math.max(1.5 * options.intervalMs, 5000), 90_000);
     const timing = { idleMs, intervalMs: options.intervalMs };
     cache.watching = { ...timing, restores: state.restores, onChange: (key) => this.active?.controller.notice(key) };
+    state.inventory.pauses.on('change', () => this.active?.onPauses());
     const { desired, verdict } = await session.join(bundle, deadline);
     return new Promise((onApplied, fail) => {
       const manager = new Manager(bundle, desired, {
@@ -158,7 +162,12 @@ export class Instance {
     const scope = scopeOf(parent);
     const { controller, parts } = session.createController(higher, () => this.startup, scope.signal);
     const { inventory, intervalMs } = parts;
-    this.active = { controller, inventory, isCreateOnly: higher !== undefined };
+    this.active = {
+      controller,
+      inventory,
+      isCreateOnly: higher !== undefined,
+      onPauses: () => controller.noticePauses(),
+    };
     void controller.keepResyncing();
     const stop = (): void => {
       this.lastSuccessAt = controller.lastSuccessAt ?? this.lastSuccessAt;
@@ -175,6 +184,11 @@ export class Instance {
       without: session.liftedGuards,
       mayComeBack: (key) => this.manager!.mayComeBack(key),
     });
+    this.active.onPauses = () => {
+      controller.noticePauses();
+      migrator.wakeUp();
+      pruner.wakeUp();
+    };
     controller.once('settled', () => {
       migrator.keepMigrating();
       void pruner.keepPruning(controller);

@@ -8,13 +8,13 @@ import { resolve } from '../desired/resolve.ts';
 import { tolerate } from '../kube/api-error.ts';
 import { InformerCache } from '../kube/cache.ts';
 import type { Access } from '../kube/credentials.ts';
-import { EVENTS, NAMESPACES } from '../kube/resources.ts';
+import { NAMESPACES } from '../kube/resources.ts';
 import type { Bundle, Manifest } from '../model/bundle.ts';
 import { labelOf, managerOf } from '../model/names.ts';
 import { keyOf, namespaceNamed } from '../model/object.ts';
-import { EventRecorder } from '../observe/events.ts';
 import { decide, deletesItself } from '../policy/decide.ts';
 import { withMarks } from '../policy/marks.ts';
+import { describePause, subjectOfPause } from '../policy/pause.ts';
 import { describeSelection, type Selection, type Verdict } from '../policy/selection.ts';
 import { ApiCluster } from '../reconcile/api-cluster.ts';
 import { DryRunCluster, Plan } from '../reconcile/dry-run-cluster.ts';
@@ -25,14 +25,13 @@ import type { Result } from '../reconcile/result.ts';
 import { State } from '../state/state.ts';
 import { Connection } from './connection.ts';
 import type { Options } from './options.ts';
+import { recordPause } from './pause-events.ts';
 
 export interface SessionOptions extends Pick<ReporterOptions, 'logs' | 'onResult'> {
   dryRun: boolean;
   keepsLease: boolean;
   shouldRetry: (error: unknown) => boolean;
 }
-
-const EVENT_TIMEOUT_MS = 5000;
 
 /** A Job that deletes itself is not missing, and an old one must not run against a newer release. */
 export const mayBeCreatedAlone = (manifest: Manifest): boolean =>
@@ -67,11 +66,22 @@ export class Session extends Connection {
       keepsLease: how.keepsLease,
       createNamespace,
     });
-    const eventClient = this.client.with({ limit: undefined, timeoutMs: EVENT_TIMEOUT_MS });
-    const send: ConstructorParameters<typeof EventRecorder>[0] = (where, event) =>
-      eventClient.post({ resource: EVENTS, namespace: where }, event);
-    const events = how.dryRun ? undefined : new EventRecorder(send, logger);
+    const events = how.dryRun ? undefined : this.createEventRecorder();
     this.reporter = new Reporter({ logger, meter, events, logs: how.logs, onResult: how.onResult });
+    const { pauses } = this.state.inventory;
+    pauses.on('change', (ended) => {
+      for (const problem of pauses.problems) logger.warn({}, problem);
+      for (const pause of pauses.inForce) logger.warn({}, `${subjectOfPause(pause)} ${describePause(pause)}`);
+      for (const pause of ended) {
+        logger.info({}, `the pause until ${pause.until} is over`);
+        recordPause(events, this.state.inventory, pause.objects, 'Resumed', `the pause until ${pause.until} is over`);
+      }
+    });
+  }
+
+  override close(): void {
+    this.state.inventory.pauses.stop();
+    super.close();
   }
 
   /** The guards that the flags lift. */
@@ -106,6 +116,7 @@ export class Session extends Connection {
     const settings = { bundleName, adopt, owner, diffs: this.how.dryRun };
     const parts: ControllerOptions = {
       ...{ reporter, startup, signal, concurrency, intervalMs, peers: state.peers, shouldRetry: this.how.shouldRetry },
+      pauses: state.inventory.pauses,
       inventory: higher ? new CreateOnlyInventoryWriter(state, logger) : new InventoryWriter(state, logger, manifests),
       reconcile: async (request) =>
         this.withEarlyCreation(await (higher ? createIfMissing : reconcile)(request, settings)),
@@ -121,10 +132,8 @@ export class Session extends Connection {
   }
 
   announce({ release }: DesiredSet, results: readonly Result[]): void {
-    const { store, snapshot } = this.state.inventory;
-    const inventory = { apiVersion: 'v1', kind: 'ConfigMap', namespace: release.stateNamespace, name: store.headName };
     this.reporter.rolledOut(
-      { ...inventory, uid: snapshot?.object.metadata.uid },
+      this.state.inventory.reference,
       describeSelection(release),
       results,
       this.state.claimed === release.revision,

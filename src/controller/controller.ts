@@ -9,6 +9,7 @@ import type { Cluster } from '../reconcile/cluster.ts';
 import { blockedBy } from '../reconcile/needs.ts';
 import type { Request } from '../reconcile/request.ts';
 import { editsIn, errorOf, failureOf, resultOf, type Memo, type Result } from '../reconcile/result.ts';
+import type { Pauses } from '../state/pauses.ts';
 import type { Peers } from '../state/peers.ts';
 import { SupersededError } from '../state/store.ts';
 import { unlessAborted } from '../util/async.ts';
@@ -35,6 +36,7 @@ export interface ControllerOptions {
   clusterFor: (revision: () => string, signal: AbortSignal) => Cluster;
   inventory: InventoryWriter;
   peers: Peers;
+  pauses: Pick<Pauses, 'of' | 'check' | 'track' | 'inForce'>;
   reporter: Reporter;
   shouldRetry: (error: unknown) => boolean;
   /** Undefined once startup is over. */
@@ -62,6 +64,12 @@ const QUIET_MS = 1000;
 /** Damage goes before a rollout and the periodic pass, and in each, mandatory objects go first. */
 const laneOf = ({ tier }: Manifest, cause: 'event' | 'pass'): number =>
   (cause === 'event' ? 0 : 2) + Number(tier !== 'mandatory');
+
+/** What a release drops may still be needed by an object that has not got that release. */
+function whilePaused(result: Result, { manifest, entry }: Request): Result {
+  const next = entry?.manifest === manifest.fingerprint ? result.next : ({ state: 'blocked', on: 'pause' } as const);
+  return { ...result, next, conflicts: Object.keys(entry?.conflicts ?? {}) };
+}
 
 /** Takes the objects of a desired set through one queue, and keeps how each stands. */
 export class Controller extends EventEmitter<Events> {
@@ -129,6 +137,12 @@ export class Controller extends EventEmitter<Events> {
     if (status.isReleased) this.queue.add(key, laneOf(status.manifest, 'event'));
   }
 
+  /** A pause has begun or ended. */
+  noticePauses(): void {
+    for (const { manifest, result } of this.statuses.values())
+      if (result?.isPaused || this.options.pauses.of(manifest.key)) this.notice(manifest.key);
+  }
+
   /** Looks at every object each interval, until the signal ends. One that is as it was costs no request. */
   async keepResyncing(): Promise<void> {
     const { intervalMs, signal } = this.options;
@@ -145,6 +159,7 @@ export class Controller extends EventEmitter<Events> {
     const { key } = status.manifest;
     // A change has been reported as it was made.
     if (!isChange(result.outcome)) this.options.reporter.record(key, result);
+    this.options.inventory.recordOutcome(key, result);
     this.setResult(status, result);
     if (this.rollout?.pending.has(key)) {
       this.rollout.results.set(key, status.result!);
@@ -229,12 +244,14 @@ export class Controller extends EventEmitter<Events> {
 
   /** Undefined if the object has a new key now. */
   private async reconcile(status: Status, request: Request): Promise<Result | undefined> {
-    const { inventory, reporter, signal } = this.options;
+    const { inventory, reporter, pauses, signal } = this.options;
     const { manifest } = request;
     const noticedAt = status.noticedAt ?? clock.now();
     status.noticedAt = undefined;
-    const work = this.desired.isResolved(manifest) ? this.options.reconcile(request) : this.resolve(request);
-    const result = await unlessAborted(work, signal).catch((error: unknown) => failureOf(manifest, error));
+    const tried = await unlessAborted(pauses.track(this.attempt(request)), signal).catch((error: unknown) =>
+      failureOf(manifest, error),
+    );
+    const result = tried?.isPaused ? whilePaused(tried, request) : tried;
     if (!result || signal.aborted) return undefined;
 
     Object.assign(status.memo, result.memo);
@@ -242,6 +259,11 @@ export class Controller extends EventEmitter<Events> {
     reporter.recordWrite(manifest.key, result, clock.now() - noticedAt);
     if (result.hasWritten && this.damper.noteWrite(manifest.key, clock.now())) reporter.damped(result);
     return result;
+  }
+
+  private async attempt(request: Request): Promise<Result | undefined> {
+    this.options.pauses.check(request.manifest.key);
+    return this.desired.isResolved(request.manifest) ? this.options.reconcile(request) : this.resolve(request);
   }
 
   /** Asks again for the scope of a kind that was not served, which gives its objects their final keys. */

@@ -3,7 +3,7 @@ import type { Entry, Manifest } from '../model/bundle.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import { labelOf } from '../model/names.ts';
 import { keyOf, type KubeObject } from '../model/object.ts';
-import { isChange } from '../model/outcome.ts';
+import { isChange, isFailure } from '../model/outcome.ts';
 import type { Logger } from '../observe/log.ts';
 import { hasAlreadyRun } from '../policy/decide.ts';
 import { withOrphan } from '../policy/prune.ts';
@@ -21,12 +21,14 @@ import type { ManifestWriter } from './manifest-writer.ts';
 const SAVE_DELAY_MS = 250;
 // Time for another instance to record an object that it has just created.
 const PEER_RECORDS_MS = 5000;
+const MAX_REASON_LENGTH = 1000;
 
 /** The only code that writes inventory entries. */
 export class InventoryWriter {
   protected readonly state: State;
   private readonly logger: Logger;
   private readonly manifests: ManifestWriter | undefined;
+  private readonly reasons = new Map<string, string>();
   private readonly changes = new Notifier();
 
   /** Without `manifests`, none are stored. */
@@ -107,9 +109,23 @@ export class InventoryWriter {
     if (manifest.recreate && isMutated && isChange(outcome)) await this.save(desired).catch(() => undefined);
   }
 
+  /** Keeps what went wrong for `status`. Instances may word one cause differently, so each writes its own only once. */
+  recordOutcome(key: string, { outcome, reason, isPaused }: Result): void {
+    const entry = this.entry(key);
+    if (!entry || isPaused) return;
+    if (!isFailure(outcome) && outcome !== 'deferred') {
+      if (entry.problem) this.note(key, { ...entry, problem: undefined });
+      return void this.reasons.delete(key);
+    }
+    if (entry.problem?.outcome === outcome && this.reasons.get(key) === reason) return;
+    this.reasons.set(key, reason);
+    this.note(key, { ...entry, problem: { outcome, reason: reason.slice(0, MAX_REASON_LENGTH) } });
+  }
+
   /** Forgets an object that is gone, pruned or orphaned. An orphan is remembered by what it needs. */
   recordPruned(key: string, result: Result | undefined): void {
-    if (result && !isChange(result.outcome)) return;
+    if (result && !isChange(result.outcome)) return this.recordOutcome(key, result);
+    this.reasons.delete(key);
     this.note(key, null);
     for (const needed of result?.orphanNeeds ?? []) {
       const entry = this.entry(needed);
@@ -173,6 +189,8 @@ export class InventoryWriter {
 /** For an instance with a lower version than the selected one. It only records that it creates an object. */
 export class CreateOnlyInventoryWriter extends InventoryWriter {
   override async expect(): Promise<void> {}
+
+  override recordOutcome(): void {}
 
   /** A mandatory object matters more than its entry. */
   override async save(): Promise<void> {

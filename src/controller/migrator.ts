@@ -1,5 +1,5 @@
 import { retry } from '../kube/retry.ts';
-import { ClusterError } from '../model/errors.ts';
+import { ClusterError, PausedError } from '../model/errors.ts';
 import { isCrd } from '../model/object.ts';
 import { generationIdOf } from '../reconcile/crd.ts';
 import { failureOf, type Result } from '../reconcile/result.ts';
@@ -11,7 +11,7 @@ import type { Status } from './statuses.ts';
 
 export type MigratorOptions = Pick<
   ControllerOptions,
-  'clusterFor' | 'inventory' | 'peers' | 'reporter' | 'shouldRetry' | 'intervalMs' | 'signal'
+  'clusterFor' | 'inventory' | 'peers' | 'pauses' | 'reporter' | 'shouldRetry' | 'intervalMs' | 'signal'
 >;
 
 const isBlocked = ({ result }: Status): boolean => result?.next.state === 'blocked' && result.next.on === 'migration';
@@ -80,7 +80,9 @@ export class Migrator {
       const objection = await retry(() => this.attempt(status, signal), { signal, shouldRetry, onRetry });
       return objection === undefined ? undefined : { ...status.result!, outcome: 'deferred', reason: objection };
     } catch (error) {
-      return failureOf(status.manifest, error);
+      return error instanceof PausedError
+        ? { ...status.result!, outcome: 'deferred', reason: error.message }
+        : failureOf(status.manifest, error);
     }
   }
 
@@ -89,6 +91,7 @@ export class Migrator {
     const { controller } = this;
     const { clusterFor, peers, inventory } = this.options;
     const { manifest } = status;
+    this.options.pauses.check();
     const objection = await peers.findObjectionToMigration(signal);
     if (objection) return objection;
     await inventory.checkWritable(controller.desired);

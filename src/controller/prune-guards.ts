@@ -4,6 +4,7 @@ import type { Entry, Manifest } from '../model/bundle.ts';
 import { definitionOf, servedApiVersion } from '../model/crd.ts';
 import { describe, isCrd, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
 import { isFailure } from '../model/outcome.ts';
+import { describePause } from '../policy/pause.ts';
 import { hasOptedOut, strangersProtection } from '../policy/protection.ts';
 import {
   contains,
@@ -17,6 +18,7 @@ import { canBeUsed, canUse, referencesOf, usersOf } from '../policy/references.t
 import type { Cluster } from '../reconcile/cluster.ts';
 import type { Obstacle } from '../reconcile/prune.ts';
 import type { Result } from '../reconcile/result.ts';
+import type { Pauses } from '../state/pauses.ts';
 import type { Status } from './statuses.ts';
 
 export interface Obsolete {
@@ -31,6 +33,7 @@ export interface Observed extends Obsolete {
 /** What the guards know of one pass over the obsolete objects. */
 export interface PrunePass {
   cluster: Cluster;
+  pauses: Pick<Pauses, 'of' | 'track'>;
   desired(): DesiredSet;
   obsolete: ReadonlyMap<string, Entry>;
   /** The objects that have been read, and those among them that nothing in themselves keeps. */
@@ -38,7 +41,7 @@ export interface PrunePass {
   due: ReadonlySet<string>;
   /** So far. Undefined for an object that is gone. */
   results: ReadonlyMap<string, Result | undefined>;
-  /** As the pass began: a desired object that is not ensured, and one that waits for a migration or a recreation. */
+  /** As the pass began: a desired object that is not ensured, and one that waits for a migration, a recreation or a pause. */
   failed: Status | undefined;
   blocked: Status | undefined;
   /** The number of entries when pruning last completed. */
@@ -76,6 +79,14 @@ const inUse = (user: string | undefined, { whileInUse }: PrunePass): Obstacle | 
  * the deletion. Those that cost no request come first, as an object can stay deferred for months.
  */
 export const GUARDS = [
+  {
+    name: 'paused',
+    before: 'reading',
+    check: ({ key }, { pauses }) => {
+      const pause = pauses.of(key);
+      return pause && { ...deferred(describePause(pause)), isPaused: true };
+    },
+  },
   { name: 'no-prune', before: 'reading', check: () => deferred('--no-prune is set') },
   { name: 'keep-objects', before: 'reading', check: () => orphaned('let go with --keep-objects') },
   {

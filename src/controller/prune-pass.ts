@@ -93,7 +93,7 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
         findObstacle: (now: KubeObject, action: 'delete' | 'unpatch') =>
           findObstacle({ key, entry, live: now }, action),
       };
-      results.set(key, await prune(guarded, live));
+      results.set(key, await options.pauses.track(prune(guarded, live)));
     });
     await Promise.all(pruning);
   }

@@ -12,7 +12,7 @@ import { stateOf } from './statuses.ts';
 
 export interface PrunerOptions
   extends
-    Pick<ControllerOptions, 'clusterFor' | 'inventory' | 'peers' | 'reporter' | 'intervalMs' | 'signal'>,
+    Pick<ControllerOptions, 'clusterFor' | 'inventory' | 'peers' | 'pauses' | 'reporter' | 'intervalMs' | 'signal'>,
     Pick<PassOptions, 'reason' | 'whileInUse' | 'finalizersMs'> {
   /** The guards that do not apply. */
   without: readonly GuardName[];

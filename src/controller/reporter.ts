@@ -175,7 +175,7 @@ export class Reporter {
       logger[isKnownHold ? 'debug' : 'error'](fields, `${placeOf(result)}: ${reason}`);
     } else {
       const isAlarming = result.isRepair || result.isMutated || result.hasMissedRelease || result.overwrote?.length;
-      const isRoutine = logs === 'changes' ? outcome === 'created' : outcome !== 'updated';
+      const isRoutine = logs === 'changes' ? outcome === 'created' || result.isPaused : outcome !== 'updated';
       logger[isAlarming ? 'warn' : isRoutine ? 'debug' : 'info'](fields, `${describe(result)} ${outcome}: ${reason}`);
     }
 

@@ -1,6 +1,6 @@
 import { remember } from '../util/async.ts';
 import { groupBy } from '../util/collections.ts';
-import { ClusterError } from '../model/errors.ts';
+import { AbsentError } from '../model/errors.ts';
 import { objectsAt, textAt } from '../util/json.ts';
 import { groupKindOf, groupOf, type Kind, type KubeObject } from '../model/object.ts';
 import { nearestTo } from '../util/text.ts';
@@ -42,7 +42,7 @@ export class Discovery {
     const guess = elsewhere?.apiVersion ?? nearest;
     if (elsewhere?.apiVersion === kind.apiVersion) return elsewhere;
     const wayOut = guess ? `did you mean ${guess}?` : 'check apiVersion and kind, or add its CRD to the bundle';
-    throw new ClusterError('terminal', `the server has no ${kind.kind} in ${kind.apiVersion}: ${wayOut}`);
+    throw new AbsentError('terminal', `the server has no ${kind.kind} in ${kind.apiVersion}: ${wayOut}`);
   }
 
   /** An object's identity leaves the version out, so any version will do to reach it. Absence is never from the cache. */

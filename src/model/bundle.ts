@@ -21,6 +21,8 @@ export interface Manifest extends Reference, Directions {
   body: KubeObject;
   recreate: boolean;
   createdAsOperators: boolean;
+  /** It is deferred while its kind is not served. */
+  isOptional?: boolean;
   /** The bundle sets its switch to `merge`. */
   shipsMerge: boolean;
   /** Of the body and of how it is kept. A Secret's values are not in it. */
@@ -91,6 +93,8 @@ export interface Entry extends Reference, Directions {
   conflicts?: Conflicts;
   /** The fingerprint of the base from before the oldest of them. */
   conflictBase?: string;
+  /** The last outcome, if it was failed, held or deferred. */
+  problem?: { outcome: string; reason: string };
   /** Objects that were orphaned while they were in this one, or used it. */
   orphans?: Reference[];
 }

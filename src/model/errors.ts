@@ -27,6 +27,16 @@ export class ClusterError extends Error {
   }
 }
 
+/** The server has said that something does not exist, without which an object cannot. */
+export class AbsentError extends ClusterError {}
+
+/** A pause forbids the write. That is no failure. */
+export class PausedError extends ClusterError {
+  constructor(message: string) {
+    super('terminal', message);
+  }
+}
+
 export function isRetryable(error: unknown): error is ClusterError {
   return error instanceof ClusterError && error.errorClass !== 'terminal';
 }

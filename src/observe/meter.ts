@@ -24,6 +24,7 @@ export interface Stats {
   isBundleValid: boolean;
   queueDepth: number;
   conflicts: number;
+  paused: number;
   lastSuccessAt: Date | undefined;
   objects: Record<'desired' | 'current' | 'obsolete' | 'operator_owned' | 'failed', number>;
 }

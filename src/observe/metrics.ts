@@ -90,6 +90,7 @@ function register(registry: Registry): Shared {
   gauge(define('conflicts', "Fields in which an operator's edit conflicts with a release."), (stats) => [
     [{}, stats.conflicts],
   ]);
+  gauge(define('paused', 'Objects that are paused.'), (stats) => [[{}, stats.paused]]);
   gauge(define('queue_depth', 'Objects waiting to be looked at.'), (stats) => [[{}, stats.queueDepth]]);
   gauge(define('last_success_timestamp_seconds', 'When every object was last known to be right.'), (stats) => [
     [{}, (stats.lastSuccessAt?.getTime() ?? 0) / 1000],

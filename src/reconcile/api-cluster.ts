@@ -181,8 +181,12 @@ export class ApiCluster implements Cluster {
   }
 
   private migrationContext(): MigrationContext {
-    const { client, discovery, migration, fence } = this.api;
+    const { client, discovery, migration, fence, pauses } = this.api;
     const startedAt = clock.now();
-    return { ...migration, discovery, client: client.with({ beforeWrite: () => fence(startedAt) }) };
+    return {
+      ...migration,
+      discovery,
+      client: client.with({ beforeWrite: () => fence(startedAt).then(() => pauses.check()) }),
+    };
   }
 }

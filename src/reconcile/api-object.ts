@@ -2,8 +2,9 @@ import { hasCode } from '../kube/api-error.ts';
 import type { InformerCache } from '../kube/cache.ts';
 import { preconditionsOf, type Address, type Client, type Resource } from '../kube/client.ts';
 import type { Discovery } from '../kube/discovery.ts';
-import type { KubeObject, Reference } from '../model/object.ts';
+import { keyOf, type KubeObject, type Reference } from '../model/object.ts';
 import type { Target } from '../policy/target.ts';
+import type { Pauses } from '../state/pauses.ts';
 import * as clock from '../util/clock.ts';
 import { mergePatchOf, type JsonObject } from '../util/json.ts';
 import type { ObjectClient } from './cluster.ts';
@@ -15,6 +16,7 @@ export interface Api {
   cache: InformerCache;
   /** Throws unless the revision is still selected, by a read that began after the given time. */
   fence: (seenAt: number) => Promise<void>;
+  pauses: Pick<Pauses, 'check'>;
 }
 
 /** One object on the API server. What it reads and writes goes into the informer cache. */
@@ -25,6 +27,7 @@ export class ApiObject implements ObjectClient {
   protected readonly address: Address;
   protected readonly reference: Reference;
   private readonly api: Api;
+  private hasDeleted = false;
 
   constructor(api: Api, resource: Resource, reference: Reference) {
     this.api = api;
@@ -35,7 +38,11 @@ export class ApiObject implements ObjectClient {
   /** Most objects are found in the cache as they should be, and never need it. */
   protected get client(): Client {
     return this.api.client.with({
-      beforeWrite: () => this.api.fence(this.seenAt),
+      beforeWrite: async () => {
+        await this.api.fence(this.seenAt);
+        // A recreation that has begun must not leave the object missing for the length of a pause.
+        if (!this.hasDeleted) this.api.pauses.check(keyOf(this.reference));
+      },
       afterWrite: () => (this.hasWritten = true),
     });
   }
@@ -80,8 +87,9 @@ export class ApiObject implements ObjectClient {
     return this.noted(this.client.apply(this.address, { apiVersion, kind, metadata: identity }));
   }
 
-  delete(live: KubeObject): Promise<void> {
-    return this.client.delete(this.address, live);
+  async delete(live: KubeObject): Promise<void> {
+    await this.client.delete(this.address, live);
+    this.hasDeleted = true;
   }
 
   previewRestore(target: Target): Promise<KubeObject> {

@@ -19,7 +19,18 @@ const MAX_NAMED_FIELDS = 3;
 export function newEntry(manifest: Manifest, previous?: Entry): Entry {
   const { apiVersion, kind, namespace, name, tier, mode, ignore } = manifest;
   const prune = keepMarkerOf(manifest.body) ? false : manifest.prune;
-  return { apiVersion, kind, namespace, name, tier, mode, ignore, prune, orphans: previous?.orphans };
+  return {
+    apiVersion,
+    kind,
+    namespace,
+    name,
+    tier,
+    mode,
+    ignore,
+    prune,
+    orphans: previous?.orphans,
+    problem: previous?.problem,
+  };
 }
 
 /** Gives the result an entry with what the server made of the manifest, so that the next look needs no request. */

@@ -1,7 +1,7 @@
 import { hasCode, isAdmissionFailure } from '../kube/api-error.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { definitionOf } from '../model/crd.ts';
-import { ClusterError, isRetryable } from '../model/errors.ts';
+import { ClusterError, isRetryable, PausedError } from '../model/errors.ts';
 import { SYSTEM_NAMESPACES } from '../model/names.ts';
 import { describe, versionOf } from '../model/object.ts';
 import { errorOf, type Result } from './result.ts';
@@ -24,18 +24,22 @@ export interface Needs {
 }
 
 export function blockedBy({ manifest, state, result }: Need): ClusterError {
+  if (result?.isPaused) return new PausedError(`it needs ${describe(manifest)}, which is paused`);
   const hasFailed = state === 'failed';
   const isFinal = hasFailed && !isRetryable(errorOf(result));
   const message = `it needs ${describe(manifest)}, which ${hasFailed ? 'failed' : 'is not ready'}`;
   return new ClusterError(isFinal ? 'terminal' : 'waiting', message);
 }
 
+/** Nobody has looked at a paused object. */
+const isThere = ({ state, result }: Need): boolean => state === 'ready' && !result?.isPaused;
+
 export function checkCrd({ crd }: Needs): void {
   if (crd?.state === 'failed') throw blockedBy(crd);
 }
 
 export function checkServiceAccount({ serviceAccount }: Needs): void {
-  if (serviceAccount && serviceAccount.state !== 'ready') throw blockedBy(serviceAccount);
+  if (serviceAccount && !isThere(serviceAccount)) throw blockedBy(serviceAccount);
 }
 
 /** A webhook without a backend can lock a cluster up. */
@@ -43,7 +47,7 @@ export function checkBackends({ backends }: Needs, write: 'create' | 'update'): 
   // A webhook that exists may itself be what keeps its backend down, and then the update is the cure.
   const blocksUpdate = ({ state, result }: Need): boolean =>
     state === 'failed' && !isAdmissionFailure(result?.reason ?? '');
-  const blocking = backends.find((backend) => (write === 'create' ? backend.state !== 'ready' : blocksUpdate(backend)));
+  const blocking = backends.find((backend) => (write === 'create' ? !isThere(backend) : blocksUpdate(backend)));
   if (blocking) throw blockedBy(blocking);
 }
 

@@ -17,6 +17,7 @@ export interface Obstacle {
   outcome: 'deferred' | 'held' | 'orphaned';
   reason: string;
   next?: Next;
+  isPaused?: boolean;
 }
 
 /** An object that has left the bundle. */
@@ -46,6 +47,7 @@ export async function prune(request: PruneRequest, live: KubeObject): Promise<Re
 
 export function pruneFailureOf(entry: Entry, error: unknown, live?: KubeObject): Result {
   const failure = failureOf(entry, error);
+  if (failure.isPaused) return failure;
   const reason = `cannot prune it: ${redactMessage(failure.reason, [live])}`;
   return { ...failure, outcome: hasCode(error, 403) ? 'held' : 'failed', reason, uid: live?.metadata.uid };
 }

@@ -12,6 +12,7 @@ export async function checkReady(
   result: Result,
   wait: boolean,
 ): Promise<void> {
+  if (result.isPaused || result.isAbsent) return;
   if (isCrd(manifest)) await cluster.checkServed(manifest);
   if (!wait) return;
 

@@ -1,5 +1,5 @@
 import type { Entry, Tier } from '../model/bundle.ts';
-import { messageOf } from '../model/errors.ts';
+import { AbsentError, messageOf, PausedError } from '../model/errors.ts';
 import { isSecret, type KubeObject, type Reference } from '../model/object.ts';
 import type { ObjectReport, Outcome } from '../model/outcome.ts';
 import { maskValues } from '../observe/redact.ts';
@@ -19,7 +19,7 @@ export type Next =
   | { state: 'failed'; error: unknown }
   | { state: 'again'; afterMs: number }
   /** Part of the manifest is still to be written. */
-  | { state: 'blocked'; on: 'migration' | 'peers' };
+  | { state: 'blocked'; on: 'migration' | 'peers' | 'pause' };
 
 /** What one look at an object leaves for the next, for as long as its manifest and this process stay the same. */
 export interface Memo {
@@ -50,6 +50,10 @@ export interface Result extends ObjectReport {
   isRepair?: boolean;
   /** The managers of the fields that it overwrote. */
   overwrote?: string[];
+  /** It is deferred for a pause, its own or that of an object that it needs. */
+  isPaused?: boolean;
+  /** It is optional, and deferred as it cannot exist in this cluster. */
+  isAbsent?: boolean;
   /** Admission stored other values than the declared ones. */
   isMutated?: boolean;
   /** The operator's ownership is news. */
@@ -66,7 +70,7 @@ export interface Result extends ObjectReport {
   orphanNeeds?: string[];
 }
 
-type Subject = Reference & { tier: Tier; source?: string };
+type Subject = Reference & { tier: Tier; source?: string; isOptional?: boolean };
 
 const DONE: Next = { state: 'done' };
 
@@ -76,6 +80,9 @@ export function resultOf(subject: Subject, outcome: Outcome, reason: string, det
 }
 
 export function failureOf(subject: Subject, error: unknown): Result {
+  if (error instanceof PausedError) return resultOf(subject, 'deferred', error.message, { isPaused: true });
+  if (error instanceof AbsentError && subject.isOptional)
+    return resultOf(subject, 'deferred', `it is optional, and ${error.message.split(': ')[0]}`, { isAbsent: true });
   return resultOf(subject, 'failed', messageOf(error), { next: { state: 'failed', error } });
 }
 

@@ -99,6 +99,7 @@ export function encodeEntry(entry: Entry): string {
     edits: entry.edits,
     conflicts: entry.conflicts,
     conflictBase: entry.conflictBase,
+    problem: entry.problem,
   });
 }
 
@@ -142,6 +143,7 @@ function isSound(entry: Entry): boolean {
     )
   )
     return false;
+  if (entry.problem && ![entry.problem.outcome, entry.problem.reason].every(isText)) return false;
   return [entry, ...orphans].every(isReference) && TIERS.includes(tier) && MODES.includes(mode) && ignore.every(isText);
 }
 

@@ -2,14 +2,17 @@ import pLimit from 'p-limit';
 import { hasCode, isStale } from '../kube/api-error.ts';
 import type { Entry } from '../model/bundle.ts';
 import { InputError } from '../model/errors.ts';
+import type { Reference } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Selection } from '../policy/selection.ts';
 import { EMPTY_HEAD, encodeEntry } from './format.ts';
+import { Pauses } from './pauses.ts';
 import { SupersededError, type Store, type Stored } from './store.ts';
 
 /** What a bundle keeps: the stored entries, and on top of them this instance's changes that are not yet saved. */
 export class Inventory {
   readonly store: Store;
+  readonly pauses = new Pauses();
   private readonly namespace: string | undefined;
   private readonly logger: Logger;
   /** How often it has been found lost or damaged. */
@@ -30,6 +33,18 @@ export class Inventory {
 
   get snapshot(): Stored | undefined {
     return this.stored;
+  }
+
+  /** For Events about the bundle as a whole. */
+  get reference(): Reference & { uid?: string } {
+    const { headName: name, collection } = this.store;
+    return {
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      namespace: collection.namespace!,
+      name,
+      uid: this.stored?.object.metadata.uid,
+    };
   }
 
   get selection(): Selection | undefined {
@@ -145,6 +160,7 @@ export class Inventory {
       this.logger.warn({}, 'the inventory is lost or damaged: it is rebuilt from the bundle, and nothing is deleted');
     }
     this.stored = stored;
+    this.pauses.see(stored?.pauses);
   }
 }
 

@@ -15,6 +15,7 @@ import * as clock from '../util/clock.ts';
 const REVISION = `${PREFIX}revision`;
 const VERSION = `${PREFIX}version`;
 const ALLOW_DOWNGRADE = `${PREFIX}allow-downgrade`;
+const PAUSES = `${PREFIX}pauses`;
 const STORAGE = `${PREFIX}storage-versions`;
 
 /** The host's name tells people which pod it is; the rest tells two processes on one host apart. */
@@ -65,6 +66,7 @@ export class Leases {
       stamp: metadata.resourceVersion ?? '',
       renewedAt: textAt(spec, ['renewTime']),
       storage: parseStorage(annotations[STORAGE]),
+      pauses: annotations[PAUSES],
     };
   }
 
@@ -72,7 +74,10 @@ export class Leases {
     return (await this.client.list(this.collection)).items.map((lease) => this.recordOf(lease));
   }
 
-  async renew(vote: Vote, storage: LeaseRecord['storage']): Promise<LeaseRecord> {
+  async renew(
+    vote: Vote,
+    { storage, pauses }: Required<Pick<LeaseRecord, 'storage' | 'pauses'>>,
+  ): Promise<LeaseRecord> {
     const address = this.addressOf(vote.id);
     const lease = {
       apiVersion: LEASES.apiVersion,
@@ -85,6 +90,7 @@ export class Leases {
           [VERSION]: vote.version ?? '',
           [ALLOW_DOWNGRADE]: String(vote.allowDowngrade),
           [STORAGE]: JSON.stringify(storage),
+          [PAUSES]: pauses,
         },
       },
       spec: {

@@ -93,7 +93,6 @@ export class StoredManifests {
     this.listing.clear();
   }
 
-  /** Takes the list now, so that what a new install stores later is not among it. */
   async prepareRemoval(): Promise<() => Promise<void>> {
     const all = (await this.list().catch(tolerate(403))) ?? [];
     return () => this.delete(all);

@@ -10,6 +10,8 @@ export interface LeaseRecord extends Vote {
   renewedAt?: string;
   /** For each CRD, the storage version hash that the instance's own API server shows. */
   storage: Readonly<Record<string, string>>;
+  /** The digest of the pauses that it has seen. Absent if its release knows no pauses. */
+  pauses?: string;
 }
 
 interface Member {
@@ -53,6 +55,10 @@ export class Members {
 
   live(): LeaseRecord[] {
     return this.where((member) => !this.isExpired(member));
+  }
+
+  hasRenewed(id: string): boolean {
+    return this.members.get(id)?.isProven === true;
   }
 
   hasNewlyExpired(): boolean {

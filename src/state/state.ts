@@ -16,6 +16,9 @@ import { LEASE_MS } from './members.ts';
 import { SupersededError, Store, type StateLocation } from './store.ts';
 import * as clock from '../util/clock.ts';
 
+/** How old the inventory may be when an instance without a watch writes. `pause` waits that long. */
+export const UNWATCHED_MS = 1000;
+
 export interface StateOptions {
   allowDowngrade: boolean;
   keepsLease: boolean;
@@ -28,6 +31,7 @@ export interface StateOptions {
 export class State {
   readonly inventory: Inventory;
   readonly manifests: StoredManifests;
+  readonly leases: Leases;
   readonly election: Election;
   readonly peers: Peers;
   readonly isDryRun: boolean;
@@ -35,7 +39,6 @@ export class State {
   /** The revision that this instance has put in place of another, until that has been announced. */
   claimed: string | undefined;
   private readonly client: Client;
-  private readonly leases: Leases;
   private readonly options: StateOptions;
   private storage: Record<string, string> = {};
   private readonly obstruction = new Obstruction();
@@ -70,6 +73,19 @@ export class State {
       await clock.sleep(LEASE_POLL_MS, signal);
       if (this.options.keepsLease) await this.election.readMembers();
     }
+  }
+
+  /** As `Election.fence`. The same read brings the pauses up to date. */
+  async fence(revision: string, seenAt: number): Promise<void> {
+    await this.election.fence(
+      revision,
+      this.options.keepsLease ? seenAt : Math.max(seenAt, clock.now() - UNWATCHED_MS),
+    );
+  }
+
+  /** Gives the function that deletes what is kept beside the inventory. What a new install stores later is not among it. */
+  prepareRemoval(): Promise<() => Promise<void>> {
+    return this.manifests.prepareRemoval();
   }
 
   /** Gives back an obstacle that will last, instead of throwing it: the bundle may be what removes it. */
@@ -145,6 +161,10 @@ export class State {
       election.members.seeAll(all.map((lease) => leases.recordOf(lease)).filter(({ id }) => id !== election.id));
       onChange();
     };
+    inventory.pauses.on('acknowledged', () => {
+      election.vote();
+      onChange();
+    });
     await Promise.all([
       listAndWatch(this.client, leases.collection, { onList: onLeases, onChange: onLease }, options),
       listAndWatch(
@@ -203,7 +223,8 @@ export class State {
       removeLease: (record) => (dryRun ? Promise.reject(new Error('a plan deletes nothing')) : leases.remove(record)),
     };
     if (this.options.keepsLease) {
-      store.renew = (vote) => this.inNamespace(() => leases.renew(vote, this.storage));
+      store.renew = (vote) =>
+        this.inNamespace(() => leases.renew(vote, { storage: this.storage, pauses: inventory.pauses.acknowledged }));
     }
     return store;
   }

@@ -3,7 +3,7 @@ import type { Address, Client, Collection } from '../kube/client.ts';
 import { CONFIG_MAPS } from '../kube/resources.ts';
 import type { Entry } from '../model/bundle.ts';
 import { ClusterError } from '../model/errors.ts';
-import type { JsonObject } from '../util/json.ts';
+import { textAt, type JsonObject } from '../util/json.ts';
 import { inventoryNameOf, STATE_LABEL } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import * as format from './format.ts';
@@ -21,6 +21,8 @@ export interface Stored {
   entries: ReadonlyMap<string, Entry>;
   /** The entries could not be read, and count as lost. */
   isDamaged: boolean;
+  /** As written. Only `pause` and `resume` change it. */
+  pauses?: string;
 }
 
 /** Reads and writes the inventory's ConfigMaps. Only the head ever changes, and only by compare-and-swap. */
@@ -52,15 +54,13 @@ export class Store {
       const object = await this.client.get(address);
       if (!object) return undefined;
       const head = format.decodeHead(object);
-      if (!head) return { object: withoutData(object), head: format.EMPTY_HEAD, entries: new Map(), isDamaged: true };
+      if (!head) return storedOf(object, format.EMPTY_HEAD, undefined);
       const shards = await Promise.all(
         head.shards.map(async (name) => (this.isShard(name) ? this.client.get(this.addressOf(name)) : undefined)),
       );
       const entries = format.decodeEntries(shards.length > 0 ? shards : [object]);
       // A shard also goes missing when another writer has just replaced it.
-      if (entries || (await isCurrent(object))) {
-        return { object: withoutData(object), head, entries: entries ?? new Map(), isDamaged: !entries };
-      }
+      if (entries || (await isCurrent(object))) return storedOf(object, head, entries);
     }
   }
 
@@ -95,7 +95,12 @@ export class Store {
         .then((all) => this.deleteAll(all.filter(({ metadata }) => !shards.includes(metadata.name))))
         .catch(() => {});
     }
-    return { object: withoutData(object), head, entries, isDamaged: false };
+    return storedOf(object, head, entries);
+  }
+
+  /** Fails with a conflict unless the head is still `base`. */
+  async writePauses(base: Stored, pauses: string | undefined): Promise<void> {
+    await this.client.patchAsRead(this.addressOf(this.headName), base.object, { data: { pauses: pauses ?? null } });
   }
 
   async touch(): Promise<void> {
@@ -141,8 +146,10 @@ export class Store {
   }
 }
 
-function withoutData({ apiVersion, kind, metadata }: KubeObject): KubeObject {
-  return { apiVersion, kind, metadata };
+function storedOf(configMap: KubeObject, head: format.Head, entries: Stored['entries'] | undefined): Stored {
+  const { apiVersion, kind, metadata, data } = configMap;
+  const pauses = textAt(data, ['pauses']);
+  return { object: { apiVersion, kind, metadata }, head, entries: entries ?? new Map(), isDamaged: !entries, pauses };
 }
 
 /** Another revision has been selected, so this instance must write no more. */

@@ -5,7 +5,22 @@ import { objectsIn, range } from '../support/objects.js';
 import { EXECUTABLE, kubeEnsure, launch, ROOT, writeFiles } from '../support/product.js';
 import { expectRefusal } from '../support/refusal.js';
 
-const COMMANDS = ['once', 'run', 'plan', 'validate', 'rbac', 'status', 'remove', 'migrate'];
+const COMMANDS = [
+  'once',
+  'run',
+  'plan',
+  'validate',
+  'rbac',
+  'list',
+  'status',
+  'diff',
+  'pause',
+  'resume',
+  'history',
+  'undo',
+  'remove',
+  'migrate',
+];
 const { configMap } = objectsIn('default');
 
 const helps = {};

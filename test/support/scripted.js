@@ -6,6 +6,7 @@ import { deadlineOf } from '../../src/kube/retry.ts';
 import { ClusterError, isRetryable } from '../../src/model/errors.ts';
 import { newEntry } from '../../src/reconcile/entry.ts';
 import { resultOf } from '../../src/reconcile/result.ts';
+import { Pauses } from '../../src/state/pauses.ts';
 import { SupersededError } from '../../src/state/store.ts';
 import { scopeOf } from '../../src/util/async.ts';
 import * as clock from '../../src/util/clock.ts';
@@ -80,11 +81,13 @@ export function scriptedController(script = {}) {
         for (const manifest of manifests) entries.set(manifest.key, newEntry(manifest));
       },
       async record() {},
+      recordOutcome() {},
       obsolete: (desired) => new Map([...entries].filter(([key]) => !desired.wants(key))),
       recordPruned: (key, result) =>
         ['pruned', 'orphaned'].includes(result?.outcome ?? 'pruned') && entries.delete(key),
       async checkWritable() {},
     },
+    pauses: new Pauses(),
     peers: { findRival: async () => undefined },
     reporter: {
       record: (_key, result) => reported.push(result),

@@ -4,7 +4,7 @@ import { createMetrics } from '../../src/observe/metrics.ts';
 const stats = (more) => ({
   isStandby: false,
   isBundleValid: true,
-  conflicts: 0,
+  conflicts: 0, paused: 0,
   queueDepth: 0,
   objects: { desired: 2 },
   ...more,

@@ -1,0 +1,55 @@
+import { parseObjectNames } from '../commands/object-names.ts';
+import * as commands from '../commands/pause.ts';
+import { InputError } from '../model/errors.ts';
+import { describePause, subjectOfPause, type Pause } from '../policy/pause.ts';
+import { countOf } from '../util/text.ts';
+import { EXIT, failAs } from './commands.ts';
+import type { Invocation } from './invocation.ts';
+import { locate } from './locate.ts';
+import { wrap } from './terminal.ts';
+
+function namedBy({ operands, flags: { namespace } }: Invocation): commands.Named {
+  const names = parseObjectNames(operands);
+  return { names, namespace };
+}
+
+const sentence = (pause: Pause): string => `${subjectOfPause(pause)} ${describePause(pause)}`;
+
+export async function pause(invocation: Invocation): Promise<number> {
+  const { for: forMs, reason } = invocation.flags;
+  if (forMs === undefined) throw new InputError('for how long? Pass --for, like --for 2h; the most is 24h');
+  const named = namedBy(invocation);
+  const location = await locate(invocation, named.names);
+  const report = await commands
+    .pause(location, { ...named, forMs, reason }, invocation.access(), invocation.options())
+    .catch(failAs(invocation, { bundle: location.name }));
+  const { bundle, pauses, instances } = report;
+  const unseen = instances.filter(({ seen }) => !seen);
+  const seen =
+    instances.length === 0
+      ? 'No instance is running.'
+      : `${instances.length - unseen.length} of ${countOf(instances.length, 'running instance')} confirmed it.`;
+  invocation.print(report, (paint) => [
+    ...wrap(`${bundle}: ${sentence(pauses.at(-1)!)}`, '').map((line) => paint('bold', line)),
+    seen,
+    ...unseen.flatMap(({ id, reason }) => wrap(`${id} may still write: ${reason}`).map((line) => paint('red', line))),
+    'After that, edits are undone as usual. `kube-ensure resume` ends it early.',
+  ]);
+  return EXIT.done;
+}
+
+export async function resume(invocation: Invocation): Promise<number> {
+  const named = namedBy(invocation);
+  const location = await locate(invocation, named.names);
+  const report = await commands
+    .resume(location, named, invocation.access(), invocation.options())
+    .catch(failAs(invocation, { bundle: location.name }));
+  const { bundle, objects, pauses, resumed } = report;
+  const subject = objects.length > 0 ? subjectOfPause({ objects }) : 'everything is';
+  const headline = resumed ? `${subject} resumed` : objects.length > 0 ? `${subject} not paused` : 'nothing is paused';
+  invocation.print(report, (paint) => [
+    ...wrap(`${bundle}: ${headline}`, '').map((line) => paint('bold', line)),
+    ...pauses.flatMap((other) => wrap(sentence(other).replace(' paused until', ' still paused until'))),
+  ]);
+  return EXIT.done;
+}
