@@ -28,6 +28,7 @@ export class Invocation {
   readonly logger: Logger;
   readonly console = new Console(process.stderr);
   private readonly environment: Environment;
+  private resolved: Access | undefined;
 
   constructor(command: string, operands: string[], flags: Flags, environment: Environment) {
     this.flags = flags;
@@ -48,15 +49,20 @@ export class Invocation {
       : [process.env.KUBE_ENSURE_BUNDLE || this.environment.shippedBundle];
   }
 
-  get location(): StateLocation {
-    const { name, stateNamespace = DEFAULT_STATE_NAMESPACE } = this.flags;
-    if (name === undefined) throw new InputError('which bundle? Name it with --name');
-    return { name, stateNamespace };
+  get stateNamespace(): string {
+    return this.flags.stateNamespace ?? DEFAULT_STATE_NAMESPACE;
   }
 
+  get location(): StateLocation {
+    const { name } = this.flags;
+    if (name === undefined) throw new InputError('which bundle? Name it with --name');
+    return { name, stateNamespace: this.stateNamespace };
+  }
+
+  /** Read once, as a kubeconfig may be a pipe. */
   access(): Access {
     const { serviceAccountDir = SERVICE_ACCOUNT_DIR } = this.flags;
-    return resolveAccess({ ...this.flags, serviceAccountDir }, process.env, readSingleDocument);
+    return (this.resolved ??= resolveAccess({ ...this.flags, serviceAccountDir }, process.env, readSingleDocument));
   }
 
   options(meter: Meter = {}): Options {
@@ -80,7 +86,7 @@ export class Invocation {
     this.console.clear();
     const text =
       this.flags.output === 'json'
-        ? JSON.stringify(document, undefined, 2).replace(/[\u007f-\u009f]/g, unicodeEscape)
+        ? JSON.stringify(document, undefined, 2).replace(/[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g, unicodeEscape)
         : asText(painterFor(process.stdout, process.env)).join('\n');
     // When a disk fills up, the write that is cut short succeeds, and only the next one fails.
     process.stdout.write(text);

@@ -1,9 +1,14 @@
+import { locate as findBundle } from '../commands/locate.ts';
 import type { ObjectName } from '../commands/object-names.ts';
 import type { StateLocation } from '../state/store.ts';
+import { failAs } from './commands.ts';
 import type { Invocation } from './invocation.ts';
 
-/** The bundle that a command without files is about. */
-export function locate(invocation: Invocation, names: readonly ObjectName[] = []): Promise<StateLocation> {
-  void names;
-  return Promise.resolve(invocation.location);
+/** The bundle that a command without files is about. With `--name`, that costs no request. */
+export async function locate(invocation: Invocation, names: readonly ObjectName[] = []): Promise<StateLocation> {
+  const { name, namespace } = invocation.flags;
+  if (name !== undefined) return invocation.location;
+  return findBundle(invocation.stateNamespace, { names, namespace }, invocation.access(), invocation.options()).catch(
+    failAs(invocation, {}),
+  );
 }

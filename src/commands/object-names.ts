@@ -16,6 +16,12 @@ export interface ObjectName {
   name?: string;
 }
 
+export interface Named {
+  /** None stands for the whole bundle. */
+  names: readonly ObjectName[];
+  namespace: string | undefined;
+}
+
 /** `KIND/NAME...`, or `KIND [NAME...]`. */
 export function parseObjectNames(words: readonly string[]): ObjectName[] {
   const [first, ...rest] = words;
@@ -44,6 +50,7 @@ export async function findNamed<T extends Reference>(
   names: readonly ObjectName[],
   namespace: string | undefined,
   discovery: Discovery,
+  lacking = 'the bundle has no',
 ): Promise<T[]> {
   const kinds = [...groupBy(objects, groupKindOf)].map(async ([groupKind, [sample]]) => {
     // An API that is down must not keep the others' objects from being named.
@@ -62,7 +69,7 @@ export async function findNamed<T extends Reference>(
       endings.map((ending) => type + ending),
     );
   };
-  return unique(names.flatMap((name) => matching(objects, name, namespace, typesOf)));
+  return unique(names.flatMap((name) => matching(objects, name, namespace, typesOf, lacking)));
 }
 
 function matching<T extends Reference>(
@@ -70,6 +77,7 @@ function matching<T extends Reference>(
   { type, name }: ObjectName,
   namespace: string | undefined,
   typesOf: (object: Reference) => string[],
+  lacking: string,
 ): T[] {
   const found = objects.filter(
     (object) =>
@@ -99,5 +107,5 @@ function matching<T extends Reference>(
   scored.sort((left, right) => left.score - right.score);
   const nearest = scored.filter(({ score }) => score <= scored[0]!.score + 2).map(({ object }) => object);
   const where = namespace === undefined ? '' : ` in the namespace ${namespace}`;
-  throw new InputError(`the bundle has no ${typed}${where}${nearest[0] ? `: did you mean ${listed(nearest)}?` : ''}`);
+  throw new InputError(`${lacking} ${typed}${where}${nearest[0] ? `: did you mean ${listed(nearest)}?` : ''}`);
 }

@@ -125,7 +125,7 @@ test.concurrent.each([
   [['once', '.', '-V'], {}, /--version .* takes no other arguments/],
   [['--version', 'remove', '--name', 'x'], {}, /--version .* takes no other arguments/],
   [['once', '--version=1.2.0'], {}, /unknown option/],
-  [['status'], {}, /--name/],
+  [['remove'], {}, /--name/],
   [['rbac'], {}, /--service-account/],
 ])('%j with %j is exit 2', async (args, env, message) => expectRefusal(await kubeEnsure(args, { env }), message));
 
