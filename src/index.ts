@@ -48,6 +48,7 @@ export interface KeepOptions extends EnsureOptions, Partial<Pick<Tuning, 'interv
 
 export interface RemoveOptions extends EnsureOptions {
   keepObjects?: boolean;
+  dryRun?: boolean;
 }
 
 /** Reads folders and files. It rejects with an InputError that lists every problem. */
@@ -91,7 +92,7 @@ export async function status(bundle: Installation, given: EnsureOptions): Promis
 
 /** As `kube-ensure remove`. Trouble in the cluster is in the report. */
 export async function remove(bundle: Installation, given: RemoveOptions): Promise<Report> {
-  return removeBundle(locationOf(bundle), accessOf(given), withDefaults(given), given.keepObjects ?? false);
+  return removeBundle(locationOf(bundle), accessOf(given), withDefaults(given), given);
 }
 
 function accessOf({ kubeConfig }: EnsureOptions): Access {

@@ -11,7 +11,7 @@ import { isChange, isFailure, type Report } from '../model/outcome.ts';
 import { countOf, printable } from '../util/text.ts';
 import type { Meter } from '../observe/meter.ts';
 import type { Invocation } from './invocation.ts';
-import { renderReport } from './render.ts';
+import { renderPlan, renderReport } from './render.ts';
 import { checkPathNotForgotten, warnOfMisspeltTiers } from './mistakes.ts';
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, differs: 3 } as const;
@@ -38,7 +38,7 @@ export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocatio
     invocation.access(),
     invocation.options(progressMeter(invocation)),
   ).catch(failAs(invocation, { bundle: bundle.name, revision: bundle.revision, standby: false, objects: [] }));
-  invocation.print(report, (paint) => renderReport(paint, report, command === 'plan'));
+  invocation.print(report, (paint) => (command === 'plan' ? renderPlan(paint, report) : renderReport(paint, report)));
   const differs =
     command === 'plan' && invocation.flags.exitCode && report.objects.some(({ outcome }) => isChange(outcome));
   return exitCodeOf(report) || (differs ? EXIT.differs : EXIT.done);
@@ -86,13 +86,10 @@ export async function validate(invocation: Invocation): Promise<number> {
 }
 
 export async function remove(invocation: Invocation): Promise<number> {
-  const report = await removeBundle(
-    invocation.location,
-    invocation.access(),
-    invocation.options(),
-    invocation.flags.keepObjects ?? false,
+  const report = await removeBundle(invocation.location, invocation.access(), invocation.options(), invocation.flags);
+  invocation.print(report, (paint) =>
+    invocation.flags.dryRun ? renderPlan(paint, report, 'Dry run') : renderReport(paint, report),
   );
-  invocation.print(report, (paint) => renderReport(paint, report, false));
   return exitCodeOf(report);
 }
 

@@ -1,9 +1,10 @@
 import { annotateCommand } from '../commands/object-names.ts';
+import { PREDICTED } from '../commands/report.ts';
 import { CONFLICTS, SWITCH } from '../model/names.ts';
 import { describe, type Reference } from '../model/object.ts';
-import { MATCHES, totals, type ObjectReport, type Outcome, type Report } from '../model/outcome.ts';
+import { MATCHES, OUTCOMES, totals, type ObjectReport, type Outcome, type Report } from '../model/outcome.ts';
 import { printable } from '../util/text.ts';
-import { table, type Paint, type Style } from './terminal.ts';
+import { table, wrap, type Paint, type Style } from './terminal.ts';
 
 // More unchanged rows than this would push the news off the screen; the totals still count them.
 const MAX_UNCHANGED_ROWS = 25;
@@ -22,7 +23,39 @@ export const STYLES: Record<Outcome, Style | undefined> = {
 
 const DIFF_STYLES: Record<string, Style> = { '+': 'green', '-': 'red', '@': 'cyan' };
 
-export function renderReport(paint: Paint, report: Report, isPlan: boolean): string[] {
+export function renderReport(paint: Paint, report: Report): string[] {
+  return [...renderTable(paint, report), paint('bold', printable(summaryOf(report)))];
+}
+
+/** The totals come first, then the objects, and then their diffs. */
+export function renderPlan(paint: Paint, report: Report, title = 'Plan'): string[] {
+  const isAhead = report.standby && report.objects.some(({ whenSelected }) => whenSelected);
+  const ahead = report.objects.map((object) => ({ ...object, ...object.whenSelected }));
+  const shown = isAhead ? { ...report, objects: ahead } : report;
+  const body = [
+    ...renderTable(paint, shown),
+    ...shown.objects.flatMap((object, index) => renderDiffs(paint, ahead[index]!, object.outcome)),
+  ];
+  const waiting = report.objects.some(({ whenSelected }) => whenSelected);
+  const notes = [
+    report.refusal && `\`remove\` would be refused now: ${report.refusal}.`,
+    isAhead && `For now: ${totals(report.objects)}; ${report.reason}.`,
+    !isAhead &&
+      waiting &&
+      'The diffs of deferred objects show what happens once this revision is selected, and every instance has it.',
+    report.predicted && `${PREDICTED}.`,
+  ].flatMap((note) => (note ? wrap(note, '') : []));
+  const heading = `${title}${isAhead ? ', once this revision is selected' : ''}: ${totals(shown.objects)}`;
+  const closing = `${title} for ${summaryOf(report)}${report.predicted ? ' (predicted)' : ''}. Nothing was written.`;
+  const opening = [...wrap(heading, '').map((line) => paint('bold', line)), ...notes, ''];
+  return [...(body.length + notes.length > 0 ? opening : []), ...body, paint('bold', printable(closing))];
+}
+
+function summaryOf({ bundle, objects, standby, reason }: Report): string {
+  return `${bundle}: ${objects.length > 0 ? totals(objects) : 'nothing was changed'}${standby ? ` (${reason})` : ''}`;
+}
+
+function renderTable(paint: Paint, report: Report): string[] {
   const isQuiet = ({ reason, edits, conflicts }: ObjectReport): boolean =>
     reason === MATCHES || (edits !== undefined && !conflicts && reason.startsWith(MATCHES));
   const unchanged = report.objects.filter(isQuiet).length;
@@ -30,24 +63,26 @@ export function renderReport(paint: Paint, report: Report, isPlan: boolean): str
   const shown = report.objects.filter(
     (object) => object.reason !== report.reason && (!isQuiet(object) || unchanged <= MAX_UNCHANGED_ROWS),
   );
-  const rows = shown.map((object) => ({
-    cells: [object.outcome, describe(object), object.tier, object.reason === MATCHES ? '' : object.reason],
-    style: STYLES[object.outcome],
-  }));
-  const counts = report.objects.length > 0 ? totals(report.objects) : 'nothing was changed';
-  const summary = `${report.bundle}: ${counts}${report.standby ? ` (${report.reason})` : ''}`;
-  return [
-    ...report.objects.flatMap((object) => renderDiff(paint, object)),
-    ...(rows.length > 0 ? [...table(paint, ['OUTCOME', 'OBJECT', 'TIER', 'REASON'], rows), ''] : []),
-    paint('bold', printable(isPlan ? `Plan for ${summary}. Nothing was written.` : summary)),
-  ];
+  const rows = shown
+    .sort((left, right) => OUTCOMES.indexOf(left.outcome) - OUTCOMES.indexOf(right.outcome))
+    .map((object) => ({
+      cells: [object.outcome, describe(object), object.tier, object.reason === MATCHES ? '' : object.reason],
+      style: STYLES[object.outcome],
+    }));
+  return rows.length > 0 ? [...table(paint, ['OUTCOME', 'OBJECT', 'TIER', 'REASON'], rows), ''] : [];
 }
 
-function renderDiff(paint: Paint, object: ObjectReport): string[] {
-  if (!object.diff) return [];
-  const isLeft = object.outcome === 'operator-owned' || object.outcome === 'deferred';
-  const heading = `${describe(object)}: ${object.outcome}, ${isLeft ? 'and missing this from the bundle' : object.reason}`;
-  return [paint('bold', printable(heading)), ...paintDiff(paint, object.diff), ''];
+/** `listed` is the outcome that the table gives. */
+function renderDiffs(paint: Paint, object: ObjectReport, listed: Outcome): string[] {
+  const { outcome, reason, diff, ignored } = object;
+  const section = (heading: string, text: string | undefined): string[] =>
+    text ? [paint('bold', printable(`${describe(object)}: ${heading}`)), ...paintDiff(paint, text), ''] : [];
+  const isLeft = outcome === 'operator-owned' || outcome === 'deferred';
+  const what = `${outcome === listed ? '' : `${listed}, then `}${outcome}`;
+  return [
+    ...section(`${what}, ${isLeft ? 'and missing this from the bundle' : reason}`, diff === ignored ? '' : diff),
+    ...section('ignore keeps this from it', ignored),
+  ];
 }
 
 export function paintDiff(paint: Paint, diff: string): string[] {

@@ -1,17 +1,19 @@
+import type { Controller, ControllerOptions } from '../controller/controller.ts';
 import { Migrator } from '../controller/migrator.ts';
-import { Pruner } from '../controller/pruner.ts';
+import { Pruner, type PrunerOptions } from '../controller/pruner.ts';
 import type { DesiredSet } from '../desired/desired-set.ts';
 import { ApiError, isAdmissionFailure } from '../kube/api-error.ts';
 import type { Access } from '../kube/credentials.ts';
 import type { Bundle } from '../model/bundle.ts';
 import { ClusterError, isRetryable, isTransient } from '../model/errors.ts';
 import type { ObjectReport, Report } from '../model/outcome.ts';
-import { explainVerdict } from '../policy/selection.ts';
+import { explainVerdict, type Selection } from '../policy/selection.ts';
 import { reportOf, type Result } from '../reconcile/result.ts';
 import { waitAtMost } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 import type { Options } from './options.ts';
-import { buildReport, type Ending } from './report.ts';
+import { buildReport, PREDICTED, type Ending } from './report.ts';
+import type { Review } from './review.ts';
 import { mayBeCreatedAlone, Session, type SessionOptions } from './session.ts';
 
 // After the deadline, what was done is still worth recording, if that is quick.
@@ -20,24 +22,14 @@ const PLAN_PATIENCE_MS = 5000;
 
 /** Trouble in the cluster is in the report. */
 export function once(bundle: Bundle, access: Access, options: Options): Promise<Report> {
-  return runUntilSettled(
-    bundle,
-    access,
-    options,
-    { dryRun: false, logs: 'overwrites', shouldRetry: isRetryable },
-    reportOf,
-  );
+  return runUntilSettled(bundle, access, options, { dryRun: false, logs: 'overwrites', shouldRetry: isRetryable });
 }
 
 /** `once` in dry runs. It tells how things stand, and does not wait for anybody to change them. */
 export async function plan(bundle: Bundle, access: Access, options: Options): Promise<Report> {
-  const { unifiedDiff } = await import('./unified-diff.ts');
-  const withDiff = (result: Result): ObjectReport => ({
-    ...reportOf(result),
-    diff: result.change ? unifiedDiff(result.change) : '',
-  });
+  const { Review } = await import('./review.ts');
   const how = { dryRun: true, logs: 'failures', shouldRetry: retriesOfPlan() } as const;
-  return runUntilSettled(bundle, access, { ...options, wait: false }, how, withDiff);
+  return runUntilSettled(bundle, access, { ...options, wait: false }, how, new Review(bundle.name, options.logger));
 }
 
 /** An answer that stays the same, as when a webhook or an aggregated API is down, is how things stand. */
@@ -57,30 +49,43 @@ async function runUntilSettled(
   access: Access,
   options: Options,
   how: Pick<SessionOptions, 'dryRun' | 'logs' | 'shouldRetry'>,
-  render: (result: Result) => ObjectReport,
+  review?: Review,
 ): Promise<Report> {
   const reports = new Map<string, ObjectReport>();
-  const onResult = (key: string, result: Result): void => void reports.set(key, render(result));
+  const onResult = (key: string, result: Result): void =>
+    void reports.set(key, review?.render(key, result) ?? reportOf(result));
   const session = new Session(bundle, access, options, { ...how, keepsLease: false, onResult });
   const deadline = session.startDeadline();
   const { signal } = deadline;
   const ending: Ending = { allowStandby: options.allowStandby };
   let final: (() => DesiredSet) | undefined;
+  const wire = (higher: Selection | undefined): { controller: Controller; parts: ControllerOptions } =>
+    session.createController(higher, () => ({ deadline: signal, wait: options.wait }), signal);
+  const pruning: Omit<PrunerOptions, keyof ControllerOptions> = {
+    without: [...session.liftedGuards, 'grace-period'],
+    reason: 'it has left the bundle',
+    whileInUse: 'deferred',
+    finalizersMs: Infinity,
+  };
 
   async function settle(): Promise<void> {
     const { desired, verdict } = await session.join(bundle, signal);
     if (verdict.role !== 'enforce') options.logger.warn({}, (ending.standby = explainVerdict(verdict)));
-    if (verdict.role === 'standby') return;
+    const controller =
+      verdict.role === 'standby'
+        ? undefined
+        : await ensure(desired, verdict.role === 'create-only' ? verdict.selected : undefined);
+    const isWaiting = verdict.role !== 'enforce' || session.state.election.rivals().length > 0;
+    if (review && isWaiting)
+      await review.lookAhead(desired, controller, wire(undefined).parts, session.state.election, pruning);
+  }
 
-    const higher = verdict.role === 'create-only' ? verdict.selected : undefined;
-    const { controller, parts } = session.createController(
-      higher,
-      () => ({ deadline: signal, wait: options.wait }),
-      signal,
-    );
+  async function ensure(desired: DesiredSet, higher: Selection | undefined): Promise<Controller> {
+    const wired = wire(higher);
+    const { controller, parts } = review?.adapt(wired.parts) ?? wired;
     final = () => controller.desired;
     await controller.apply(higher ? desired.only(mayBeCreatedAlone) : desired);
-    if (higher) return;
+    if (higher) return controller;
     await new Migrator(controller, parts).migrateBlocked();
     options.signal?.throwIfAborted();
     session.announce(
@@ -88,17 +93,12 @@ async function runUntilSettled(
       [...controller.statuses.values()].map(({ result }) => result!),
     );
 
-    const without = [...session.liftedGuards, 'grace-period' as const];
-    await new Pruner(controller, {
-      ...parts,
-      without,
-      reason: 'it has left the bundle',
-      whileInUse: 'deferred',
-      finalizersMs: Infinity,
-    }).prune();
+    await (review?.prune(controller, { ...parts, ...pruning }) ??
+      new Pruner(controller, { ...parts, ...pruning }).prune());
     const save = (): Promise<void> =>
       parts.inventory.save(controller.desired).then(() => parts.inventory.storeManifests(controller.desired));
     await (signal.aborted ? atMost(LAST_SAVE_MS, save()) : session.retry(save, signal, how.shouldRetry));
+    return controller;
   }
 
   try {
@@ -115,7 +115,12 @@ async function runUntilSettled(
     session.close();
   }
   const desired = (final?.().manifests ?? []).flatMap(({ key }) => reports.get(key) ?? []);
-  return buildReport(bundle, [...desired, ...[...reports.values()].filter(({ source }) => !source)], ending);
+  if (review?.isPredicted) {
+    ending.predicted = true;
+    options.logger.warn({}, PREDICTED);
+  }
+  const report = buildReport(bundle, [...desired, ...[...reports.values()].filter(({ source }) => !source)], ending);
+  return review?.complete(report) ?? report;
 }
 
 /** Rejects if the work fails in time. */

@@ -13,11 +13,13 @@ import { isFailure, type ObjectReport, type Report } from '../model/outcome.ts';
 import { describePause, subjectOfPause } from '../policy/pause.ts';
 import { ApiCluster } from '../reconcile/api-cluster.ts';
 import type { Cluster } from '../reconcile/cluster.ts';
+import { DryRunCluster, Plan } from '../reconcile/dry-run-cluster.ts';
 import { reportOf } from '../reconcile/result.ts';
+import { State } from '../state/state.ts';
 import type { StateLocation, Stored } from '../state/store.ts';
 import { notInstalled, withInstalled, type Installed } from './installed.ts';
 import type { Options } from './options.ts';
-import { buildReport } from './report.ts';
+import { buildReport, PREDICTED, type Ending } from './report.ts';
 
 /** There is no bundle to compare with, and a dead webhook of its own must not keep it from being removed. */
 const LIFTED: GuardName[] = [
@@ -29,18 +31,31 @@ const LIFTED: GuardName[] = [
   'holds-inventory',
 ];
 
+export interface Removal {
+  keepObjects?: boolean;
+  dryRun?: boolean;
+}
+
+/** What has come of it so far. */
+interface Progress extends Ending {
+  objects: ObjectReport[];
+}
+
 /** Prunes every object of a bundle, and then its state. What could not be pruned stays in the inventory. */
 export async function remove(
   location: StateLocation,
   access: Access,
   options: Options,
-  keepObjects: boolean,
+  removal: Removal,
 ): Promise<Report> {
-  const objects: ObjectReport[] = [];
+  const progress: Progress = { objects: [] };
   let revision = '';
   const failure = await withInstalled(location, access, options, (installed) => {
     revision = installed.state.inventory.selection?.revision ?? '';
-    return removeInstalled(installed, new DesiredSet({ ...location, revision }, []), keepObjects, objects);
+    const nothing = new DesiredSet({ ...location, revision }, []);
+    const work = (subject: Installed): Promise<void> =>
+      removeInstalled(subject, nothing, removal.keepObjects ?? false, progress);
+    return removal.dryRun ? asDryRun(installed, location, work) : work(installed);
   }).then(
     () => undefined,
     (error: unknown) => {
@@ -50,38 +65,67 @@ export async function remove(
       return error;
     },
   );
-  return buildReport({ name: location.name, revision, manifests: [] }, objects, { failure });
+  if (progress.predicted) options.logger.warn({}, PREDICTED);
+  return buildReport({ name: location.name, revision, manifests: [] }, progress.objects, { ...progress, failure });
+}
+
+/** Even looking for running instances writes otherwise: it deletes the Leases that have expired. */
+async function asDryRun(
+  installed: Installed,
+  location: StateLocation,
+  work: (installed: Installed) => Promise<void>,
+): Promise<void> {
+  const { client, options } = installed.connection;
+  const state = new State(
+    client.with({ dryRun: true }),
+    { ...location, revision: '' },
+    { ...options, keepsLease: false, createNamespace: async () => {} },
+  );
+  try {
+    await installed.retry(() => state.inventory.refresh());
+    await work({ ...installed, state });
+  } finally {
+    state.inventory.pauses.stop();
+  }
+}
+
+async function findRefusal({ state, signal, retry }: Installed): Promise<string | undefined> {
+  const running = await retry(() => state.peers.findRival(signal));
+  if (running) return `the instance ${running} is running, and would put everything back: stop it first`;
+  const [pause] = state.inventory.pauses.inForce;
+  return pause && `${subjectOfPause(pause)} ${describePause(pause)}: resume it first`;
 }
 
 async function removeInstalled(
   installed: Installed,
   nothing: DesiredSet,
   keepObjects: boolean,
-  objects: ObjectReport[],
+  progress: Progress,
 ): Promise<void> {
   const { connection, state, signal, retry } = installed;
   const { logger, meter, intervalMs } = connection.options;
   const { release } = nothing;
-  const running = await retry(() => state.peers.findRival(signal));
-  if (running)
-    throw new ClusterError(
-      'terminal',
-      `the instance ${running} is running, and would put everything back: stop it first`,
-    );
+  const { objects } = progress;
+  const { isDryRun } = state;
   const { pauses } = state.inventory;
-  const [pause] = pauses.inForce;
-  if (pause) throw new ClusterError('terminal', `${subjectOfPause(pause)} ${describePause(pause)}: resume it first`);
+  const refusal = await findRefusal(installed);
+  if (refusal && !isDryRun) throw new ClusterError('terminal', refusal);
+  progress.refusal = refusal;
   const found = state.inventory.snapshot;
   const deleteManifests = await retry(() => state.prepareRemoval());
   if (!found) {
     logger.warn({}, notInstalled(release).message);
-    return retry(deleteManifests);
+    return isDryRun ? undefined : retry(deleteManifests);
   }
 
   const cache = new InformerCache(connection.client, labelOf(release.name), logger);
-  const cluster = new ApiCluster(connection.clusterApi(state, cache, () => release.revision, signal));
+  const api = connection.clusterApi(state, cache, () => release.revision, signal);
+  const plan = isDryRun ? new Plan(release.stateNamespace) : undefined;
+  const cluster = plan
+    ? new DryRunCluster({ ...api, client: api.client.with({ dryRun: true }) }, plan)
+    : new ApiCluster(api);
   const reporter = new Reporter({
-    ...{ logger, meter, events: undefined, logs: 'overwrites' },
+    ...{ logger, meter, events: undefined, logs: isDryRun ? 'failures' : 'overwrites' },
     onResult: (_key, result) => objects.push(reportOf(result)),
   });
   await new Pruner(
@@ -89,10 +133,12 @@ async function removeInstalled(
     {
       ...{ reporter, signal, intervalMs, pauses, peers: state.peers, inventory: new InventoryWriter(state, logger) },
       ...{ reason: 'the bundle is removed', whileInUse: 'orphaned', finalizersMs: Infinity },
-      without: keepObjects ? LIFTED : [...LIFTED, 'keep-objects'],
+      without: [...LIFTED, ...(keepObjects ? [] : ['keep-objects' as const]), ...(isDryRun ? ['paused' as const] : [])],
       clusterFor: () => cluster,
     },
   ).prune();
+  if (plan?.rights.areLacking) progress.predicted = true;
+  if (isDryRun) return;
   // After the deadline the entries stay, and the next `remove` finds that their objects are gone.
   if (signal.aborted && objects.some(({ outcome }) => isFailure(outcome))) return;
   const isGone = await deleteInventory(

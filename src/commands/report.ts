@@ -3,7 +3,7 @@ import { keyOf } from '../model/object.ts';
 import { isFailure, OUTCOMES, type ObjectReport, type Report } from '../model/outcome.ts';
 import { failureOf, reportOf, resultOf } from '../reconcile/result.ts';
 
-export interface Ending {
+export interface Ending extends Pick<Report, 'predicted' | 'refusal'> {
   /** What went wrong apart from single objects. */
   failure?: Error;
   /** Whom a standby waits for. */
@@ -15,7 +15,7 @@ export interface Ending {
 export function buildReport(
   bundle: Pick<Bundle, 'name' | 'revision' | 'manifests'>,
   reached: readonly ObjectReport[],
-  { failure, standby, allowStandby = false }: Ending,
+  { failure, standby, allowStandby = false, predicted, refusal }: Ending,
 ): Report {
   const keys = new Set(reached.map(keyOf));
   const unreached = bundle.manifests
@@ -35,6 +35,11 @@ export function buildReport(
     ok,
     standby: standby !== undefined,
     ...(reason && { reason }),
+    ...(predicted && { predicted }),
+    ...(refusal && { refusal }),
     objects,
   };
 }
+
+export const PREDICTED =
+  'RBAC forbids dry runs, so this is predicted locally, without validation, admission or new defaults';

@@ -31,6 +31,10 @@ export interface ObjectReport extends Reference {
   conflicts?: string[];
   /** A unified diff of YAML, in a plan only. */
   diff?: string;
+  /** Likewise, of what `ignore` keeps from the object. */
+  ignored?: string;
+  /** In a plan, for an object that waits for another revision to go: what happens then. `diff` is of that. */
+  whenSelected?: { outcome: Outcome; reason: string };
 }
 
 export interface Report {
@@ -40,6 +44,10 @@ export interface Report {
   standby: boolean;
   /** Whom a standby waits for, or what went wrong apart from single objects. */
   reason?: string;
+  /** RBAC forbids dry runs, so outcomes were worked out without the server's validation, defaults and admission. */
+  predicted?: true;
+  /** In a dry run of `remove`: why the real one would be refused now. */
+  refusal?: string;
   objects: ObjectReport[];
 }
 

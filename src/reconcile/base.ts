@@ -26,7 +26,10 @@ export interface Base {
 }
 
 /** Undefined if none is to be had. */
-export async function findBase(attempt: Attempt, { live, ownership }: Target): Promise<Base | undefined> {
+export async function findBase(
+  attempt: Pick<Attempt, 'bundleName' | 'manifest' | 'entry' | 'storedManifests'>,
+  { live, ownership }: Target,
+): Promise<Base | undefined> {
   const { bundleName, manifest, entry } = attempt;
   const stored = await attempt.storedManifests();
   const baseOf = (id: string, { body }: StoredManifest): Base => ({

@@ -1,0 +1,157 @@
+import { Controller, type ControllerOptions } from '../controller/controller.ts';
+import { Migrator } from '../controller/migrator.ts';
+import { Pruner, type PrunerOptions } from '../controller/pruner.ts';
+import { Reporter } from '../controller/reporter.ts';
+import type { DesiredSet } from '../desired/desired-set.ts';
+import { ClusterError } from '../model/errors.ts';
+import { keyOf } from '../model/object.ts';
+import { isFailure, type ObjectReport, type Report } from '../model/outcome.ts';
+import { silentLogger, type Logger } from '../observe/log.ts';
+import { DryRunCluster, type Plan } from '../reconcile/dry-run-cluster.ts';
+import { isForbidden } from '../reconcile/forbidden.ts';
+import { keptByIgnore, type Subject } from '../reconcile/prediction.ts';
+import type { Request } from '../reconcile/request.ts';
+import { errorOf, failureOf, reportOf, resultOf, type Result } from '../reconcile/result.ts';
+import type { Election } from '../state/election.ts';
+import { Peers } from '../state/peers.ts';
+import { unifiedDiff } from './unified-diff.ts';
+
+/** What `plan` adds to a `once` in dry runs, for whoever reads it. */
+export class Review {
+  private readonly bundleName: string;
+  private readonly logger: Logger;
+  private plan: Plan | undefined;
+  /** The keys of the objects that this account may not read. */
+  private readonly unread = new Set<string>();
+  /** By key: what happens once this revision is the only one. */
+  private readonly ahead = new Map<string, ObjectReport>();
+
+  constructor(bundleName: string, logger: Logger) {
+    this.bundleName = bundleName;
+    this.logger = logger;
+  }
+
+  get isPredicted(): boolean {
+    return this.plan?.rights.areLacking === true;
+  }
+
+  /** A controller whose results have what `ignore` keeps, and in which an unreadable object holds no other up. */
+  adapt(wired: ControllerOptions): { controller: Controller; parts: ControllerOptions } {
+    const parts: ControllerOptions = {
+      ...wired,
+      clusterFor: (revision, signal) => {
+        const cluster = wired.clusterFor(revision, signal);
+        if (cluster instanceof DryRunCluster) this.plan = cluster.plan;
+        return cluster;
+      },
+      reconcile: (request) => this.reconcile(request, wired),
+      checkReady: async (request, ...rest) => {
+        if (!this.unread.has(request.manifest.key)) await wired.checkReady(request, ...rest);
+      },
+    };
+    return { controller: new Controller(parts), parts };
+  }
+
+  /** An obsolete object that may not be read holds the others, so they get a second pass without it. */
+  async prune(controller: Controller, options: PrunerOptions): Promise<void> {
+    const before = this.unread.size;
+    await new Pruner(controller, options).prune();
+    if (this.unread.size === before) return;
+    for (const key of [...this.unread].slice(before)) options.inventory.recordPruned(key, undefined);
+    await new Pruner(controller, options).prune();
+  }
+
+  /** Plans again as if no other revision were there. What `sofar` did not defer is not asked again. */
+  async lookAhead(
+    desired: DesiredSet,
+    sofar: Controller | undefined,
+    wired: ControllerOptions,
+    election: Election,
+    pruning: Omit<PrunerOptions, keyof ControllerOptions>,
+  ): Promise<void> {
+    const onResult = (key: string, result: Result): void => void this.ahead.set(key, this.render(key, result));
+    const { controller, parts } = this.adapt({
+      ...wired,
+      peers: new NoPeers(election, false),
+      reporter: new Reporter({ logger: silentLogger, meter: {}, events: undefined, logs: 'failures', onResult }),
+      reconcile: async (request) => {
+        const known = sofar?.statuses.get(request.manifest.key)?.result;
+        return known && known.outcome !== 'deferred' && !isFailure(known.outcome) ? known : wired.reconcile(request);
+      },
+    });
+    try {
+      await controller.apply(sofar?.desired.manifests.length === desired.manifests.length ? sofar.desired : desired);
+      await new Migrator(controller, parts).migrateBlocked();
+      await this.prune(controller, { ...parts, ...pruning });
+    } catch (error) {
+      if (!(error instanceof ClusterError)) throw error;
+      this.logger.warn({}, `cannot tell what happens once this revision is selected: ${error.message}`);
+    }
+  }
+
+  render(key: string, result: Result): ObjectReport {
+    const { change, ignored } = result;
+    const isUnreadable = isForbidden(errorOf(result), 'get') && result.uid === undefined;
+    if (isUnreadable) this.unread.add(key);
+    const diff = (change && unifiedDiff(change)) || (ignored ?? '');
+    const isUnread = this.unread.has(key) && result.source !== undefined;
+    return { ...reportOf(result), ...(isUnread && { outcome: 'failed' }), diff, ...(ignored && { ignored }) };
+  }
+
+  /** Gives the deferred objects what the look ahead has found. Their outcomes stay. */
+  complete(report: Report): Report {
+    const withAhead = (object: ObjectReport, later: ObjectReport | undefined): ObjectReport => {
+      if (!later || object.outcome !== 'deferred' || later.reason === object.reason) return object;
+      const { outcome, reason, diff, ignored } = later;
+      return { ...object, diff, ...(ignored && { ignored }), whenSelected: { outcome, reason } };
+    };
+    const left = new Map(this.ahead);
+    const objects = report.objects.map((object) => {
+      // Its kind may have turned out to be cluster-scoped.
+      const key = left.has(keyOf(object)) ? keyOf(object) : keyOf({ ...object, namespace: '' });
+      const later = left.get(key);
+      left.delete(key);
+      return withAhead(object, later);
+    });
+    const obsolete = [...left.values()].map((later) =>
+      withAhead({ ...later, outcome: 'deferred', reason: report.reason ?? '' }, later),
+    );
+    return { ...report, objects: [...objects, ...obsolete] };
+  }
+
+  private async reconcile(request: Request, wired: ControllerOptions): Promise<Result> {
+    const { manifest, cluster } = request;
+    const subject = { ...request, bundleName: this.bundleName };
+    const result = await wired.reconcile(
+      cluster instanceof DryRunCluster ? { ...request, cluster: cluster.about(subject) } : request,
+    );
+    const error = errorOf(result);
+    if (isForbidden(error, 'get')) {
+      this.unread.add(manifest.key);
+      return resultOf(manifest, 'deferred', `not compared, as this account may not read it: ${error.message}`);
+    }
+    if (result.uid === undefined || result.outcome === 'created') return result;
+    return ignoredIn(subject).then(
+      (ignored) => (ignored ? { ...result, ignored } : result),
+      (cause: unknown) => failureOf(manifest, cause),
+    );
+  }
+}
+
+async function ignoredIn(subject: Subject): Promise<string | undefined> {
+  const client = await subject.cluster.open(subject.manifest);
+  const live = (await client.cached()) ?? (await client.get());
+  const kept = live && (await keptByIgnore(subject, live));
+  return kept && unifiedDiff(kept);
+}
+
+/** The other instances, once they all have this revision. */
+class NoPeers extends Peers {
+  override findRival(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+
+  override findObjectionToMigration(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+}
