@@ -17,6 +17,7 @@ import type { Problem } from './problem.ts';
 import type { Found } from './read.ts';
 import { canonicalText } from './revision.ts';
 import { dnsLabelFault, isSettings, readSettings, type WrittenSettings } from './settings.ts';
+import { warningObjects } from './warn-on-edit.ts';
 
 /** A checked object that waits for the settings, which may come in a later file. */
 interface Draft {
@@ -104,8 +105,27 @@ export class BundleBuilder {
         'the bundle has no name: pass --name, or add a document with apiVersion: kube-ensure.io/v1, kind: Bundle and name',
       );
     }
+    if (options.warnOnEdit ?? written.warnOnEdit) {
+      const place = options.warnOnEdit ? 'settings' : this.#document!.source;
+      addWarning(manifests, settings, `${place} (warnOnEdit)`, problems);
+    }
     if (problems.length > 0) throw new InputError(problems);
-    return { ...settings, manifests, leftOut };
+    return { ...settings, manifests: manifests.sort((left, right) => stageOf(left) - stageOf(right)), leftOut };
+  }
+}
+
+/** Suggested whatever the default, so that no startup fails for want of a warning. */
+function addWarning(manifests: Manifest[], settings: Settings, source: string, problems: string[]): void {
+  const drafts = warningObjects(settings, manifests).map((written) => ({
+    written,
+    folderTier: undefined,
+    source,
+    isFaulty: false,
+  }));
+  for (const added of toManifests(drafts, settings, { tier: 'suggested', merges: false }, problems)) {
+    const rival = manifests.find(({ key }) => key === added.key);
+    if (rival) problems.push(`${rival.source}: ${describe(rival)}: warnOnEdit uses this name: choose another`);
+    manifests.push({ ...added, isOptional: true });
   }
 }
 
@@ -173,5 +193,5 @@ function toManifests(
     if (first) complain(`it is defined twice; the first is at ${first.source}`);
     else byKey.set(key, Object.assign(reference, directions, { key, body, source, fingerprint: fingerprint(text) }));
   }
-  return [...byKey.values()].sort((left, right) => stageOf(left) - stageOf(right));
+  return [...byKey.values()];
 }

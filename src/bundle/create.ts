@@ -20,6 +20,7 @@ export interface BundleSettings {
   stateNamespace?: string;
   defaultTier?: Tier;
   autoupdate?: 'true' | 'merge';
+  warnOnEdit?: boolean;
 }
 
 /** Makes a bundle from copies of objects that were built in code. Throws an InputError that lists every problem. */

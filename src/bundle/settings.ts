@@ -5,7 +5,7 @@ import { isDnsLabel, MERGE } from '../model/names.ts';
 import { quote, suggest } from '../util/text.ts';
 import { Problem } from './problem.ts';
 
-export type WrittenSettings = Partial<Settings & { defaultTier: Tier; autoupdate: string }>;
+export type WrittenSettings = Partial<Settings & { defaultTier: Tier; autoupdate: string; warnOnEdit: boolean }>;
 
 const API_VERSION = 'kube-ensure.io/v1';
 
@@ -21,6 +21,7 @@ const FIELDS = new Map<string, (text: string) => string | false>([
   ['stateNamespace', dnsLabelFault],
   ['defaultTier', (text) => !TIERS.includes(text as Tier) && suggest(text, TIERS)],
   ['autoupdate', (text) => text !== MERGE && text !== 'true' && `use ${MERGE} or true`],
+  ['warnOnEdit', () => 'use true or false, without quotes'],
 ]);
 
 /** Other projects have a kind named Bundle too, but theirs have metadata. */
@@ -30,13 +31,15 @@ export function isSettings({ apiVersion, kind, metadata }: JsonObject): boolean 
 }
 
 export function readSettings(document: JsonObject, problems: Problem[]): WrittenSettings {
-  const settings: Record<string, string> = {};
+  const settings: Record<string, string | boolean> = {};
   for (const [field, written] of Object.entries({ apiVersion: '', kind: '', ...document })) {
     const value = field === 'autoupdate' && typeof written === 'boolean' ? String(written) : written;
     const faultOf = FIELDS.get(field);
     const complain = (message: string): void => void problems.push(new Problem(`Bundle: ${message}`, [field]));
     if (field === 'metadata') complain('it has no metadata: put name at the top level');
     else if (!faultOf) complain(`${quote(field)} is not a field: ${suggest(field, [...FIELDS.keys()])}`);
+    else if (field === 'warnOnEdit' && typeof value === 'boolean') settings[field] = value;
+    else if (field === 'warnOnEdit') complain(`${field} is not a boolean: ${faultOf('')}`);
     else if (typeof value !== 'string') complain(`${field} is not a string: ${faultOf('') || 'quote it'}, in quotes`);
     else if (faultOf(value)) complain(`${field} cannot be ${quote(value)}: ${faultOf(value)}`);
     else settings[field] = value;
