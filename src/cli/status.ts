@@ -1,74 +1,177 @@
+import { parseObjectNames } from '../commands/object-names.ts';
 import { status as readStatus, type ObjectStatus, type Status } from '../commands/status.ts';
 import { describe } from '../model/object.ts';
 import { describePrevailing } from '../model/outcome.ts';
+import { CONCERNS, countConcerns, describeCounts } from '../policy/health.ts';
+import { describePause, subjectOfPause } from '../policy/pause.ts';
 import { describeSelection } from '../policy/selection.ts';
+import { groupBy } from '../util/collections.ts';
 import { countOf, printable } from '../util/text.ts';
 import { EXIT, failAs } from './commands.ts';
 import type { Invocation } from './invocation.ts';
 import { locate } from './locate.ts';
-import { renderResolution, STYLES } from './render.ts';
-import { table, type Paint } from './terminal.ts';
+import { renderResolution } from './render.ts';
+import { table, wrap, type Paint, type Style } from './terminal.ts';
+
+// A longer table would push the answer off the screen, so it leaves out what is as shipped.
+const MAX_PLAIN_ROWS = 20;
+const MAX_NAMED = 5;
 
 export async function status(invocation: Invocation): Promise<number> {
-  const location = await locate(invocation);
-  const found = await readStatus(location, invocation.access(), invocation.options()).catch(
+  const { namespace, exitCode } = invocation.flags;
+  const names = parseObjectNames(invocation.operands);
+  const location = await locate(invocation, names);
+  const found = await readStatus(location, invocation.access(), invocation.options(), { names, namespace }).catch(
     failAs(invocation, { bundle: location.name }),
   );
-  invocation.print({ ok: true, ...found }, (paint) => renderStatus(paint, found));
-  return EXIT.done;
+  invocation.print({ ok: true, ...found }, (paint) => render(paint, found, names.length > 0));
+  if (!exitCode || found.healthy) return EXIT.done;
+  return found.objects.some(({ attention }) => attention && attention !== 'unknown') ? EXIT.differs : EXIT.failed;
 }
 
-function renderStatus(paint: Paint, status: Status): string[] {
-  const conflicted = status.objects.filter(({ conflicts }) => conflicts);
-  const hasEdits = status.objects.some(({ edits, conflicts }) => edits ?? conflicts);
-  const countEdits = ({ edits, conflicts }: ObjectStatus): string =>
-    [edits?.length, conflicts && countOf(conflicts.length, 'conflict')].filter(Boolean).join(', ');
-  const pointers = (field: 'edits' | 'conflicts'): string[] =>
-    status.objects.flatMap((object) =>
-      object[field] ? [describe(object), ...object[field].map((pointer) => `  ${pointer}`)] : [],
-    );
-  const objects = status.objects.map((object) => ({
-    cells: [describe(object), object.tier, object.owner, object.drift, ...(hasEdits ? [countEdits(object)] : [])],
-    style: object.conflicts
-      ? STYLES.failed
-      : object.owner === 'operator'
-        ? STYLES['operator-owned']
-        : object.drift === 'none'
-          ? undefined
-          : STYLES.updated,
-  }));
-  const instances = status.instances.map(({ id, revision, version, selected, renewedAt }) => ({
-    cells: [id, revision, version ?? '-', selected ? 'enforcing' : 'standby', renewedAt?.replace(/\.\d+/, '') ?? '-'],
-  }));
-  const commands = (heading: string, lines: (string | undefined)[]): string[] =>
-    lines[0] ? ['', heading, ...lines.map((line) => `  ${printable(line ?? '')}`)] : [];
-  const ownedBy = (owner: string): (string | undefined)[] =>
-    status.objects.filter((object) => object.owner === owner && object.command).map(({ command }) => command);
+/** Wrapped, with the lines after the first indented further. */
+function hanging(text: string, indent = ''): string[] {
+  return wrap(text, `${indent}  `).map((line, index) => (index === 0 ? line.slice(2) : line));
+}
 
-  return [
-    paint(
-      'bold',
-      printable(`${status.bundle}: ${describeSelection(status)} is selected, ${countOf(objects.length, 'object')}`),
+const section = (heading: string, lines: string[]): string[] => (lines.length > 0 ? [heading, ...lines] : []);
+
+function render(paint: Paint, status: Status, isNamed: boolean): string[] {
+  const rank = (object: ObjectStatus): number =>
+    object.attention ? CONCERNS.indexOf(object.attention) : CONCERNS.length + Number(isPlain(object, status));
+  const objects = status.objects.toSorted((left, right) => rank(left) - rank(right));
+  const conflicted = objects.find(({ conflicts }) => conflicts);
+  const each = (textsOf: (object: ObjectStatus) => string[] | undefined): string[] =>
+    objects.flatMap((object) =>
+      (textsOf(object) ?? []).flatMap((text) => hanging(`${describe(object)}: ${text}`, '  ')),
+    );
+  const commands = (owner: string, most: number): string[] =>
+    objects
+      .filter((object) => object.owner === owner && object.command)
+      .slice(0, most)
+      .map(({ command }) => `  ${printable(command!)}`);
+  const instances = status.instances.map(({ id, revision, version, selected }) => ({
+    cells: [id, revision, version ?? '-', selected ? 'enforcing' : 'standby'],
+  }));
+
+  const sections = [
+    renderSummary(paint, status),
+    ...renderProblems(paint, objects, status),
+    conflicted ? ['`kube-ensure diff` shows both sides of a conflict.', ...renderResolution(conflicted)] : [],
+    renderTable(paint, objects, status, isNamed),
+    instances.length > 0 ? table(paint, ['INSTANCE', 'REVISION', 'VERSION', 'ROLE'], instances) : [],
+    section(
+      'Edits that stay under merge (`kube-ensure diff` shows them):',
+      each(({ edits }) => edits && [edits.join(', ')]),
     ),
-    ...commands("In conflict, so that the operator's value has kept the bundle's change out:", pointers('conflicts')),
-    ...(conflicted[0]
-      ? [`\`kube-ensure diff --name ${status.bundle}\` shows both sides.`, ...renderResolution(conflicted[0])]
-      : []),
-    '',
-    ...table(paint, ['OBJECT', 'TIER', 'OWNER', 'DRIFT', ...(hasEdits ? ['EDITS'] : [])], objects),
-    'Drift is what has changed since an object was last ensured. `kube-ensure plan` compares with the files.',
-    '',
-    ...(instances.length > 0
-      ? table(paint, ['INSTANCE', 'REVISION', 'VERSION', 'ROLE', 'RENEWED'], instances)
-      : ['No instance is running.']),
-    ...commands('Edits that stay under merge (`kube-ensure diff` shows them):', pointers('edits')),
-    ...commands(
+    section(
+      'Ignored fields:',
+      each(({ ignore }) => ignore && [ignore.join(', ')]),
+    ),
+    section(
       "Declared values that are not the bundle's, on purpose:",
-      status.objects.flatMap((object) =>
-        (object.prevailing ?? []).map((field) => `${describe(object)}: ${describePrevailing(field)}`),
-      ),
+      each(({ prevailing }) => prevailing?.map(describePrevailing)),
     ),
-    ...commands('To hand an object back to the bundle, which overwrites its edits:', ownedBy('operator')),
-    ...commands('To take a suggested object over (-o json has the line for each):', ownedBy('bundle').slice(0, 1)),
+    section('To hand an object back to the bundle, which overwrites its edits:', commands('operator', MAX_NAMED)),
+    section('To take a suggested object over (-o json has the line for each object):', commands('bundle', 1)),
+  ];
+  return sections.filter((lines) => lines.length > 0).flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+}
+
+function renderSummary(paint: Paint, status: Status): string[] {
+  const { bundle, objects, instances, pauses, warnings } = status;
+  const concerns = objects.flatMap(({ attention }) => attention ?? []);
+  const among = countOf(objects.length, 'object');
+  const verdict = status.healthy
+    ? [`${bundle}: ${among},`, 'nothing needs attention']
+    : [
+        `${bundle}: ${concerns.length} of ${among} ${concerns.length === 1 ? 'needs' : 'need'} attention:`,
+        describeCounts(countConcerns(concerns)),
+      ];
+  const headlines = verdict.join(' ').length <= 78 ? [verdict.join(' ')] : verdict;
+  const enforcing = instances.filter(({ selected }) => selected).length;
+  const enforcement = status.enforced
+    ? `${countOf(enforcing, 'instance')} ${enforcing === 1 ? 'enforces' : 'enforce'} ${describeSelection(status)}.`
+    : `Nobody enforces ${describeSelection(status)}: no instance ${instances.length > 0 ? 'has it' : 'is running'}.`;
+  const behind = objects.filter((object) => object.behind).length;
+  const painted = (style: Style | undefined, text: string): string[] => hanging(text).map((line) => paint(style, line));
+  return [
+    ...headlines.flatMap((line) => painted('bold', line)),
+    ...painted(status.enforced ? undefined : 'yellow', enforcement),
+    ...pauses.flatMap((pause) => painted('yellow', `Pause: ${subjectOfPause(pause)} ${describePause(pause)}.`)),
+    ...warnings.flatMap((warning) => painted('red', `Warning: ${warning}.`)),
+    ...(behind > 0
+      ? painted(undefined, `An opt-out or ignore keeps changes of the bundle from ${countOf(behind, 'object')}.`)
+      : []),
+  ];
+}
+
+/** The summary has said this already. */
+function isOnlyPaused({ outcome, reason }: ObjectStatus, { pauses }: Status): boolean {
+  return outcome === 'deferred' && pauses.some((pause) => reason === describePause(pause));
+}
+
+function explain(object: ObjectStatus, status: Status): string[] {
+  const { attention, outcome, reason, conflicts, unknown } = object;
+  const isPaused = isOnlyPaused(object, status);
+  const found = {
+    missing: 'it does not exist',
+    drifted: `it has changed since it was last ensured${isPaused ? ', which is undone when the pause ends' : ''}: \`kube-ensure diff\` shows how`,
+  }[attention as string];
+  return [
+    found,
+    !isPaused && reason !== undefined && (outcome === stateOf(object, status) ? reason : `${outcome}: ${reason}`),
+    conflicts && `the operator's value has kept the bundle's change out of ${conflicts.join(', ')}`,
+    unknown,
+  ].filter((line) => typeof line === 'string');
+}
+
+/** Objects with one cause are named together. */
+function renderProblems(paint: Paint, objects: ObjectStatus[], status: Status): string[][] {
+  const explained = objects
+    .map((object) => ({ object, state: stateOf(object, status), lines: explain(object, status) }))
+    .filter(({ lines }) => lines.length > 0);
+  return [...groupBy(explained, ({ state, lines }) => JSON.stringify([state, lines])).values()].map((group) => {
+    const { object, state, lines } = group[0]!;
+    const names = group.slice(0, MAX_NAMED).map((member) => describe(member.object));
+    const others = group.length > MAX_NAMED ? ` and ${countOf(group.length - MAX_NAMED, 'other')}` : '';
+    return [
+      ...hanging(`${state}: ${names.join(', ')}${others}`).map((line) => paint(styleOf(object) ?? 'bold', line)),
+      ...lines.flatMap((line) => wrap(line, '    ')),
+    ];
+  });
+}
+
+function stateOf(object: ObjectStatus, status: Status): string {
+  const { attention, outcome, behind, edits, hasRun, owner } = object;
+  if (attention) return attention;
+  if (isOnlyPaused(object, status)) return 'paused';
+  return (
+    outcome ?? (behind ? 'behind' : edits ? 'merged' : hasRun ? 'has run' : owner === 'bundle' ? 'ok' : 'opted out')
+  );
+}
+
+function isPlain(object: ObjectStatus, status: Status): boolean {
+  const state = stateOf(object, status);
+  return state === 'ok' || (state === 'paused' && status.pauses.some(({ objects }) => !objects));
+}
+
+function styleOf({ attention, behind }: ObjectStatus): Style | undefined {
+  return attention ? 'red' : behind ? 'yellow' : undefined;
+}
+
+function renderTable(paint: Paint, objects: ObjectStatus[], status: Status, isNamed: boolean): string[] {
+  const isWhole = isNamed || objects.length <= MAX_PLAIN_ROWS;
+  const shown = isWhole ? objects : objects.filter((object) => !isPlain(object, status));
+  const rows = shown.map((object) => ({
+    cells: [stateOf(object, status), object.tier, object.owner, describe(object)],
+    style: styleOf(object),
+  }));
+  const hidden = objects.length - shown.length;
+  return [
+    ...(rows.length > 0 ? table(paint, ['STATE', 'TIER', 'OWNER', 'OBJECT'], rows) : []),
+    ...(hidden > 0
+      ? [`Not shown: ${countOf(hidden, 'object')} with nothing to report. Name a kind, or use -o json.`]
+      : []),
   ];
 }

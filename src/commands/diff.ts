@@ -15,7 +15,7 @@ import type { StateLocation } from '../state/store.ts';
 import { isEqual } from '../util/json.ts';
 import { compareText } from '../util/text.ts';
 import { notInstalled, withInstalled } from './installed.ts';
-import { findNamed, type ObjectName } from './object-names.ts';
+import { findNamed, type Named } from './object-names.ts';
 import type { Options } from './options.ts';
 import { Reader } from './reader.ts';
 import { statusOf } from './status.ts';
@@ -41,12 +41,6 @@ export interface Diff extends Selection {
   unknown: (Reference & { reason: string })[];
 }
 
-export interface Scope {
-  /** None stands for all. */
-  names: readonly ObjectName[];
-  namespace: string | undefined;
-}
-
 const identityOf = ({ apiVersion, kind, namespace, name }: Reference): Reference => ({
   apiVersion,
   kind,
@@ -55,7 +49,7 @@ const identityOf = ({ apiVersion, kind, namespace, name }: Reference): Reference
 });
 
 /** How objects differ from the selected revision, from the cluster alone. */
-export function diff(location: StateLocation, scope: Scope, access: Access, options: Options): Promise<Diff> {
+export function diff(location: StateLocation, scope: Named, access: Access, options: Options): Promise<Diff> {
   return withInstalled(location, access, options, async (installed) => {
     const { connection, state, retry } = installed;
     const { selection } = state.inventory;

@@ -2,7 +2,7 @@ import { InformerCache } from '../kube/cache.ts';
 import type { Entry, StoredManifest } from '../model/bundle.ts';
 import { isCustom } from '../model/kinds.ts';
 import { labelOf } from '../model/names.ts';
-import type { KubeObject } from '../model/object.ts';
+import { keyOf, referenceTo, type KubeObject } from '../model/object.ts';
 import { fingerprintIn } from '../policy/base.ts';
 import { manifestOf, type Subject, type Version } from '../policy/comparison.ts';
 import { surveyOwnership } from '../policy/ownership.ts';
@@ -12,8 +12,9 @@ import type { Installed } from './installed.ts';
 /** Reads an installed bundle's objects, and what it takes to judge them, with get and list alone. */
 export class Reader {
   readonly cache: InformerCache;
+  readonly bundleName: string;
   private readonly installed: Installed;
-  private readonly bundleName: string;
+  private releases: Promise<Map<string, StoredManifest>> | undefined;
 
   constructor(installed: Installed, bundleName: string, entries: readonly Entry[]) {
     const { client, options } = installed.connection;
@@ -37,6 +38,28 @@ export class Reader {
     if (id === undefined) return undefined;
     const stored = await this.installed.state.manifests.find(entry, fingerprintIn(id));
     return stored && { ...stored, id };
+  }
+
+  /** Its manifest in the selected revision. Undefined if it has left the bundle, or that is not stored. */
+  async release(entry: Entry): Promise<StoredManifest | undefined> {
+    const { inventory, manifests } = this.installed.state;
+    this.releases ??= manifests.ofRevision(inventory.selection?.revision ?? '').then(
+      (all = []) =>
+        new Map(
+          all.map((stored) => {
+            const reference = referenceTo(stored.body);
+            // Without the server, a cluster-scoped custom kind is taken for a namespaced one.
+            const key = inventory.entry(keyOf(reference)) ? keyOf(reference) : keyOf({ ...reference, namespace: '' });
+            return [key, stored];
+          }),
+        ),
+    );
+    return (await this.releases).get(keyOf(entry));
+  }
+
+  /** All of its stored manifests, the newest first. */
+  versions(entry: Entry): AsyncGenerator<StoredManifest> {
+    return this.installed.state.manifests.versionsOf(entry);
   }
 
   async subject(entry: Entry, live: KubeObject, manifests: readonly StoredManifest[]): Promise<Subject> {

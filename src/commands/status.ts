@@ -2,22 +2,28 @@ import type { Access } from '../kube/credentials.ts';
 import type { Entry, Prevailing, Tier } from '../model/bundle.ts';
 import { ClusterError } from '../model/errors.ts';
 import { APF_SWITCH, IGNORE, parseBool, SWITCH } from '../model/names.ts';
-import { keyOf, type KubeObject, type Reference } from '../model/object.ts';
+import { groupKindOf, keyOf, type KubeObject, type Reference } from '../model/object.ts';
 import { compareText } from '../util/text.ts';
 import { apfRowInForce } from '../policy/apf.ts';
 import { baseIdOf } from '../policy/base.ts';
-import { editedFields } from '../policy/comparison.ts';
+import { editedFields, manifestOf } from '../policy/comparison.ts';
 import { conflictsOf } from '../policy/conflicts.ts';
-import { decideSwitches } from '../policy/decide.ts';
+import { decideSwitches, hasAlreadyRun } from '../policy/decide.ts';
 import { isSetToMerge } from '../policy/decide-merge.ts';
+import { concernOf, problemOf, type Concern, type Findings } from '../policy/health.ts';
 import { garbledPointer } from '../policy/ignore.ts';
 import { dependsOnAutoscaler, prevailingOf } from '../policy/overridable.ts';
-import { rivalOwners, surveyOwnership, type Ownership } from '../policy/ownership.ts';
+import { rivalOwners, surveyOwnership } from '../policy/ownership.ts';
+import type { Pause } from '../policy/pause.ts';
 import { recordedEdits } from '../policy/provenance.ts';
-import { byAge, type Selection } from '../policy/selection.ts';
+import type { Selection } from '../policy/selection.ts';
 import type { StateLocation } from '../state/store.ts';
-import { notInstalled, withInstalled } from './installed.ts';
-import { annotateCommand } from './object-names.ts';
+import { unique } from '../util/collections.ts';
+import { splitPointers } from '../util/pointer.ts';
+import { isBehind } from './behind.ts';
+import { damaged, notInstalled, withInstalled, type Installed } from './installed.ts';
+import { liveInstances } from './instances.ts';
+import { annotateCommand, findNamed, type Named } from './object-names.ts';
 import type { Options } from './options.ts';
 import { Reader } from './reader.ts';
 
@@ -27,6 +33,19 @@ export interface ObjectStatus extends Reference {
   owner: 'bundle' | 'operator' | 'other';
   /** Against the content that the server last confirmed. `unknown`: there is none, or the object cannot be read. */
   drift: 'none' | 'changed' | 'missing' | 'unknown';
+  /** What needs attention, if anything. */
+  attention?: Concern;
+  /** The last outcome, if it was failed, held or deferred. A paused object is deferred. */
+  outcome?: string;
+  reason?: string;
+  /** Why it cannot be told whether it is as it should be. */
+  unknown?: string;
+  /** The bundle has changed something that an opt-out or `ignore` keeps from it. Absent if not known. */
+  behind?: boolean;
+  /** The JSON Pointers that the bundle or the operator ignores. */
+  ignore?: string[];
+  /** A Job that has deleted itself, as its manifest asks. */
+  hasRun?: true;
   prevailing?: Prevailing[];
   /** Under `merge`, JSON Pointers to the operator's edits. */
   edits?: string[];
@@ -38,65 +57,124 @@ export interface ObjectStatus extends Reference {
 
 export interface Status extends Selection {
   bundle: string;
+  /** Every object could be judged, and none needs attention. */
+  healthy: boolean;
+  /** A live instance has the selected revision. */
+  enforced: boolean;
+  pauses: Pause[];
+  warnings: string[];
   instances: (Selection & { id: string; selected: boolean; renewedAt: string | undefined })[];
   objects: ObjectStatus[];
 }
 
+/** An object's status, before what the inventory has recorded is added. */
+type Sighting = ObjectStatus & Pick<Findings, 'found'>;
+
 /** How a bundle stands, from the cluster alone. */
-export function status(location: StateLocation, access: Access, options: Options): Promise<Status> {
+export function status(location: StateLocation, access: Access, options: Options, named?: Named): Promise<Status> {
   return withInstalled(location, access, options, async (installed) => {
-    const { state, retry } = installed;
-    const { selection } = state.inventory;
+    const { connection, state, retry } = installed;
+    const { selection, snapshot, pauses } = state.inventory;
     if (!selection) throw notInstalled(location);
-    const entries = [...state.inventory.entries().values()].sort((left, right) =>
-      compareText(keyOf(left), keyOf(right)),
-    );
+    if (snapshot?.isDamaged) throw damaged(location);
+    const all = [...state.inventory.entries().values()].sort((left, right) => compareText(keyOf(left), keyOf(right)));
+    const entries = named?.names.length
+      ? await retry(() => findNamed(all, named.names, named.namespace, connection.discovery))
+      : all;
     const reader = new Reader(installed, location.name, entries);
 
-    async function findEdits(entry: Entry, live: KubeObject, ownership: Ownership): Promise<string[]> {
-      const recorded = recordedEdits(entry, live, ownership);
-      if (recorded) return recorded;
-      const base = await reader.version(entry, baseIdOf(live, location.name, entry.mode, entry));
-      if (base) return editedFields(await reader.subject(entry, live, [base]), base);
-      options.logger.warn(
-        {},
-        `cannot tell the edits of ${keyOf(entry)}: the manifest that it last followed is not stored`,
-      );
-      return [];
-    }
-
-    async function look(entry: Entry): Promise<ObjectStatus> {
-      try {
-        const live = await reader.live(entry);
-        const status = statusOf(entry, live, location.name);
-        if (!live || status.owner !== 'bundle') return status;
-        const ownership = surveyOwnership(live, location.name, entry.mode);
-        const autoscaler = dependsOnAutoscaler(entry, live, ownership)
-          ? await reader.cache.autoscalers.find(entry, undefined)
-          : 'unknown';
-        const prevailing = prevailingOf(entry, live, ownership, autoscaler);
-        const edits = isSetToMerge(entry, live) ? await findEdits(entry, live, ownership) : [];
-        return { ...status, ...(prevailing.length > 0 && { prevailing }), ...(edits.length > 0 && { edits }) };
-      } catch (error) {
-        if (!(error instanceof ClusterError)) throw error;
-        options.logger.warn({}, `cannot read ${keyOf(entry)}: ${error.message}`);
-        return { ...statusOf(entry, undefined, location.name), drift: 'unknown' };
-      }
-    }
-
-    const [objects] = await retry(() => Promise.all([Promise.all(entries.map(look)), state.election.readMembers()]));
-    const instances = state.election.members
-      .live()
-      .sort(byAge)
-      .map(({ id, revision, version, renewedAt }) => ({
-        id,
-        revision,
-        version,
-        selected: revision === selection.revision,
-        renewedAt,
-      }));
-    return { bundle: location.name, ...selection, instances, objects };
+    const [sightings, live] = await Promise.all([
+      retry(() => Promise.all(entries.map((entry) => look(installed, reader, entry)))),
+      liveInstances(installed, state.leases),
+    ]);
+    const objects = sightings.map(({ found, ...object }, index): ObjectStatus => {
+      const problem = problemOf(entries[index]!, pauses.of(keyOf(object)));
+      const attention = concernOf({ found, outcome: problem?.outcome, conflicts: object.conflicts });
+      return { ...object, ...(attention && { attention }), ...problem };
+    });
+    const instances = live.map(({ id, revision, version, renewedAt }) => ({
+      ...{ id, revision, version },
+      selected: revision === selection.revision,
+      renewedAt,
+    }));
+    const unaware = pauses.inForce.length > 0 ? live.filter((record) => record.pauses === undefined) : [];
+    return {
+      ...{ bundle: location.name, ...selection },
+      healthy: objects.every(({ attention }) => !attention),
+      enforced: instances.some(({ selected }) => selected),
+      pauses: pauses.inForce,
+      warnings: [
+        ...pauses.problems,
+        ...unaware.map(({ id }) => `the instance ${id} may write to what is paused: its release knows no pauses`),
+      ],
+      instances,
+      objects,
+    };
   });
+}
+
+async function look(installed: Installed, reader: Reader, entry: Entry): Promise<Sighting> {
+  let seen: ObjectStatus = { ...statusOf(entry, undefined, reader.bundleName), drift: 'unknown' };
+  try {
+    const live = await reader.live(entry);
+    seen = statusOf(entry, live, reader.bundleName);
+    const ignore = ignoredPointers(entry, live);
+    if (ignore.length > 0) seen.ignore = ignore;
+    if (!live) return { ...seen, ...(await judgeMissing(installed, reader, entry)) };
+    if (seen.owner === 'other') return { ...seen, ...unknown('another bundle has taken it') };
+    const isOptedOut = seen.owner === 'operator';
+    const behind = isOptedOut || seen.ignore ? await isBehind(reader, entry, live, isOptedOut) : undefined;
+    if (behind !== undefined) seen.behind = behind;
+    return isOptedOut ? seen : { ...seen, ...(await judgeKept(reader, entry, live, seen)) };
+  } catch (error) {
+    if (!(error instanceof ClusterError)) throw error;
+    return { ...seen, ...unknown(error.message) };
+  }
+}
+
+const unknown = (why: string): Partial<Sighting> => ({ found: 'unknown', unknown: why });
+
+function ignoredPointers({ tier, ignore }: Entry, live: KubeObject | undefined): string[] {
+  return unique([...ignore, ...(tier === 'mandatory' ? [] : splitPointers(live?.metadata.annotations?.[IGNORE]))]);
+}
+
+async function judgeMissing({ connection }: Installed, reader: Reader, entry: Entry): Promise<Partial<Sighting>> {
+  // An optional object waits for its kind.
+  if (entry.problem?.outcome === 'deferred' && !(await connection.discovery.find(entry))) return {};
+  if (groupKindOf(entry) !== 'Job.batch' || entry.manifest === undefined) return { found: 'missing' };
+  const stored = (await reader.release(entry)) ?? (await reader.version(entry, entry.manifest));
+  if (!stored) return unknown('it does not exist, and may have deleted itself: its manifest is not stored');
+  return hasAlreadyRun(manifestOf(entry, stored), entry) ? { hasRun: true } : { found: 'missing' };
+}
+
+/** For an object that follows the bundle. */
+async function judgeKept(
+  reader: Reader,
+  entry: Entry,
+  live: KubeObject,
+  { drift, ignore }: ObjectStatus,
+): Promise<Partial<Sighting>> {
+  const ownership = surveyOwnership(live, reader.bundleName, entry.mode);
+  const autoscaler = dependsOnAutoscaler(entry, live, ownership)
+    ? await reader.cache.autoscalers.find(entry, undefined)
+    : 'unknown';
+  const prevailing = prevailingOf(entry, live, ownership, autoscaler);
+  const findEdits = async (): Promise<string[] | undefined> => {
+    const base = await reader.version(entry, baseIdOf(live, reader.bundleName, entry.mode, entry));
+    return base && editedFields(await reader.subject(entry, live, [base]), base);
+  };
+  const judge = async (): Promise<Partial<Sighting>> => {
+    if (isSetToMerge(entry, live)) {
+      const edits = recordedEdits(entry, live, ownership) ?? (await findEdits());
+      if (!edits) return unknown('its edits cannot be told: the manifest that it last followed is not stored');
+      return edits.length > 0 ? { edits } : {};
+    }
+    if (drift === 'unknown') return entry.problem ? {} : unknown('no pass has confirmed its content yet');
+    // A new `ignore` changes the fingerprint, although nothing may be left to undo.
+    const isDrifted = drift === 'changed' && !(ignore && !entry.edits && (await findEdits())?.length === 0);
+    return isDrifted ? { found: 'drifted' } : {};
+  };
+  return { ...(prevailing.length > 0 && { prevailing }), ...(await judge()) };
 }
 
 export function statusOf(entry: Entry, live: KubeObject | undefined, bundleName: string): ObjectStatus {

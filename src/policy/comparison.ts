@@ -114,6 +114,19 @@ export function compare(subject: Subject, versions: Versions, conflicts: readonl
   };
 }
 
+/** Whether the release has changed an ignored field since `base`, and the object has some other value there. */
+export function lacksIgnoredChange(subject: Subject, release: Version, base: Version): boolean {
+  const { entry, live } = subject;
+  const comparison = compare(subject, { release, base }, []);
+  if (!comparison) return false;
+  const ignored = ignoredTokens({ ...entry, ignore: release.ignore }, live);
+  const { before, after } = comparison.missing;
+  return ignored.some((tokens) => !isEqual(valuesAt(before, tokens), valuesAt(after, tokens)));
+}
+
+const valuesAt = (object: JsonObject, tokens: Tokens): Json =>
+  expand(object, tokens).map((path) => valueAt(object, path) ?? null);
+
 function unconfirmedFor({ entry, live, ownership }: Subject, base: Version): Tokens[] | undefined {
   return entry.manifest === base.id ? unconfirmedFields(entry, live, ownership) : undefined;
 }

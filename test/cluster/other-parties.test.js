@@ -471,7 +471,9 @@ describe('a declared value that differs on purpose', () => {
       }
     }
     for (const command of ['plan', 'onceAlone', 'status']) {
-      const lines = (await s[command]('-o', 'text')).stdout.split('\n');
+      const { stdout } = await s[command]('-o', 'text');
+      // `status` wraps its lines.
+      const lines = (command === 'status' ? stdout.replaceAll('\n    ', ' ') : stdout).split('\n');
       for (const [name, { field, party }] of Object.entries(expected)) {
         const about = lines.filter((line) => line.includes(name)).join('\n');
         expect({ command, about }).toEqual({ command, about: expect.stringContaining(field) });

@@ -1,0 +1,91 @@
+import type { Access } from '../kube/credentials.ts';
+import { CONFIG_MAPS } from '../kube/resources.ts';
+import { RestoreDetector } from '../kube/restore-detector.ts';
+import { ClusterError, InputError } from '../model/errors.ts';
+import { inventoryNameOf } from '../model/names.ts';
+import { keyOf } from '../model/object.ts';
+import { concernOf, countConcerns, isUnconfirmed, problemOf, type Counts } from '../policy/health.ts';
+import { indexPauses, readPauses, type Pause } from '../policy/pause.ts';
+import type { Selection } from '../policy/selection.ts';
+import { decodeEntries, decodeHead } from '../state/format.ts';
+import { Leases } from '../state/leases.ts';
+import type { StateLocation } from '../state/store.ts';
+import * as clock from '../util/clock.ts';
+import { textAt } from '../util/json.ts';
+import { findBundles } from './bundles.ts';
+import { damaged, withConnection, type Connected } from './installed.ts';
+import { liveInstances } from './instances.ts';
+import type { Options } from './options.ts';
+
+/** What could not be read is absent, and `warnings` says why. */
+export interface Listed extends Partial<Selection> {
+  bundle: string;
+  stateNamespace: string;
+  /** The number of live instances, and whether one of them has the selected revision. */
+  instances?: number;
+  enforced?: boolean;
+  objects?: number;
+  /** What the last pass recorded. The objects themselves are not read, so drift is not among it. */
+  attention?: Counts;
+  pauses?: Pause[];
+  warnings: string[];
+}
+
+/** The bundles of one state namespace or of all, from the heads of their inventories and from their Leases. */
+export function list(stateNamespace: string | undefined, access: Access, options: Options): Promise<Listed[]> {
+  return withConnection(access, options, {}, async (connected) => {
+    const locations = await connected.retry(() => findBundles(connected.connection.client, stateNamespace));
+    const bundles = await Promise.all(locations.map((location) => summarise(connected, location)));
+    return bundles.filter((bundle) => bundle !== undefined);
+  });
+}
+
+/** Undefined if it has just been removed. */
+async function summarise(connected: Connected, location: StateLocation): Promise<Listed | undefined> {
+  const { name: bundle, stateNamespace } = location;
+  const leases = new Leases(connected.connection.client, location, new RestoreDetector());
+  const failures: string[] = [];
+  const note = (error: unknown): undefined => {
+    if (!(error instanceof ClusterError || error instanceof InputError)) throw error;
+    failures.push(error.message);
+  };
+  const [recorded, live] = await Promise.all([
+    readHead(connected, location).catch(note),
+    liveInstances(connected, leases).catch(note),
+  ]);
+  if (recorded === null) return undefined;
+  return {
+    ...{ bundle, stateNamespace, ...recorded, instances: live?.length },
+    enforced: recorded && live?.some(({ revision }) => revision === recorded.revision),
+    warnings: [...failures, ...(recorded?.warnings ?? [])],
+  };
+}
+
+async function readHead(
+  { connection, retry }: Connected,
+  location: StateLocation,
+): Promise<Omit<Listed, 'bundle' | 'stateNamespace'> | null> {
+  const address = { resource: CONFIG_MAPS, namespace: location.stateNamespace, name: inventoryNameOf(location.name) };
+  const object = await retry(() => connection.client.get(address));
+  if (!object) return null;
+  const head = decodeHead(object);
+  if (!head) throw damaged(location);
+  const { pauses, problems } = readPauses(textAt(object.data, ['pauses']), clock.wallTime());
+  const known = { ...head.selection, pauses };
+  if (head.shards.length > 0) {
+    const tooLarge = `its inventory is too large to be read here: \`kube-ensure status\` reads it`;
+    return { ...known, objects: head.baseline || undefined, warnings: [tooLarge, ...problems] };
+  }
+  const entries = decodeEntries([object]);
+  if (!entries) return { ...known, warnings: [damaged(location).message, ...problems] };
+
+  const pauseOf = indexPauses(pauses);
+  const concerns = [...entries.values()].map((entry) =>
+    concernOf({
+      outcome: problemOf(entry, pauseOf(keyOf(entry)))?.outcome,
+      conflicts: Object.keys(entry.conflicts ?? {}),
+      found: isUnconfirmed(entry) ? 'unknown' : undefined,
+    }),
+  );
+  return { ...known, objects: entries.size, attention: countConcerns(concerns), warnings: problems };
+}

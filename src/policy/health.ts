@@ -1,0 +1,45 @@
+import type { Entry } from '../model/bundle.ts';
+import { describePause, type Pause } from './pause.ts';
+
+/** What needs attention, the most urgent first. `unknown` may be anything, and so is never healthy. */
+export const CONCERNS = ['failed', 'held', 'missing', 'conflict', 'drifted', 'unknown'] as const;
+export type Concern = (typeof CONCERNS)[number];
+
+export type Problem = NonNullable<Entry['problem']>;
+
+/** The last outcome, if it was failed, held or deferred. A pause defers, and still names what went wrong before it. */
+export function problemOf({ problem }: Entry, pause: Pause | undefined): Problem | undefined {
+  if (!pause) return problem && { outcome: problem.outcome, reason: problem.reason };
+  const before = problem ? `; before that, ${problem.outcome}: ${problem.reason}` : '';
+  return { outcome: 'deferred', reason: describePause(pause) + before };
+}
+
+export interface Findings {
+  outcome?: string;
+  conflicts?: readonly string[];
+  /** What a look at the object has found. */
+  found?: Concern;
+}
+
+export function concernOf({ outcome, conflicts, found }: Findings): Concern | undefined {
+  return CONCERNS.find((concern) => [outcome, found, conflicts?.length ? 'conflict' : undefined].includes(concern));
+}
+
+/** Nothing has confirmed that it is as the bundle has it, and nothing says why. */
+export function isUnconfirmed({ content, operatorOwned, problem }: Entry): boolean {
+  return content === undefined && !operatorOwned && problem === undefined;
+}
+
+export type Counts = Partial<Record<Concern, number>>;
+
+export function countConcerns(concerns: readonly (Concern | undefined)[]): Counts {
+  const counts = CONCERNS.map((concern) => [concern, concerns.filter((other) => other === concern).length] as const);
+  return Object.fromEntries(counts.filter(([, count]) => count > 0));
+}
+
+/** `1 failed, 2 in conflict` */
+export function describeCounts(counts: Counts): string {
+  return Object.entries(counts)
+    .map(([concern, count]) => `${count} ${concern === 'conflict' ? 'in conflict' : concern}`)
+    .join(', ');
+}
