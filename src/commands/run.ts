@@ -102,16 +102,22 @@ export class Instance {
     const { pauses } = this.session.state.inventory;
     const objects = { desired: manifests.length, current: 0, obsolete: 0, operator_owned: 0, failed: 0 };
     let conflicts = 0;
-    for (const { result } of active?.controller.statuses.values() ?? []) {
-      conflicts += result?.conflicts?.length ?? 0;
+    for (const { manifest, result } of active?.controller.statuses.values() ?? []) {
+      // Nobody looks at a paused object, and its conflicts are still there.
+      const recorded = result?.isPaused ? active?.inventory.entry(manifest.key)?.conflicts : undefined;
+      conflicts += (result?.conflicts ?? Object.keys(recorded ?? {})).length;
       if (result?.outcome === 'operator-owned') objects.operator_owned += 1;
       else if (result && result.outcome !== 'deferred') objects[isFailure(result.outcome) ? 'failed' : 'current'] += 1;
     }
-    if (active && !active.isCreateOnly) objects.obsolete = active.inventory.obsolete(active.controller.desired).size;
+    const obsolete =
+      active && !active.isCreateOnly ? [...active.inventory.obsolete(active.controller.desired).keys()] : [];
+    objects.obsolete = obsolete.length;
     return {
+      release: manager?.desired.release ?? this.bundle,
+      isReady: this.isReady,
       objects,
       conflicts,
-      paused: manifests.filter(({ key }) => pauses.of(key)).length,
+      paused: [...manifests.map(({ key }) => key), ...obsolete].filter((key) => pauses.of(key)).length,
       isStandby: manager !== undefined && manager.verdict.role !== 'enforce',
       waitingFor: manager?.verdict.role === 'standby' ? manager.verdict.waitingFor.id : undefined,
       isBundleValid: manager?.isBundleValid ?? true,

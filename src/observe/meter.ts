@@ -18,6 +18,9 @@ export interface Meter {
 
 /** How a running instance stands. */
 export interface Stats {
+  /** Of the bundle that it has loaded, selected or not. */
+  release: { revision: string; version?: string };
+  isReady: boolean;
   isStandby: boolean;
   /** The instance that a standby waits for. */
   waitingFor: string | undefined;

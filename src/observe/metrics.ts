@@ -1,5 +1,6 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { isChange, OUTCOMES } from '../model/outcome.ts';
+import { VERSION } from '../model/version.ts';
 import type { Meter, Stats } from './meter.ts';
 
 export interface Metrics {
@@ -91,6 +92,11 @@ function register(registry: Registry): Shared {
     [{}, stats.conflicts],
   ]);
   gauge(define('paused', 'Objects that are paused.'), (stats) => [[{}, stats.paused]]);
+  gauge(define('build_info', "The program's version.", 'version'), () => [[{ version: VERSION }, 1]]);
+  gauge(define('bundle_info', 'The bundle that this instance has loaded.', 'revision', 'version'), ({ release }) => [
+    [{ revision: release.revision, version: release.version ?? '' }, 1],
+  ]);
+  gauge(define('ready', 'Whether startup has succeeded.'), (stats) => [[{}, Number(stats.isReady)]]);
   gauge(define('queue_depth', 'Objects waiting to be looked at.'), (stats) => [[{}, stats.queueDepth]]);
   gauge(define('last_success_timestamp_seconds', 'When every object was last known to be right.'), (stats) => [
     [{}, (stats.lastSuccessAt?.getTime() ?? 0) / 1000],

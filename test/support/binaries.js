@@ -59,6 +59,14 @@ export function findHelm() {
   return path.join(home, 'bin/helm');
 }
 
+/** `prometheus` or `promtool`. They come from Debian's package, as conda-forge's has no promtool. */
+export function findPrometheus(program) {
+  const unpacked = path.join(cacheFolder(), 'prometheus/usr/bin', program);
+  const found = [unpacked, program].find((command) => !spawnSync(command, ['--version']).error);
+  if (!found) throw new Error(`${program} is not on PATH: install Prometheus, or unpack it as .ci/run does`);
+  return found;
+}
+
 function reportsVersion(folder, version) {
   return execFileSync(path.join(folder, 'kube-apiserver'), ['--version'], { encoding: 'utf8' }).includes(
     `v${version}.`,

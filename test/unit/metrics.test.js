@@ -1,10 +1,14 @@
 import { Registry } from 'prom-client';
 import { createMetrics } from '../../src/observe/metrics.ts';
+import { VERSION } from '../../src/model/version.ts';
 
 const stats = (more) => ({
+  release: { revision: 'abc' },
+  isReady: true,
   isStandby: false,
   isBundleValid: true,
-  conflicts: 0, paused: 0,
+  conflicts: 0,
+  paused: 0,
   queueDepth: 0,
   objects: { desired: 2 },
   ...more,
@@ -39,6 +43,17 @@ test("bundles share a caller's registry, and their gauges are read at each scrap
   stop();
   expect(await depths()).toEqual(['kube_ensure_queue_depth{bundle="b"} 0']);
   expect((await samplesIn(registry)).filter((line) => !line.startsWith('kube_ensure_'))).toEqual([]);
+});
+
+test("the program's version and the bundle's show, and an earlier revision leaves no series", async () => {
+  const { registry, observe } = createMetrics('a', new Registry());
+  const infos = async () => (await samplesIn(registry)).filter((line) => line.includes('_info'));
+  const build = `kube_ensure_build_info{version="${VERSION}",bundle="a"} 1`;
+  let release = { revision: 'abc' };
+  observe(() => stats({ release }));
+  expect(await infos()).toEqual([build, 'kube_ensure_bundle_info{revision="abc",version="",bundle="a"} 1']);
+  release = { revision: 'def', version: '1.4.0' };
+  expect(await infos()).toEqual([build, 'kube_ensure_bundle_info{revision="def",version="1.4.0",bundle="a"} 1']);
 });
 
 test('a bundle that starts again counts on, unless the registry was cleared', async () => {
