@@ -1,4 +1,4 @@
-import { parseObjectNames } from '../commands/object-names.ts';
+import { parseObjectNames, type Named } from '../commands/object-names.ts';
 import * as commands from '../commands/pause.ts';
 import { InputError } from '../model/errors.ts';
 import { describePause, subjectOfPause, type Pause } from '../policy/pause.ts';
@@ -8,7 +8,7 @@ import type { Invocation } from './invocation.ts';
 import { locate } from './locate.ts';
 import { wrap } from './terminal.ts';
 
-function namedBy({ operands, flags: { namespace } }: Invocation): commands.Named {
+function namedBy({ operands, flags: { namespace } }: Invocation): Named {
   const names = parseObjectNames(operands);
   return { names, namespace };
 }

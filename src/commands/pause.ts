@@ -10,15 +10,9 @@ import type { StateLocation } from '../state/store.ts';
 import { waitAtMost } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 import { notInstalled, withInstalled, type Installed } from './installed.ts';
-import { findNamed, type ObjectName } from './object-names.ts';
+import { findNamed, type Named } from './object-names.ts';
 import type { Options } from './options.ts';
 import { recordPause } from './pause-events.ts';
-
-export interface Named {
-  /** None stands for the whole bundle. */
-  names: readonly ObjectName[];
-  namespace: string | undefined;
-}
 
 export interface PauseReport {
   bundle: string;
