@@ -1,4 +1,5 @@
 import { Controller, type ControllerOptions, type Startup } from '../controller/controller.ts';
+import { HistoryWriter } from '../controller/history-writer.ts';
 import { CreateOnlyInventoryWriter, InventoryWriter } from '../controller/inventory-writer.ts';
 import { ManifestWriter } from '../controller/manifest-writer.ts';
 import type { GuardName } from '../controller/prune-guards.ts';
@@ -11,11 +12,11 @@ import type { Access } from '../kube/credentials.ts';
 import { NAMESPACES } from '../kube/resources.ts';
 import type { Bundle, Manifest } from '../model/bundle.ts';
 import { labelOf, managerOf } from '../model/names.ts';
-import { keyOf, namespaceNamed } from '../model/object.ts';
+import { keyOf, namespaceNamed, type Kind, type KubeObject } from '../model/object.ts';
 import { decide, deletesItself } from '../policy/decide.ts';
 import { withMarks } from '../policy/marks.ts';
 import { describePause, subjectOfPause } from '../policy/pause.ts';
-import { describeSelection, type Selection, type Verdict } from '../policy/selection.ts';
+import type { Selection, Verdict } from '../policy/selection.ts';
 import { ApiCluster } from '../reconcile/api-cluster.ts';
 import { DryRunCluster, Plan } from '../reconcile/dry-run-cluster.ts';
 import { Owner } from '../reconcile/owner.ts';
@@ -45,6 +46,7 @@ export class Session extends Connection {
   private readonly how: SessionOptions;
   private readonly bundleName: string;
   private readonly owner: Owner | undefined;
+  private readonly history: HistoryWriter | undefined;
   private readonly plan: Plan | undefined;
   /** The key of the state namespace, if the bundle has it and it was created ahead of the other objects. */
   private createdEarly: string | undefined;
@@ -67,7 +69,20 @@ export class Session extends Connection {
       createNamespace,
     });
     const events = how.dryRun ? undefined : this.createEventRecorder();
-    this.reporter = new Reporter({ logger, meter, events, logs: how.logs, onResult: how.onResult });
+    const { history, manifests } = this.state;
+    const crdOf = (kind: Kind): Promise<KubeObject | undefined> => this.discovery.crdOf(kind);
+    const keepsHistory = options.history && !how.dryRun;
+    this.history = keepsHistory
+      ? new HistoryWriter({ bundleName: name, history, manifests, crdOf, logger })
+      : undefined;
+    this.reporter = new Reporter({
+      logger,
+      meter,
+      events,
+      history: this.history,
+      logs: how.logs,
+      onResult: how.onResult,
+    });
     const { pauses } = this.state.inventory;
     pauses.on('change', (ended) => {
       for (const problem of pauses.problems) logger.warn({}, problem);
@@ -81,6 +96,7 @@ export class Session extends Connection {
 
   override close(): void {
     this.state.inventory.pauses.stop();
+    this.history?.stop();
     super.close();
   }
 
@@ -98,6 +114,7 @@ export class Session extends Connection {
   async join(bundle: Bundle, signal: AbortSignal): Promise<{ desired: DesiredSet; verdict: Verdict }> {
     const { owner, state } = this;
     const { shouldRetry } = this.how;
+    if (this.history) this.history.deadline = signal;
     if (owner) await this.retry(() => owner.require(), signal, shouldRetry);
     await this.retry(() => state.election.open(), signal, shouldRetry);
     const desired = await resolve(bundle, this.discovery, signal);
@@ -132,12 +149,7 @@ export class Session extends Connection {
   }
 
   announce({ release }: DesiredSet, results: readonly Result[]): void {
-    this.reporter.rolledOut(
-      this.state.inventory.reference,
-      describeSelection(release),
-      results,
-      this.state.claimed === release.revision,
-    );
+    this.reporter.rolledOut(this.state.inventory.reference, release, results, this.state.claimed === release.revision);
     this.state.claimed = undefined;
   }
 

@@ -1,18 +1,21 @@
-import { CONFLICTS } from '../model/names.ts';
+import { CONFLICTS, MERGE, SWITCH } from '../model/names.ts';
 import { describe } from '../model/object.ts';
 import { isChange, isFailure, totals, type Outcome } from '../model/outcome.ts';
 import type { EventRecorder, EventSpec } from '../observe/events.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Meter } from '../observe/meter.ts';
+import { describeSelection, type Selection } from '../policy/selection.ts';
 import type { Change, Result } from '../reconcile/result.ts';
 import { waitAtMost } from '../util/async.ts';
 import { differences, stringifyJson } from '../util/json.ts';
 import { formatPointer } from '../util/pointer.ts';
+import type { HistoryWriter } from './history-writer.ts';
 
 export interface ReporterOptions {
   logger: Logger;
   meter: Meter;
   events: EventRecorder | undefined;
+  history?: HistoryWriter;
   /** What is logged above the debug level. A command that prints a table need not log it as well. */
   logs: 'failures' | 'overwrites' | 'changes';
   /** Hears each result that is news. */
@@ -22,6 +25,9 @@ export interface ReporterOptions {
 // Longer than a healthy server needs for a burst of Events, and short enough not to be noticed otherwise.
 const DRAIN_MS = 500;
 const MAX_RETRY_REASONS = 20;
+const MAX_NAMED_FIELDS = 5;
+// An Event is cut at 1000 characters, and must keep its last sentence.
+const MAX_PART_LENGTH = 350;
 
 const EVENT_REASONS: Partial<Record<Outcome, string>> = {
   pruned: 'Pruned',
@@ -51,6 +57,7 @@ export class Reporter {
     const previous = this.previous.get(key);
     if (isChange(outcome) || outcome === 'failed') meter.onWrite?.(outcome);
     if (!isChange(outcome) && outcome === previous?.outcome && reason === previous.reason) return;
+    if (outcome === 'pruned') this.recordHistory(result);
     if (outcome === 'pruned' || outcome === 'orphaned') this.forget(key);
     else this.previous.set(key, { outcome, reason, isMutated });
 
@@ -67,6 +74,7 @@ export class Reporter {
       const message = `${describe(result)}: a restore did not complete, and may have changed this`;
       logger.warn({ diff: listDifferences(result.unconfirmedChange) }, message);
     }
+    this.recordHistory(result);
     this.warnOfAnnotations(key, result);
     this.warnOfConflicts(key, result);
     if (isChange(result.outcome)) this.record(key, result);
@@ -115,18 +123,31 @@ export class Reporter {
   }
 
   /** An install or an upgrade is one Event, on the inventory. */
-  rolledOut(inventory: EventSpec['about'], revision: string, results: readonly Result[], isNewRevision: boolean): void {
-    const { logger, logs, events } = this.options;
-    const message = `${revision}: ${totals(results)}`;
+  rolledOut(
+    inventory: EventSpec['about'],
+    release: Selection,
+    results: readonly Result[],
+    isNewRevision: boolean,
+  ): void {
+    const { logger, logs, events, history } = this.options;
+    const message = `${describeSelection(release)}: ${totals(results)}`;
     if (logs === 'changes') logger.info({}, message);
     const isNews = results.some(
       ({ outcome, isRepair }) => (outcome === 'created' || outcome === 'updated') && !isRepair,
     );
-    if (isNews || isNewRevision) events?.record({ about: inventory, type: 'Normal', reason: 'Applied', message });
+    if (!isNews && !isNewRevision) return;
+    events?.record({ about: inventory, type: 'Normal', reason: 'Applied', message });
+    history?.recordApplied(release);
   }
 
   async drain(): Promise<void> {
-    if (this.options.events) await waitAtMost(DRAIN_MS, this.options.events.drained());
+    const { events, history } = this.options;
+    await Promise.all([events && waitAtMost(DRAIN_MS, events.drained()), history?.drain()]);
+  }
+
+  private recordHistory({ change, unconfirmedChange }: Result): void {
+    const evidence = change?.evidence ?? unconfirmedChange?.evidence;
+    if (evidence) this.options.history?.record(evidence);
   }
 
   private warnOfAnnotations(key: string, result: Result): void {
@@ -161,7 +182,7 @@ export class Reporter {
 
   private announce(result: Result): void {
     const { outcome, reason, change } = result;
-    const { logger, logs, events } = this.options;
+    const { logger, logs, events, history } = this.options;
     if (logs === 'failures' && outcome !== 'failed') return;
     // A merge overwrites nothing that anybody would want back.
     const fields = {
@@ -181,12 +202,25 @@ export class Reporter {
 
     const eventReason = result.isRepair ? 'Repaired' : result.isTakeOver ? 'TakenOver' : EVENT_REASONS[outcome];
     const type = result.isRepair || isFailure(outcome) ? 'Warning' : 'Normal';
-    if (eventReason) events?.record({ about: result, type, reason: eventReason, message: reason });
+    const message = result.isRepair && outcome === 'updated' ? explainRepair(result, Boolean(history)) : reason;
+    if (eventReason) events?.record({ about: result, type, reason: eventReason, message });
   }
 }
 
 export function placeOf(result: Result): string {
   return result.source ? `${result.source}: ${describe(result)}` : describe(result);
+}
+
+function explainRepair({ reason, change, tier }: Result, hasHistory: boolean): string {
+  const fields = differences(change?.before, change?.after).map(({ path }) => formatPointer(path));
+  const rest = fields.length > MAX_NAMED_FIELDS ? ` and ${fields.length - MAX_NAMED_FIELDS} more` : '';
+  const clip = (text: string): string => (text.length > MAX_PART_LENGTH ? `${text.slice(0, MAX_PART_LENGTH)}…` : text);
+  const wayOut =
+    tier === 'mandatory'
+      ? 'It is mandatory: to keep an edit for a while, first run `kube-ensure pause`.'
+      : `To keep an edit, first annotate it with ${SWITCH}=${MERGE}.`;
+  const named = clip(fields.slice(0, MAX_NAMED_FIELDS).join(', '));
+  return `${clip(reason)}: ${named}${rest}. ${wayOut}${hasHistory ? ' `kube-ensure history` has this one.' : ''}`;
 }
 
 function fieldsOf({ kind, namespace, name, outcome }: Result): object {

@@ -25,6 +25,7 @@ export const STATE_LABEL = `${PREFIX}bundle`;
 export const labelOf = (bundleName: string): string => LABEL_PREFIX + bundleName;
 export const managerOf = (bundleName: string): string => MANAGER_PREFIX + bundleName;
 export const inventoryNameOf = (bundleName: string): string => `kube-ensure-${bundleName}`;
+export const historyNameOf = (bundleName: string): string => `${inventoryNameOf(bundleName)}.history`;
 
 export function isDnsLabel(text: string): boolean {
   return /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text);

@@ -9,6 +9,9 @@ export type Party = 'person' | 'distribution' | 'installer' | 'autoscaler' | 'co
 /** The server gives this name to whoever wrote before `managedFields` began. */
 export const UNKNOWN_WRITER = 'before-first-apply';
 
+/** `undo` writes for a person, so what it puts back is an edit like any other. */
+export const UNDO_MANAGER = 'kube-ensure-undo';
+
 export const NAMESPACE_SELECTOR = ['webhooks', '*', 'namespaceSelector'];
 
 /** The fields that these controllers set on other people's objects by design, and would set again at once. */
@@ -30,6 +33,7 @@ const MANAGERS: [Party, RegExp][] = [
     /^(mozilla|node-fetch|(open|free)?lens|(kubernetes-|k8s-)?dashboard(-api)?|headlamp(-server)?|portainer)$/,
   ],
   ['person', /^(googlecloudconsole|azureportal|curl|wget|httpie|postmanruntime|insomnia)$/],
+  ['person', new RegExp(`^${UNDO_MANAGER}$`)],
   ['distribution', /^(k3s|k0s|rke2)$/],
   [
     'installer',

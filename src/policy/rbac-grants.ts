@@ -1,7 +1,7 @@
 import type { Bundle, Manifest } from '../model/bundle.ts';
 import { definitionOf } from '../model/crd.ts';
 import { isCustom, traitsOf } from '../model/kinds.ts';
-import { inventoryNameOf } from '../model/names.ts';
+import { historyNameOf, inventoryNameOf } from '../model/names.ts';
 import { groupKindOf, groupOf, isCrd, type Kind } from '../model/object.ts';
 import { textAt, valueAt, type Json } from '../util/json.ts';
 import { manifestsProtection } from './protection.ts';
@@ -53,6 +53,7 @@ export function stateGrants({ name, stateNamespace: namespace }: Bundle, maySpil
   return [
     { ...configMaps, verbs: ['get', 'list', 'watch', 'create', 'patch', 'delete'], name: inventoryNameOf(name) },
     ...(history ? [{ ...configMaps, verbs: ['get', 'list', 'create', 'delete'] }] : []),
+    ...(history ? [{ ...configMaps, verbs: ['patch'], name: historyNameOf(name) }] : []),
     ...(maySpill ? [{ ...configMaps, verbs: ['get', 'list', 'create', 'patch', 'delete'] }] : []),
     {
       namespace,

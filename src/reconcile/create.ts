@@ -6,7 +6,7 @@ import type { Attempt } from './request.ts';
 import { masked, resultOf, type Result } from './result.ts';
 
 export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
-  const { manifest, entry, needs, client, diffs } = attempt;
+  const { manifest, entry, needs, client, diffs, memo } = attempt;
   const { body } = manifest;
   checkServiceAccount(needs);
   checkBackends(needs, 'create');
@@ -16,6 +16,11 @@ export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
   const change = diffs ? masked(body, { before: undefined, after: contentOf(body, undefined, body) }) : undefined;
   const reason = isRepair ? 'it had been deleted' : 'new';
   const result = confirmed(attempt, created, resultOf(manifest, 'created', reason, { isRepair, change }));
+  if (memo.takenOver ?? entry?.edits ?? entry?.operatorOwned) {
+    const evidence = { type: 'deleted', manifest, created, lastSeen: memo.takenOver?.lastSeen } as const;
+    result.change = { before: undefined, after: undefined, ...change, evidence };
+    result.memo = { ...result.memo, takenOver: undefined };
+  }
   if (manifest.createdAsOperators) result.entry!.operatorOwned = true;
   return result;
 }

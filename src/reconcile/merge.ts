@@ -80,6 +80,10 @@ export async function merge(attempt: Attempt, decision: Merge): Promise<Result> 
     entry: entryOf(attempt, decision, written, merged, base),
     change: isUpdated ? masked(live, { before, after }) : undefined,
   });
+  if (merged.newConflicts.length > 0) {
+    const evidence = { type: 'conflict', live, merged, release: release.restored } as const;
+    result.change = { before: undefined, after: undefined, ...result.change, evidence };
+  }
   return withDifferences(result, decision.desired.prevailing, []);
 }
 

@@ -9,6 +9,7 @@ import { surveyOwnership } from '../policy/ownership.ts';
 import { decidePrune } from '../policy/prune.ts';
 import { referencesOf } from '../policy/references.ts';
 import { released } from '../policy/take-ownership.ts';
+import type { JsonObject } from '../util/json.ts';
 import type { ObjectClient } from './cluster.ts';
 import { failureOf, masked, resultOf, type Next, type Result } from './result.ts';
 
@@ -65,14 +66,22 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
 
   const { ours } = surveyOwnership(live, bundleName, entry.mode);
   const before = contentOf(live, ours);
+  const declared = { ...live, metadata: { name: entry.name, ...(before.metadata as JsonObject) } };
+  const evidence = { type: 'pruned', live, declared } as const;
   if (decision.action === 'delete') {
     await client.delete(live);
-    return resultOf(entry, 'pruned', reason, { uid, change: masked(live, { before, after: undefined }) });
+    return resultOf(entry, 'pruned', reason, {
+      uid,
+      change: { ...masked(live, { before, after: undefined }), evidence },
+    });
   }
   try {
     const unpatched = await client.unapply(live);
     await release(request, unpatched);
-    const change = masked(live, { before, after: contentOf(unpatched, ours) });
+    const change = {
+      ...masked(live, { before, after: contentOf(unpatched, ours) }),
+      evidence: { ...evidence, unpatched },
+    };
     return resultOf(entry, 'pruned', `${reason}, so the patch's fields go`, { uid, change });
   } catch (error) {
     if (!hasCode(error, 400, 422) || isStale(error)) throw error;

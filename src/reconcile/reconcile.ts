@@ -15,6 +15,7 @@ import { follow } from './follow.ts';
 import { leave } from './leave.ts';
 import { merge } from './merge.ts';
 import { checkCrd, explainNotFound, explainUnserved } from './needs.ts';
+import { afterInterruption } from './overwritten.ts';
 import type { Attempt, Request, Settings } from './request.ts';
 import { failureOf, resultOf, type Change, type Result } from './result.ts';
 import { explainTaken } from './taken.ts';
@@ -36,7 +37,7 @@ export function reconcile(request: Request, settings: Settings): Promise<Result>
       result.edits !== undefined ||
       (result.tier === 'suggested' && live.metadata.annotations?.[IGNORE] !== undefined);
     if (isTakenOver || attempt.memo.takenOver)
-      result.memo = { ...result.memo, takenOver: isTakenOver ? {} : undefined };
+      result.memo = { ...result.memo, takenOver: isTakenOver ? { lastSeen: live } : undefined };
     return result;
   });
 }
@@ -78,7 +79,7 @@ async function readAndAct(attempt: Attempt, action: Action): Promise<Result> {
 
   for (let reads = 1; ; reads += 1, isGuess = false) {
     try {
-      return await action(attempt, live);
+      return afterInterruption(attempt, live, await action(attempt, live));
     } catch (error) {
       const actedOn = live;
       const hasChanged = isStale(error) || (live !== undefined && hasCode(error, 404));
@@ -99,7 +100,10 @@ function awaitReplacement({ manifest, memo }: Attempt): Result | undefined {
   if (!memo.takenOver) return undefined;
   const { missingSince = clock.now() } = memo.takenOver;
   const afterMs = missingSince + REPLACEMENT_MS - clock.now();
-  const details = { next: { state: 'again', afterMs }, memo: { takenOver: { missingSince } } } as const;
+  const details = {
+    next: { state: 'again', afterMs },
+    memo: { takenOver: { ...memo.takenOver, missingSince } },
+  } as const;
   return afterMs > 0
     ? resultOf(manifest, 'deferred', "it was the operator's, who may be replacing it", details)
     : undefined;

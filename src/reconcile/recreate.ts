@@ -9,8 +9,9 @@ import type { Target } from '../policy/target.ts';
 import { unique } from '../util/collections.ts';
 import { textAt } from '../util/json.ts';
 import { confirmed } from './entry.ts';
+import { changeWithEvidence } from './overwritten.ts';
 import type { Attempt } from './request.ts';
-import { changeOf, resultOf, type Result } from './result.ts';
+import { resultOf, type Result } from './result.ts';
 import { isTakenByItself } from './taken.ts';
 
 /** After a 422, which may mean an invalid manifest, a conflict with an added field, or an immutable field. */
@@ -66,11 +67,12 @@ async function recreate(attempt: Attempt, target: Target, fields: string): Promi
   await attempt.recordCreation(live);
   await client.delete(live);
   const created = await client.create(replacement).catch((error: unknown) => {
-    attempt.onUnconfirmed(changeOf(target, replacement));
+    attempt.onUnconfirmed(changeWithEvidence(attempt, target, replacement));
     throw error;
   });
   const reason = `recreated, as ${fields} cannot be changed`;
-  return confirmed(attempt, created, resultOf(manifest, 'updated', reason, { change: changeOf(target, created) }));
+  const change = changeWithEvidence(attempt, target, created);
+  return confirmed(attempt, created, resultOf(manifest, 'updated', reason, { change }));
 }
 
 /** The server validates before it finds that the name is taken, so 409 means valid. Undefined if we may not ask. */

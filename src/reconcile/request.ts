@@ -1,5 +1,6 @@
 import type { Entry, Manifest } from '../model/bundle.ts';
 import type { Autoscaler, KubeObject } from '../model/object.ts';
+import type { Target } from '../policy/target.ts';
 import type { StoredManifests } from '../state/manifests.ts';
 import type { Cluster, ObjectClient } from './cluster.ts';
 import type { Needs } from './needs.ts';
@@ -39,6 +40,8 @@ export interface Attempt extends Request, Settings {
   client: ObjectClient;
   /** Set once the decision has asked for it. */
   autoscaler?: Autoscaler;
+  /** What the first restore was decided on, if it broke off after a write. */
+  interrupted?: Target;
   /** For a write that may have changed something, though it failed. */
   onUnconfirmed: (change: Change) => void;
 }

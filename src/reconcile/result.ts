@@ -1,9 +1,10 @@
-import type { Entry, Tier } from '../model/bundle.ts';
+import type { Entry, Manifest, Tier } from '../model/bundle.ts';
 import { AbsentError, messageOf, PausedError } from '../model/errors.ts';
 import { isSecret, type KubeObject, type Reference } from '../model/object.ts';
 import type { ObjectReport, Outcome } from '../model/outcome.ts';
 import { maskValues } from '../observe/redact.ts';
 import { contentOf } from '../policy/content.ts';
+import type { MergedObject } from '../policy/merge-object.ts';
 import type { Target } from '../policy/target.ts';
 import type { JsonObject } from '../util/json.ts';
 
@@ -11,7 +12,18 @@ import type { JsonObject } from '../util/json.ts';
 export interface Change {
   before: JsonObject | undefined;
   after: JsonObject | undefined;
+  /** Set if the write may have cost somebody else's content. */
+  evidence?: Evidence;
 }
+
+/** What the history makes a record of, later. Nothing in it is masked, so it must reach no log or report. */
+export type Evidence =
+  /** `baseId` names the manifest that the object last followed. */
+  | { type: 'overwritten'; manifest: Manifest; baseId: string | undefined; target: Target; written: KubeObject }
+  | { type: 'conflict'; live: KubeObject; merged: MergedObject; release: KubeObject }
+  /** For a patch, `unpatched` is the object afterwards, and `declared` has the patch's labels and annotations. */
+  | { type: 'pruned'; live: KubeObject; declared: KubeObject; unpatched?: KubeObject }
+  | { type: 'deleted'; manifest: Manifest; lastSeen: KubeObject | undefined; created: KubeObject };
 
 export type Next =
   | { state: 'done' }
@@ -28,7 +40,7 @@ export interface Memo {
   /** The patch of our label or switch that admission undid. */
   refusedMarks?: { uid: string | undefined; patch: JsonObject };
   /** The operator has taken over the object, or fields of it; and since when it has been missing. */
-  takenOver?: { missingSince?: number };
+  takenOver?: { lastSeen?: KubeObject; missingSince?: number };
   /** The object as it was when the server last refused its merge. */
   refusedMerge?: { content: string; at: number; edits: string[]; reason: string };
   /** The UID and generation of a CRD whose dropped versions are no longer in use. */

@@ -12,10 +12,11 @@ import { admissionHasStopped, matchesBundle } from './compare.ts';
 import { confirmed, withDifferences } from './entry.ts';
 import { refusedMarksOf, setMarks } from './marks.ts';
 import { checkBackends } from './needs.ts';
+import { changeWithEvidence } from './overwritten.ts';
 import { recreateIfImmutable, recreateIfValid } from './recreate.ts';
 import type { Attempt } from './request.ts';
 import { predict } from './restore.ts';
-import { changeOf, resultOf, type Result } from './result.ts';
+import { resultOf, type Change, type Result } from './result.ts';
 
 export type Update = Extract<Decision, { action: 'update' }>;
 
@@ -60,16 +61,19 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
   try {
     restored = await client.restore(decision, () => (isHalfDone = true));
   } catch (error) {
-    if (isHalfDone || error instanceof ConnectionError) attempt.onUnconfirmed(changeOf(decision, predict(decision)));
+    if (client.hasWritten) attempt.interrupted ??= decision;
+    if (isHalfDone || error instanceof ConnectionError) attempt.onUnconfirmed(unconfirmedChange(attempt, decision));
     if (hasCode(error, 422) && !isStale(error)) return recreateIfImmutable(attempt, decision, error);
     throw error;
   }
 
   const memo = refusedMarksOf(attempt, decision, restored);
-  const change = changeOf(decision, restored);
+  const change = changeWithEvidence(attempt, decision, restored);
   const paths = differences(change.before, change.after).map(({ path }) => path);
   if (paths.length === 0) return confirmed(attempt, restored, unchanged(attempt, { memo }));
   const overwrote = managersOf(live, paths, ownership.manager);
+  // Most writes only bring a release, and need no look at the stored manifests.
+  if (!isEdited && overwrote.length === 0 && ownership.ours && !attempt.interrupted) change.evidence = undefined;
   const whose = overwrote.join(', ');
   const reason = isEdited
     ? `reverts an edit${whose && ` by ${whose}`}${hintAtMisspeltMark(live)}`
@@ -81,6 +85,12 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
     restored,
     resultOf(manifest, 'updated', reason, { isRepair: isEdited, overwrote, change, memo }),
   );
+}
+
+/** A prediction lacks the server's defaults, so only an edit that is known of is worth a record. */
+function unconfirmedChange(attempt: Attempt, decision: Update): Change {
+  const change = changeWithEvidence(attempt, decision, predict(decision));
+  return decision.isEdited ? change : { ...change, evidence: undefined };
 }
 
 /** The operator may have meant to keep the edit. */

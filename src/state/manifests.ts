@@ -99,9 +99,8 @@ export class StoredManifests {
   }
 
   /** Only the first is logged, as one cause stops both reading and writing. */
-  warn(problem: string): void {
-    if (!this.hasWarned)
-      this.logger.warn({}, `${problem}; without them, an object with edits misses new releases under merge`);
+  warn(problem: string, consequence = 'without them, an object with edits misses new releases under merge'): void {
+    if (!this.hasWarned) this.logger.warn({}, `${problem}; ${consequence}`);
     this.hasWarned = true;
   }
 

@@ -7,6 +7,7 @@ import type { KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Selection, Verdict } from '../policy/selection.ts';
 import { Election, RENEW_MS, type ElectionStore } from './election.ts';
+import { History } from './history.ts';
 import { Inventory } from './inventory.ts';
 import { Leases, newInstanceId } from './leases.ts';
 import { StoredManifests } from './manifests.ts';
@@ -31,6 +32,7 @@ export interface StateOptions {
 export class State {
   readonly inventory: Inventory;
   readonly manifests: StoredManifests;
+  readonly history: History;
   readonly leases: Leases;
   readonly election: Election;
   readonly peers: Peers;
@@ -52,6 +54,7 @@ export class State {
     this.isDryRun = client.options.dryRun === true;
     this.inventory = new Inventory(new Store(this.client, bundle), bundle.namespace, options.logger);
     this.manifests = new StoredManifests(client, bundle, this.inventory, options.logger);
+    this.history = new History(this.client, bundle, options.logger);
     this.leases = new Leases(
       this.client.with({ timeoutMs: Math.min(client.timeoutMs, 2 * RENEW_MS) }),
       bundle,
@@ -84,8 +87,9 @@ export class State {
   }
 
   /** Gives the function that deletes what is kept beside the inventory. What a new install stores later is not among it. */
-  prepareRemoval(): Promise<() => Promise<void>> {
-    return this.manifests.prepareRemoval();
+  async prepareRemoval(): Promise<() => Promise<void>> {
+    const removals = await Promise.all([this.manifests.prepareRemoval(), this.history.prepareRemoval()]);
+    return async () => void (await Promise.all(removals.map((remove) => remove())));
   }
 
   /** Gives back an obstacle that will last, instead of throwing it: the bundle may be what removes it. */

@@ -1,0 +1,119 @@
+import type { Manifest } from '../model/bundle.ts';
+import type { Draft, RecordType } from '../model/history.ts';
+import { isSecret, keyOf, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
+import { maskValues, mayBeSecret } from '../observe/redact.ts';
+import { baseBodyOf } from '../policy/base.ts';
+import { editsOf, pointersOf } from '../policy/edits.ts';
+import { managersOf } from '../policy/ownership.ts';
+import { schemaOf } from '../policy/schema.ts';
+import { expand } from '../policy/shapes.ts';
+import { asNobodys, editBetween, editOfOthers, editSince, narrowed, type Edit } from '../policy/undo.ts';
+import type { Evidence } from '../reconcile/result.ts';
+import { managerOf } from '../model/names.ts';
+import { differences, fingerprint, valueAt, type JsonObject, type Path } from '../util/json.ts';
+import { parsePointer } from '../util/pointer.ts';
+
+/** Turns what a write has replaced into a record. */
+
+const MAX_FIELDS = 10;
+const MAX_TEXT = 200;
+
+/** The manifest that an object followed before this write, if it is stored. */
+export interface Base {
+  body: KubeObject;
+  crd?: KubeObject;
+}
+
+/** Undefined if nothing of anybody's was lost. */
+export function draftOf(bundleName: string, evidence: Evidence, base?: Base): Draft | undefined {
+  switch (evidence.type) {
+    case 'overwritten': {
+      const draft = editDraft(bundleName, 'overwritten', evidence.target.live, overwrittenEdit(evidence, base));
+      // Two instances may each do a part of one restore, so what it came to names it. A status write may follow.
+      const { uid, generation, resourceVersion } = evidence.written.metadata;
+      const outcome = [uid, generation ?? resourceVersion, draft?.fields];
+      return draft && { ...draft, event: fingerprint([keyOf(draft), ...outcome].join(' ')) };
+    }
+    case 'deleted': {
+      const { lastSeen, created, manifest } = evidence;
+      const edit = lastSeen && editBetween(lastSeen, created, [manifest.body]);
+      if (edit) return editDraft(bundleName, 'deleted', lastSeen, edit);
+      return { ...headOf('deleted', created), omitted: isSensitive(created) ? 'secret' : 'unseen' };
+    }
+    case 'conflict':
+      return conflictDraft(bundleName, evidence);
+    case 'pruned': {
+      const { live, unpatched, declared } = evidence;
+      if (unpatched) return editDraft(bundleName, 'pruned', live, editBetween(live, unpatched, [declared]));
+      const content = isSensitive(live) ? { omitted: 'secret' as const } : { before: asNobodys(live, bundleName) };
+      return { ...headOf('pruned', live), ...content };
+    }
+  }
+}
+
+function overwrittenEdit(evidence: Extract<Evidence, { type: 'overwritten' }>, base: Base | undefined): Edit {
+  const { target, written, manifest, baseId } = evidence;
+  const { live, ownership, desired } = target;
+  if (base && baseId) {
+    const followed: Manifest = { ...manifest, body: baseBodyOf(base.body, baseId, manifest, live, ownership) };
+    return editSince(followed, target, written, base.crd);
+  }
+  const whole = editBetween(live, written, [desired.content]);
+  if (baseId === manifest.fingerprint) return whole;
+  if (baseId ?? ownership.ours) return editOfOthers(target, written);
+  // An adoption that only adds fields overwrites nothing.
+  const hasLost = differences(whole.before, whole.after).some(({ before }) => before !== undefined);
+  return hasLost ? whole : { before: {}, after: {} };
+}
+
+function editDraft(bundleName: string, type: RecordType, live: KubeObject, edit: Edit): Draft | undefined {
+  const pathsIn = (before: JsonObject, after: JsonObject): Path[] =>
+    editsOf(after, before, schemaOf(live)).map(({ path }) => path);
+  const paths = pathsIn(edit.before, edit.after);
+  if (paths.length === 0) return undefined;
+  const head = { ...headOf(type, live), manager: managerAt(live, paths, bundleName) };
+  if (!isSensitive(live)) return { ...head, fields: few(pointersOf(paths)), ...narrowed(edit) };
+  // A mistyped key can hold a value.
+  const fields = isSecret(live) ? pointersOf(pathsIn(...maskValues(edit.before, edit.after))) : [];
+  return { ...head, fields: few(fields), omitted: 'secret' };
+}
+
+/** Each side maps the pointers to its values. */
+function conflictDraft(bundleName: string, evidence: Extract<Evidence, { type: 'conflict' }>): Draft {
+  const { live, merged, release } = evidence;
+  const pointers = merged.newConflicts;
+  const pathsAt = (object: KubeObject, pointer: string): Path[] => expand(object, parsePointer(pointer) ?? []);
+  const paths = pointers.flatMap((pointer) => pathsAt(live, pointer));
+  const head = { ...headOf('conflict', live), manager: managerAt(live, paths, bundleName) };
+  if (isSensitive(live)) return { ...head, omitted: 'secret' };
+
+  const sideOf = (object: KubeObject, placeOf: (pointer: string) => string): JsonObject =>
+    Object.fromEntries(
+      pointers.flatMap((pointer) => {
+        // The pointer of an item that a side lacks is that of its list.
+        const isThere = placeOf(pointer).split('/').length === pointer.split('/').length;
+        return isThere ? pathsAt(object, placeOf(pointer)).map((path) => [pointer, valueAt(object, path)]) : [];
+      }),
+    );
+  return {
+    ...head,
+    fields: few(pointers),
+    before: sideOf(merged.object, (pointer) => pointer),
+    after: sideOf(release, (pointer) => merged.conflicts[pointer] ?? pointer),
+  };
+}
+
+function headOf(type: RecordType, live: KubeObject): Draft {
+  const reference: Reference = referenceTo(live);
+  const { uid, resourceVersion } = live.metadata;
+  const event = fingerprint([type, keyOf(reference), uid, resourceVersion].join(' '));
+  return { type, ...reference, manager: '', event };
+}
+
+const isSensitive = (object: KubeObject): boolean => isSecret(object) || mayBeSecret(object);
+const clipped = (text: string): string => (text.length > MAX_TEXT ? `${text.slice(0, MAX_TEXT)}…` : text);
+const few = (pointers: string[]): string[] => pointers.slice(0, MAX_FIELDS).map(clipped);
+
+function managerAt(live: KubeObject, paths: Path[], bundleName: string): string {
+  return clipped(managersOf(live, paths, managerOf(bundleName)).join(', '));
+}

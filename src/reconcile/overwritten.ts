@@ -1,0 +1,32 @@
+import type { KubeObject } from '../model/object.ts';
+import { baseIdOf } from '../policy/base.ts';
+import { contentOf } from '../policy/merge-object.ts';
+import type { Target } from '../policy/target.ts';
+import { isEqual } from '../util/json.ts';
+import type { Attempt } from './request.ts';
+import { changeOf, type Change, type Evidence, type Result } from './result.ts';
+
+/**
+ * What the history needs to find out whether a write overwrote an edit. A restore first takes the edited fields from
+ * their managers, so if it broke off there, only the read from before still tells whose they were.
+ */
+
+export function changeWithEvidence(attempt: Attempt, target: Target, written: KubeObject): Change {
+  const { interrupted } = attempt;
+  const contentIn = ({ live }: Target): ReturnType<typeof contentOf> => contentOf(live, [target.desired.content]);
+  const first = interrupted && isEqual(contentIn(interrupted), contentIn(target)) ? interrupted : target;
+  return { ...changeOf(target, written), evidence: evidenceOf(attempt, first, written) };
+}
+
+/** Another instance may have finished our restore, without knowing what it overwrote. */
+export function afterInterruption(attempt: Attempt, live: KubeObject | undefined, result: Result): Result {
+  const { interrupted } = attempt;
+  if (!interrupted || !live || result.outcome !== 'unchanged' || result.edits) return result;
+  const evidence = evidenceOf(attempt, interrupted, live);
+  return { ...result, change: { before: undefined, after: undefined, evidence } };
+}
+
+function evidenceOf({ bundleName, manifest, entry }: Attempt, target: Target, written: KubeObject): Evidence {
+  const baseId = baseIdOf(target.live, bundleName, manifest.mode, entry);
+  return { type: 'overwritten', manifest, baseId, target, written };
+}
