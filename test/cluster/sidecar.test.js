@@ -80,7 +80,13 @@ test('at rest, and for status updates and its own writes, it sends only renewals
   await sleep(2000);
   expect(
     (await others()).map(({ verb, resource, name }) => `${verb} ${resource === 'events' ? resource : name}`),
-  ).toEqual([`get kube-ensure-${s.name}`, 'patch a', 'create events']);
+  ).toEqual([
+    `get kube-ensure-${s.name}`,
+    'patch a',
+    'create events',
+    `get kube-ensure-${s.name}.history`,
+    `patch kube-ensure-${s.name}.history`,
+  ]);
 });
 
 test('the periodic pass repairs what no watch reports', async () => {
