@@ -30,10 +30,15 @@ export function table(paint: Paint, header: string[], rows: { cells: string[]; s
   );
 }
 
-/** Printable lines of at most 80 columns, unless a word is longer. */
+/** Printable lines of at most 80 columns, unless a word is longer. A short quote or command stays on one line. */
 export function wrap(text: string, indent = '  '): string[] {
-  const lines = printable(text).match(new RegExp(`\\S.{0,${79 - indent.length}}(?= |$)|\\S+`, 'g')) ?? [];
-  return lines.map((line) => indent + line);
+  const lines: string[] = [];
+  for (const word of printable(text).match(/\(?(?:"[^"]{1,60}"|`[^`]{1,60}`)\S*|\S+/g) ?? []) {
+    const last = lines.at(-1);
+    if (last !== undefined && last.length + word.length < 80) lines[lines.length - 1] = `${last} ${word}`;
+    else lines.push(indent + word);
+  }
+  return lines;
 }
 
 const BAR_WIDTH = 30;
