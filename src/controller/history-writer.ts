@@ -32,6 +32,8 @@ const RETRY_FORBIDDEN_MS = 600_000;
 const QUIET_FAILURES = 5;
 // Each look-up holds an object in memory.
 const MAX_LOOKUPS = 200;
+// Evicting looks at every record, which is too much work for each one of a mass prune.
+const EVICT_EVERY = 10;
 // At the end: always the first, and the second if the deadline allows.
 const DRAIN_MS = 900;
 const PATIENT_DRAIN_MS = 10_000;
@@ -48,6 +50,7 @@ export class HistoryWriter {
   private nextSaveAt = -Infinity;
   private failures = 0;
   private lookups = 0;
+  private added = 0;
   private isRefused = false;
   private isStopped = false;
 
@@ -102,7 +105,8 @@ export class HistoryWriter {
 
   private add(draft: Draft | undefined, time: Date): void {
     if (!draft) return;
-    this.unsaved = retained([...this.unsaved, { id: newRecordId(), time: time.toISOString(), ...draft }]);
+    this.unsaved = [...this.unsaved, { id: newRecordId(), time: time.toISOString(), ...draft }];
+    if (++this.added % EVICT_EVERY === 0) this.unsaved = retained(this.unsaved);
     this.schedule();
   }
 
@@ -124,7 +128,7 @@ export class HistoryWriter {
   private save(): Promise<unknown> {
     clock.clearTimer(this.timer);
     this.timer = undefined;
-    return (this.saving ??= this.append(this.unsaved)
+    return (this.saving ??= this.append((this.unsaved = retained(this.unsaved)))
       .then((waitMs) => (this.nextSaveAt = clock.now() + waitMs))
       .finally(() => {
         this.saving = undefined;
