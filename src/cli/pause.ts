@@ -10,6 +10,10 @@ import { wrap } from './terminal.ts';
 
 function namedBy({ operands, flags: { namespace } }: Invocation): Named {
   const names = parseObjectNames(operands);
+  if (names.length === 0 && namespace !== undefined)
+    throw new InputError(
+      '-n needs objects, like ds/agent, or deploy for all of a kind: leave it out for the whole bundle',
+    );
   return { names, namespace };
 }
 
@@ -33,6 +37,7 @@ export async function pause(invocation: Invocation): Promise<number> {
     ...wrap(`${bundle}: ${sentence(pauses.at(-1)!)}`, '').map((line) => paint('bold', line)),
     seen,
     ...unseen.flatMap(({ id, reason }) => wrap(`${id} may still write: ${reason}`).map((line) => paint('red', line))),
+    ...pauses.slice(0, -1).flatMap((other) => wrap(`Also, ${sentence(other)}.`, '')),
     'After that, edits are undone as usual. `kube-ensure resume` ends it early.',
   ]);
   return EXIT.done;

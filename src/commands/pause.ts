@@ -2,7 +2,7 @@ import { isStale } from '../kube/api-error.ts';
 import type { Access } from '../kube/credentials.ts';
 import { InputError, type ClusterError } from '../model/errors.ts';
 import { keyOf, type Reference } from '../model/object.ts';
-import { describePause, withoutObjects, withPause, type Pause } from '../policy/pause.ts';
+import { describePause, indexPauses, withoutObjects, withPause, type Pause } from '../policy/pause.ts';
 import { LEASE_MS, Members } from '../state/members.ts';
 import { digestOfPauses } from '../state/pauses.ts';
 import { UNWATCHED_MS } from '../state/state.ts';
@@ -43,7 +43,13 @@ export function pause(
     const start = Math.ceil(clock.wallTime().getTime() / 1000) * 1000;
     const timeAt = (time: number): string => new Date(time).toISOString().replace('.000Z', 'Z');
     const added = { since: timeAt(start), until: timeAt(start + request.forMs), reason: request.reason, objects };
-    const written = await change(installed, location, (pauses) => withPause(pauses, added));
+    let before: Pause[] = [];
+    const written = await change(installed, location, (pauses) => withPause((before = pauses), added));
+    const [earlier, now] = [before, written.pauses].map(indexPauses);
+    const endOf = (held: Pause | undefined): number => Date.parse(held?.until ?? '');
+    const shortened = (objects?.map(keyOf) ?? ['']).find((key) => endOf(earlier!(key)) > endOf(now!(key)));
+    if (shortened !== undefined)
+      options.logger.warn({}, `this shortens a pause: it was ${describePause(earlier!(shortened)!)}`);
     const [instances] = await Promise.all([
       awaitInstances(installed, written.digest),
       clock.sleep(UNWATCHED_MS + IN_FLIGHT_MS, installed.signal),

@@ -131,6 +131,8 @@ export class Instance {
     try {
       results = await this.startManager(deadline, life);
       checkMandatory(results);
+      // Whoever waits for readiness then finds the release in the history.
+      await this.session.history?.flush();
       return this.reportOf(results);
     } catch (error) {
       throw error instanceof ClusterError ? new StartupError(this.reportOf(results, error), error) : error;

@@ -46,7 +46,7 @@ export class Session extends Connection {
   private readonly how: SessionOptions;
   private readonly bundleName: string;
   private readonly owner: Owner | undefined;
-  private readonly history: HistoryWriter | undefined;
+  readonly history: HistoryWriter | undefined;
   private readonly plan: Plan | undefined;
   /** The key of the state namespace, if the bundle has it and it was created ahead of the other objects. */
   private createdEarly: string | undefined;

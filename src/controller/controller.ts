@@ -15,6 +15,7 @@ import { SupersededError } from '../state/store.ts';
 import { unlessAborted } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 import type { InventoryWriter } from './inventory-writer.ts';
+import { whilePaused } from './paused.ts';
 import { WorkQueue } from './queue.ts';
 import { Damper, RateLimiter } from './rate-limiter.ts';
 import type { Reporter } from './reporter.ts';
@@ -64,12 +65,6 @@ const QUIET_MS = 1000;
 /** Damage goes before a rollout and the periodic pass, and in each, mandatory objects go first. */
 const laneOf = ({ tier }: Manifest, cause: 'event' | 'pass'): number =>
   (cause === 'event' ? 0 : 2) + Number(tier !== 'mandatory');
-
-/** What a release drops may still be needed by an object that has not got that release. */
-function whilePaused(result: Result, { manifest, entry }: Request): Result {
-  const next = entry?.manifest === manifest.fingerprint ? result.next : ({ state: 'blocked', on: 'pause' } as const);
-  return { ...result, next, conflicts: Object.keys(entry?.conflicts ?? {}) };
-}
 
 /** Takes the objects of a desired set through one queue, and keeps how each stands. */
 export class Controller extends EventEmitter<Events> {

@@ -75,6 +75,11 @@ export class HistoryWriter {
     this.add({ type: 'applied', ...nothing, revision, version }, clock.wallTime());
   }
 
+  /** Saves what there is now, if that is quick. */
+  flush(): Promise<void> {
+    return waitAtMost(DRAIN_MS, this.saveAll());
+  }
+
   /** Saves what is left, or says that it could not. */
   async drain(): Promise<void> {
     const work = this.saveAll();

@@ -44,7 +44,8 @@ export class Statuses {
         previous.isResolved(manifest) === desired.isResolved(manifest) &&
         (previous.release.revision === desired.release.revision || stateOf(status) !== 'failed');
       if (!status || !isKept) {
-        status = { manifest, isReleased: false, result: undefined, unready: undefined, memo: {}, noticedAt: undefined };
+        const memo = { takenOver: status?.memo.takenOver };
+        status = { manifest, isReleased: false, result: undefined, unready: undefined, memo, noticedAt: undefined };
         changed.push(status);
       }
       status.manifest = manifest;

@@ -4,6 +4,7 @@ import { countOf, quote } from '../util/text.ts';
 
 export const MAX_PAUSE_MS = 24 * 3_600_000;
 export const MAX_REASON_LENGTH = 500;
+const MAX_NAMED = 5;
 // The clock of whoever paused may be a little ahead of ours.
 const SKEW_MS = 300_000;
 
@@ -70,9 +71,13 @@ export function indexPauses(pauses: readonly Pause[]): (key: string) => Pause | 
   return (key) => indexed.find(({ keys }) => !keys || keys.has(key))?.pause;
 }
 
-/** It takes the place of earlier pauses of the same objects, or of the whole bundle. */
+/** It takes the place of earlier pauses of the same objects, but for longer ones with another reason: somebody counts on those. */
 export function withPause(pauses: readonly Pause[], pause: Pause): Pause[] {
-  return [...(pause.objects ? withoutObjects(pauses, pause.objects) : pauses.filter(({ objects }) => objects)), pause];
+  const stays = (other: Pause): boolean =>
+    other.reason !== pause.reason && Date.parse(other.until) > Date.parse(pause.until);
+  const rest = pauses.filter((other) => !stays(other));
+  const left = pause.objects ? withoutObjects(rest, pause.objects) : rest.filter(({ objects }) => objects);
+  return [...pauses.filter(stays), ...left, pause];
 }
 
 /** A pause of the whole bundle stays. */
@@ -88,9 +93,9 @@ export function describePause({ until, reason }: Pause): string {
   return `paused until ${until}${reason ? ` (${quote(reason)})` : ''}`;
 }
 
-/** `DaemonSet a/b and 2 others are` */
+/** `DaemonSet a/b, ConfigMap a/c are` */
 export function subjectOfPause({ objects }: Pick<Pause, 'objects'>): string {
-  const [first, ...others] = objects ?? [];
-  if (!first) return 'the whole bundle is';
-  return others.length > 0 ? `${describe(first)} and ${countOf(others.length, 'other')} are` : `${describe(first)} is`;
+  if (!objects) return 'the whole bundle is';
+  const rest = objects.length > MAX_NAMED ? ` and ${countOf(objects.length - MAX_NAMED, 'other')}` : '';
+  return `${objects.slice(0, MAX_NAMED).map(describe).join(', ')}${rest} ${objects.length > 1 ? 'are' : 'is'}`;
 }

@@ -20,6 +20,7 @@ export class Inventory {
   private stored: Stored | undefined;
   /** Null forgets an entry. */
   private readonly unsaved = new Map<string, Entry | null>();
+  private lostPauses: string | undefined;
   private unsavedManifests: readonly string[] | undefined;
   /** Reads and writes take turns, so that an older answer never replaces a newer one. */
   private readonly inTurn = pLimit(1);
@@ -52,7 +53,11 @@ export class Inventory {
   }
 
   get hasUnsaved(): boolean {
-    return this.unsaved.size > 0 || this.unsavedManifests !== undefined || this.stored?.isDamaged === true;
+    return (
+      this.unsaved.size > 0 ||
+      (this.unsavedManifests ?? this.lostPauses) !== undefined ||
+      this.stored?.isDamaged === true
+    );
   }
 
   /** The revisions whose manifests have been stored, the newest last. */
@@ -106,6 +111,7 @@ export class Inventory {
         const baseline = [...entries.keys()].every(isWanted) ? entries.size : stored.head.baseline;
         const { manifests } = this;
         const differs =
+          this.lostPauses !== undefined ||
           manifests.join() !== stored.head.manifests.join() ||
           [...saving].some(([key, entry]) => !isSame(entry, stored.entries.get(key)));
         const fields = { ...stored.head, namespace: this.namespace ?? stored.head.namespace, baseline, manifests };
@@ -133,7 +139,8 @@ export class Inventory {
 
   private async swap(fields: Parameters<Store['write']>[1], entries: Stored['entries']): Promise<boolean> {
     try {
-      this.stored = await this.store.write(this.stored, fields, entries);
+      this.stored = await this.store.write(this.stored, fields, entries, this.lostPauses);
+      this.lostPauses = undefined;
       return true;
     } catch (error) {
       if (isStale(error) || (this.stored && hasCode(error, 404))) return false;
@@ -159,8 +166,12 @@ export class Inventory {
       this.losses += 1;
       this.logger.warn({}, 'the inventory is lost or damaged: it is rebuilt from the bundle, and nothing is deleted');
     }
+    // Only `resume` ends a pause early. One that went with a deleted inventory goes into the next.
+    const isReplaced = stored?.object.metadata.uid !== this.stored?.object.metadata.uid;
+    if (isReplaced && this.pauses.inForce.length > 0) this.lostPauses ??= this.stored?.pauses;
+    if (stored?.pauses !== undefined) this.lostPauses = undefined;
     this.stored = stored;
-    this.pauses.see(stored?.pauses);
+    this.pauses.see(stored?.pauses ?? this.lostPauses);
   }
 }
 

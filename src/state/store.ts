@@ -21,7 +21,7 @@ export interface Stored {
   entries: ReadonlyMap<string, Entry>;
   /** The entries could not be read, and count as lost. */
   isDamaged: boolean;
-  /** As written. Only `pause` and `resume` change it. */
+  /** As written. A write of the entries leaves it as it is. */
   pauses?: string;
 }
 
@@ -69,6 +69,7 @@ export class Store {
     base: Stored | undefined,
     fields: Omit<format.Head, 'generation' | 'shards'>,
     entries: ReadonlyMap<string, Entry>,
+    pauses?: string,
   ): Promise<Stored> {
     const generation = (base?.head.generation ?? 0) + 1;
     const parts = format.encodeEntries(entries.values());
@@ -81,7 +82,7 @@ export class Store {
 
     const head = { ...fields, generation, shards };
     const inline = shards.length === 0 ? parts[0]! : null;
-    const data = format.encodeHead(head);
+    const data = { ...format.encodeHead(head), pauses };
     const object = base
       ? await this.client.patchAsRead(this.addressOf(this.headName), base.object, {
           data,

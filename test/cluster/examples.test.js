@@ -22,7 +22,7 @@ test("platform: the README's commands do what it says", async () => {
     'platform: 11 created',
     `Plan for platform: ${upgrade}. Nothing was written.`,
     `platform: ${upgrade}`,
-    expect.stringMatching(/^platform: version 2.0.0/),
+    'platform: 11 objects, nothing needs attention',
     `platform: ${upgrade}`,
     'platform: 9 pruned, 2 orphaned',
   ]);

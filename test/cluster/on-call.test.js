@@ -68,7 +68,7 @@ test('a hot-fix is undone, found again, held through a restart and a release, an
   expect(await image()).toBe('agent:hot-fix');
 
   // The two hours, cut short.
-  await run('pause', '--for', '2s', 'ds/agent');
+  await run('pause', '--for', '2s', '--reason', 'incident 7', 'ds/agent');
   await eventually(async () => expect(await image()).toBe('agent:2'));
   await eventually(async () => expect((await run('status', '--exit-code')).code).toBe(0));
   await eventually(async () =>

@@ -150,6 +150,41 @@ test('it warns of an instance whose release knows no pauses, and of one that doe
   expect(await keyOf(s.configMap('a'))).toBe('mine');
 });
 
+test('a pause outlives the inventory while an instance runs', async () => {
+  const s = await cluster.scenario();
+  const [paused, other] = ['paused', 'other'].map((name) => mandatory(s.configMap(name)));
+  s.ship([paused, other]);
+  await Promise.all(range(2).map(async () => (await s.run()).ready()));
+  await pause(s, 'cm/paused');
+  await cluster.api.patch(paused, { data: { key: 'mine' } });
+  const { pauses } = (await cluster.api.get(s.head)).data;
+  await cluster.api.delete(s.head);
+  await eventually(async () => expect((await s.inventory()).entries).toHaveLength(2));
+  await expectRepaired(cluster, other);
+  expect({ pauses: (await s.inventory()).pauses, key: await keyOf(paused) }).toEqual({ pauses, key: 'mine' });
+  await command(s, 'resume');
+  await eventually(async () => expect(await keyOf(paused)).toBe('shipped'));
+});
+
+test('the history has what a paused object held when it was deleted, also after a new release', async () => {
+  const s = await cluster.scenario();
+  const target = s.configMap('a');
+  s.ship([target, s.configMap('witness')]);
+  await (await s.run()).ready();
+  await pause(s, 'cm/a');
+  await cluster.api.patch(target, { data: { mine: 'precious' } });
+  // Events of one kind arrive in order.
+  await expectRepaired(cluster, s.configMap('witness'));
+  await cluster.api.delete(target);
+  s.ship([s.configMap('a', { key: 'new' }), s.configMap('witness', { key: 'new' })]);
+  await eventually(async () => expect(await keyOf(s.configMap('witness'))).toBe('new'));
+  await command(s, 'resume');
+  await eventually(async () => {
+    const { id } = (await command(s, 'history')).report.records.find(({ type }) => type === 'deleted');
+    expect((await command(s, 'history', id)).report.records[0].diff).toContain('precious');
+  });
+});
+
 test('a garbled or overlong pause pauses nothing, and says so', async () => {
   const s = await cluster.scenario();
   const target = mandatory(s.configMap('a'));
@@ -172,6 +207,7 @@ test.each([
   [['pause'], /Pass --for/],
   [['pause', '--for', '25h'], /1s to 24h/],
   [['pause', '--for', '1h', 'cm/setings'], /did you mean configmap\/settings/],
+  [['resume', '-n', 'other'], /-n needs objects/],
   [['once', '--dry-run'], /once has no --dry-run/],
 ])('%j is refused, and nothing is written', async (words, message) => {
   const s = await cluster.scenario();

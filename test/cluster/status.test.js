@@ -213,7 +213,7 @@ test.concurrent('bundles are listed, and found without --name', async () => {
       metadata: { namespace: 'state', labels: { 'kube-ensure.io/bundle': bundle } },
       data,
     });
-  await cluster.api.create(state('proxy.history', 'proxy'));
+  expect(await cluster.api.get(state('proxy.history', 'proxy'))).toBeDefined();
   await cluster.api.create(state('large.1-ab', 'large'));
   await cluster.api.create(state('large', 'large', { format: '1', revision: 'r', shards: 'kube-ensure-large.1-ab' }));
   await cluster.api.create(state('newer', 'newer', { format: '2' }));

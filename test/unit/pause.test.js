@@ -41,6 +41,15 @@ test('a pause replaces those of the same objects, and the longest one holds', ()
   expect(untilOf('b', withoutObjects([first], [named('b')]))).toBeUndefined();
 });
 
+test('a longer pause with another reason stays', () => {
+  const [alice, bob] = [
+    { since: at(0), until: at(8), reason: 'a' },
+    { since: at(0), until: at(1) },
+  ];
+  expect(withPause([alice], bob)).toEqual([alice, bob]);
+  expect(withPause([bob], alice)).toEqual([alice]);
+});
+
 describe('an instance', () => {
   useFakeClock();
 
