@@ -16,18 +16,24 @@ function buildLibrary() {
   });
 }
 
-/** One file: a process that has run out of file descriptors could not load another, not even to say so. */
+/** Only `--listen` and a SOCKS proxy need these, and parsing them would add a twentieth to a short run. */
+const SPLIT_OFF = ['prom-client', 'socks'];
+
+/** The rest is one file: a process that has run out of file descriptors could not load another, not even to say so. */
 async function buildExecutable() {
-  await build({
-    ...common,
+  const options = { ...common, format: 'cjs', minifyWhitespace: true, minifySyntax: true, lineLimit: 200 };
+  const chunks = SPLIT_OFF.map((name) => build({ ...options, entryPoints: [name], outfile: `dist/${name}.cjs` }));
+  const executable = build({
+    ...options,
     entryPoints: ['src/main.ts'],
     outfile: 'dist/kube-ensure.cjs',
-    format: 'cjs',
-    minifyWhitespace: true,
-    minifySyntax: true,
-    lineLimit: 200,
     define: { 'import.meta.dirname': '__dirname' },
+    alias: Object.fromEntries(SPLIT_OFF.map((name) => [name, `./${name}.cjs`])),
+    external: SPLIT_OFF.map((name) => `./${name}.cjs`),
+    // `require` gives a CommonJS chunk's exports by name, which `import()` does not.
+    supported: { 'dynamic-import': false },
   });
+  await Promise.all([executable, ...chunks]);
   fs.chmodSync('dist/kube-ensure.cjs', 0o755);
 }
 
