@@ -139,8 +139,10 @@ export class InventoryWriter {
 
   /** Makes up for manifests that could not be stored at the start, or were lost along with the inventory. */
   async storeManifests(desired: DesiredSet): Promise<void> {
+    const { inventory } = this.state;
+    const before = inventory.manifests.join();
     await this.manifests?.store(desired);
-    if (this.state.inventory.hasUnsaved) await this.save(desired);
+    if (inventory.manifests.join() !== before) await this.save(desired);
   }
 
   /** Unlike `save`, it never claims a selection that was lost. */
