@@ -114,9 +114,10 @@ function isOnlyPaused({ outcome, reason }: ObjectStatus, { pauses }: Status): bo
 function explain(object: ObjectStatus, status: Status): string[] {
   const { attention, outcome, reason, conflicts, unknown } = object;
   const isPaused = isOnlyPaused(object, status);
+  const afterPause = isPaused ? ', which is undone when the pause ends' : '';
   const found = {
     missing: 'it does not exist',
-    drifted: `it has changed since it was last ensured${isPaused ? ', which is undone when the pause ends' : ''}: \`kube-ensure diff\` shows how`,
+    drifted: `it has changed since it was last ensured${afterPause}: \`kube-ensure diff\` shows how`,
   }[attention as string];
   return [
     found,
