@@ -16,7 +16,7 @@ import { normalise } from './normalise.ts';
 import type { Problem } from './problem.ts';
 import type { Found } from './read.ts';
 import { canonicalText } from './revision.ts';
-import { dnsLabelFault, isSettings, readSettings, type WrittenSettings } from './settings.ts';
+import { isSettings, overrideFault, readSettings, type WrittenSettings } from './settings.ts';
 import { warningObjects } from './warn-on-edit.ts';
 
 /** A checked object that waits for the settings, which may come in a later file. */
@@ -79,9 +79,9 @@ export class BundleBuilder {
       namespace: options.namespace ?? written.namespace ?? 'default',
       stateNamespace: options.stateNamespace ?? written.stateNamespace ?? 'kube-ensure',
     };
-    for (const field of ['name', 'namespace', 'stateNamespace'] as const) {
-      const fault = options[field] !== undefined && dnsLabelFault(settings[field]);
-      if (fault) problems.push(`the ${field} cannot be ${quote(settings[field])}: ${fault}`);
+    for (const [field, text] of Object.entries(options)) {
+      const fault = typeof text === 'string' && overrideFault(field, text);
+      if (fault) problems.push(`the ${field} cannot be ${quote(text)}: ${fault}`);
     }
     const defaults = {
       tier: options.defaultTier ?? written.defaultTier ?? 'suggested',

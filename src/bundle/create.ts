@@ -66,6 +66,7 @@ function checkSettings(settings: unknown, problems: string[]): WrittenSettings {
   }
   const faults: Problem[] = [];
   const given = Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined));
+  if ('metadata' in given) problems.push('settings: "metadata" is not a field: put name at the top level');
   const checked = readSettings({ apiVersion: 'kube-ensure.io/v1', kind: 'Bundle', ...given }, faults);
   for (const { message } of faults) problems.push(message.replace(/^Bundle/, 'settings'));
   return checked;

@@ -1,4 +1,4 @@
-import type { Bundle } from '../model/bundle.ts';
+import type { Bundle, Tier } from '../model/bundle.ts';
 import { BundleBuilder } from './builder.ts';
 import { readObjects } from './read.ts';
 import { revisionOf } from './revision.ts';
@@ -10,6 +10,8 @@ export interface LoadOptions {
   name?: string;
   namespace?: string;
   stateNamespace?: string;
+  version?: string;
+  defaultTier?: Tier;
 }
 
 /** Reads folders, files or `-` into a bundle. Throws an InputError that lists every problem. */
@@ -22,7 +24,7 @@ export async function loadListing(listing: Listing, options: LoadOptions, namele
   const builder = new BundleBuilder();
   for (const problem of listing.problems) builder.problems.push(problem);
   await readObjects(listing, builder.problems, (found) => builder.add(found));
-  const { name, namespace, stateNamespace } = options;
-  const contents = builder.build({ name, namespace, stateNamespace }, nameless);
+  const { name, namespace, stateNamespace, version, defaultTier } = options;
+  const contents = builder.build({ name, namespace, stateNamespace, version, defaultTier }, nameless);
   return toBundle(contents, await revisionOf(contents));
 }

@@ -1,6 +1,6 @@
 import validVersion from 'semver/functions/valid.js';
 import { TIERS, type Settings, type Tier } from '../model/bundle.ts';
-import type { JsonObject } from '../util/json.ts';
+import { isObject, type Json, type JsonObject } from '../util/json.ts';
 import { isDnsLabel, MERGE } from '../model/names.ts';
 import { quote, suggest } from '../util/text.ts';
 import { Problem } from './problem.ts';
@@ -8,15 +8,19 @@ import { Problem } from './problem.ts';
 export type WrittenSettings = Partial<Settings & { defaultTier: Tier; autoupdate: string; warnOnEdit: boolean }>;
 
 const API_VERSION = 'kube-ensure.io/v1';
+const METADATA = ['name', 'namespace', 'labels', 'annotations'];
 
 export const dnsLabelFault = (text: string): string | false =>
   !isDnsLabel(text) && 'use at most 63 lower-case letters, digits and dashes';
+
+export const versionFault = (text: string): string | false =>
+  !validVersion(text) && 'use a semantic version, like 1.4.0';
 
 const FIELDS = new Map<string, (text: string) => string | false>([
   ['apiVersion', (text) => text !== API_VERSION && `use ${API_VERSION}`],
   ['kind', (text) => text !== 'Bundle' && 'use Bundle'],
   ['name', dnsLabelFault],
-  ['version', (text) => !validVersion(text) && 'use a semantic version, like 1.4.0'],
+  ['version', versionFault],
   ['namespace', dnsLabelFault],
   ['stateNamespace', dnsLabelFault],
   ['defaultTier', (text) => !TIERS.includes(text as Tier) && suggest(text, TIERS)],
@@ -30,19 +34,42 @@ export function isSettings({ apiVersion, kind, metadata }: JsonObject): boolean 
   return isOurGroup || (kind === 'Bundle' && metadata === undefined);
 }
 
-export function readSettings(document: JsonObject, problems: Problem[]): WrittenSettings {
+/** What is wrong with a setting that is given beside the Bundle document. */
+export function overrideFault(field: string, text: string): string | false {
+  return FIELDS.get(field)!(text);
+}
+
+export function readSettings({ metadata, ...document }: JsonObject, problems: Problem[]): WrittenSettings {
   const settings: Record<string, string | boolean> = {};
   for (const [field, written] of Object.entries({ apiVersion: '', kind: '', ...document })) {
     const value = field === 'autoupdate' && typeof written === 'boolean' ? String(written) : written;
     const faultOf = FIELDS.get(field);
     const complain = (message: string): void => void problems.push(new Problem(`Bundle: ${message}`, [field]));
-    if (field === 'metadata') complain('it has no metadata: put name at the top level');
-    else if (!faultOf) complain(`${quote(field)} is not a field: ${suggest(field, [...FIELDS.keys()])}`);
+    if (!faultOf) complain(`${quote(field)} is not a field: ${suggest(field, [...FIELDS.keys()])}`);
     else if (field === 'warnOnEdit' && typeof value === 'boolean') settings[field] = value;
     else if (field === 'warnOnEdit') complain(`${field} is not a boolean: ${faultOf('')}`);
     else if (typeof value !== 'string') complain(`${field} is not a string: ${faultOf('') || 'quote it'}, in quotes`);
     else if (faultOf(value)) complain(`${field} cannot be ${quote(value)}: ${faultOf(value)}`);
     else settings[field] = value;
   }
-  return settings;
+  const name = metadata === undefined ? undefined : readMetadata(metadata, settings.name, problems);
+  return { ...settings, ...(name && { name }) };
+}
+
+/** Gives the name. kustomize needs one here, and may add a namespace, labels and annotations, which mean nothing. */
+function readMetadata(metadata: Json, otherName: unknown, problems: Problem[]): string | undefined {
+  const complain = (message: string, ...at: string[]): undefined =>
+    void problems.push(new Problem(`Bundle: ${message}`, ['metadata', ...at]));
+  if (!isObject(metadata)) return complain('metadata must be a map with a name');
+  for (const field of Object.keys(metadata).filter((key) => !METADATA.includes(key))) {
+    const wayOut = FIELDS.has(field) ? 'put it at the top level' : suggest(field, METADATA);
+    complain(`${quote(field)} is not a field of its metadata: ${wayOut}`, field);
+  }
+  const { name } = metadata;
+  if (name === undefined) return undefined;
+  if (typeof name !== 'string') return complain('metadata.name is not a string: quote it', 'name');
+  if (dnsLabelFault(name)) return complain(`metadata.name cannot be ${quote(name)}: ${dnsLabelFault(name)}`, 'name');
+  if (typeof otherName === 'string' && otherName !== name)
+    return complain(`its name is ${otherName}, but its metadata.name is ${name}: keep one of them`, 'name');
+  return name;
 }

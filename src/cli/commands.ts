@@ -29,7 +29,7 @@ function progressMeter({ console, logger }: Invocation): Meter {
 }
 
 export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocation): Promise<number> {
-  const bundle = await loadBundle(invocation.paths, invocation.flags);
+  const bundle = await loadBundle(invocation.paths, invocation.loadOptions);
   warnOfLeftOut(invocation.logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
   await checkPathNotForgotten(invocation, bundle);
@@ -46,7 +46,7 @@ export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocatio
 
 export async function run(invocation: Invocation): Promise<number> {
   const { flags, logger } = invocation;
-  const source = new FileSource(invocation.paths, flags);
+  const source = new FileSource(invocation.paths, invocation.loadOptions);
   const bundle = await source.load();
   warnOfLeftOut(invocation.logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
@@ -63,7 +63,7 @@ export async function run(invocation: Invocation): Promise<number> {
 }
 
 export async function validate(invocation: Invocation): Promise<number> {
-  const bundle = await loadListing(listFiles(invocation.paths), invocation.flags, '');
+  const bundle = await loadListing(listFiles(invocation.paths), invocation.loadOptions, '');
   warnOfLeftOut(invocation.logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
   const { name, revision, manifests } = bundle;

@@ -1,5 +1,6 @@
 import { Option } from 'commander';
-import { dnsLabelFault } from '../bundle/settings.ts';
+import { dnsLabelFault, versionFault } from '../bundle/settings.ts';
+import { TIERS } from '../model/bundle.ts';
 import { parseOwner } from '../model/owner.ts';
 import { parseDuration } from '../model/duration.ts';
 import { InputError } from '../model/errors.ts';
@@ -22,8 +23,11 @@ const refuse = (text: string, wayOut: string): never => {
 
 const text = (value: string): string => value;
 const yesOrNo = (value: string): boolean => parseBool(value) ?? refuse(value, 'use true or false');
-const dnsLabel = (value: string): string =>
-  dnsLabelFault(value) ? refuse(value, dnsLabelFault(value) as string) : value;
+const without =
+  (faultOf: (value: string) => string | false) =>
+  (value: string): string =>
+    faultOf(value) ? refuse(value, faultOf(value) as string) : value;
+const dnsLabel = without(dnsLabelFault);
 const period = (value: string): number =>
   parseDuration(value) >= 1 ? parseDuration(value) : refuse(value, 'use 1ms or more');
 const count = (value: string): number =>
@@ -58,6 +62,8 @@ export const FLAGS = {
   name: flag('--name <name>', "the bundle's name, in place of the Bundle document's", dnsLabel),
   namespace: flag('-n, --namespace <name>', 'for namespaced objects that name none (default: default)', dnsLabel),
   stateNamespace: flag('--state-namespace <name>', 'for the inventory and the Leases (default: kube-ensure)', dnsLabel),
+  bundleVersion: flag('--bundle-version <version>', "the bundle's version, like 1.4.0", without(versionFault)),
+  defaultTier: flag('--default-tier <tier>', 'for objects that have none (default: suggested)', oneOf(...TIERS)),
 
   deadline: flag('--deadline <duration>', 'how long to keep trying (default: 5m)', period),
   interval: flag('--interval <duration>', 'the time between full passes (default: 1m)', period),

@@ -1,3 +1,4 @@
+import type { LoadOptions } from '../bundle/load.ts';
 import { readSingleDocument } from '../bundle/read.ts';
 import { withDefaults, type Options } from '../commands/options.ts';
 import type { Access } from '../kube/credentials.ts';
@@ -47,6 +48,11 @@ export class Invocation {
     return this.operands.length > 0
       ? this.operands
       : [process.env.KUBE_ENSURE_BUNDLE || this.environment.shippedBundle];
+  }
+
+  get loadOptions(): LoadOptions {
+    const { name, namespace, stateNamespace, bundleVersion, defaultTier } = this.flags;
+    return { name, namespace, stateNamespace, defaultTier, version: bundleVersion };
   }
 
   get stateNamespace(): string {

@@ -19,7 +19,7 @@ interface Definition {
 }
 
 const { EXIT } = commands;
-const BUNDLE: FlagName[] = ['name', 'namespace', 'stateNamespace'];
+const BUNDLE: FlagName[] = ['name', 'namespace', 'stateNamespace', 'bundleVersion', 'defaultTier'];
 const POLICY: FlagName[] = ['adopt', 'noPrune', 'noHistory', 'allowMassPrune', 'allowDowngrade', 'owner'];
 const LOGS: FlagName[] = ['logLevel', 'logFormat'];
 const CLUSTER: FlagName[] = [
@@ -154,7 +154,7 @@ Exit codes: 0 done; 1 something could not be ensured; 2 bad usage, bundle or kub
 3 the cluster does not match this bundle, and nothing was written.`;
 
 const VERSION_ALONE =
-  "--version prints kube-ensure's own version, and takes no other arguments; a bundle's version goes in its Bundle document";
+  "--version prints kube-ensure's own version, and takes no other arguments; a bundle's version goes in its Bundle document, or in --bundle-version";
 const HELP_ALONE = '--help was given with other arguments, so nothing was done';
 
 /** Runs a command line, and gives the exit code. */

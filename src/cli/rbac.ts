@@ -19,9 +19,11 @@ export async function rbac(invocation: Invocation): Promise<number> {
   const { flags } = invocation;
   const { serviceAccount, anyName = false } = flags;
   if (!serviceAccount) throw new InputError('who is it for? Pass --service-account NAMESPACE/NAME');
-  const bundle = await loadBundle(invocation.paths, flags);
+  const bundle = await loadBundle(invocation.paths, invocation.loadOptions);
   warnOfLeftOut(invocation.logger, bundle);
-  const previous = flags.previous ? (await loadBundle(flags.previous, bundle)).manifests : [];
+  const previous = flags.previous
+    ? (await loadBundle(flags.previous, { ...invocation.loadOptions, ...bundle })).manifests
+    : [];
   const { objects, guessed, unscoped, unknownParams } = rbacFor({
     bundle,
     serviceAccount,
