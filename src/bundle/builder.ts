@@ -1,13 +1,14 @@
-import type { Contents, Manifest, Settings, Tier } from '../model/bundle.ts';
+import { SELECTOR_ON_CLUSTER_SCOPE, type Contents, type Manifest, type Settings, type Tier } from '../model/bundle.ts';
 import { definitionOf } from '../model/crd.ts';
 import { InputError } from '../model/errors.ts';
 import { fingerprint, isObject, stringifyJson, textAt, valueAt, type JsonObject } from '../util/json.ts';
 import { stageOf, traitsOf } from '../model/kinds.ts';
-import { inventoryNameOf, isMerge } from '../model/names.ts';
-import { describe, groupKindOf, isCrd, isSecret, keyOf, referenceTo, type KubeObject } from '../model/object.ts';
+import { AFTER, inventoryNameOf, isMerge, NAMESPACE_SELECTOR } from '../model/names.ts';
+import { describe, groupKindOf, isCrd, isSecret, keyIn, keyOf, referenceTo, type KubeObject } from '../model/object.ts';
 import { quote } from '../util/text.ts';
 import { isPlainName, mayBeSecret, redactQuotes } from '../observe/redact.ts';
 import { operatorsApfFields } from '../policy/apf.ts';
+import { readAfter, type WrittenAfter } from './after.ts';
 import { checkObject } from './check.ts';
 import { readDirections } from './directions.ts';
 import { hookOf } from './hooks.ts';
@@ -24,9 +25,13 @@ interface Draft {
   written: KubeObject;
   folderTier: Tier | undefined;
   source: string;
+  /** `file:line` of those annotations that can be checked only later. */
+  places?: Record<string, string>;
   /** Its directions have been complained about already. */
   isFaulty: boolean;
 }
+
+const SELECTOR_BESIDE_NAMESPACE = `it has both a namespace and ${NAMESPACE_SELECTOR}: remove one of them`;
 
 /** Checks objects one by one, wherever they come from, and makes a bundle's contents of them. */
 export class BundleBuilder {
@@ -64,7 +69,8 @@ export class BundleBuilder {
       readDirections(kindOf(object), stringAnnotations(object), folderTier ?? 'suggested', faults);
     const subject = faults.length > 0 && textAt(object, ['metadata', 'name']) && subjectOf(object);
     report(subject ? `${subject}: ` : '');
-    if (isSound) this.#drafts.push({ written, folderTier, source, isFaulty: faults.length > 0 });
+    if (isSound)
+      this.#drafts.push({ written, folderTier, source, places: placesIn(found), isFaulty: faults.length > 0 });
     if (this.#drafts.length > limits.MAX_OBJECTS) throw new InputError(`${source}: ${limits.TOO_MANY_OBJECTS}`);
   }
 
@@ -129,6 +135,12 @@ function addWarning(manifests: Manifest[], settings: Settings, source: string, p
   }
 }
 
+function placesIn(found: Found): Draft['places'] {
+  const paths = [AFTER, NAMESPACE_SELECTOR].map((key) => ['metadata', 'annotations', key]);
+  const present = paths.filter((path) => valueAt(found.object, path) !== undefined);
+  return present.length > 0 ? Object.fromEntries(present.map((path) => [path[2]!, found.placeOf(path)])) : undefined;
+}
+
 const kindOf = (object: JsonObject): { apiVersion: string; kind: string } => ({
   apiVersion: textAt(object, ['apiVersion']) ?? '',
   kind: textAt(object, ['kind']) ?? '',
@@ -164,34 +176,41 @@ function toManifests(
   const clusterScoped = new Set(definitions.filter(({ namespaced }) => !namespaced).map(({ groupKind }) => groupKind));
   const inventoryKey = `ConfigMap/${settings.stateNamespace}/${inventoryNameOf(settings.name)}`;
   const byKey = new Map<string, Manifest>();
+  const afters = new Map<Manifest, WrittenAfter>();
 
-  for (const { written, folderTier, source, isFaulty } of drafts) {
+  for (const { written, folderTier, source, places, isFaulty } of drafts) {
     const body = normalise(written);
-    if (traitsOf(body).clusterScoped || clusterScoped.has(groupKindOf(body))) delete body.metadata.namespace;
+    const annotations = written.metadata.annotations ?? {};
+    const selector = annotations[NAMESPACE_SELECTOR]?.trim();
+    const isClusterScoped = traitsOf(body).clusterScoped || clusterScoped.has(groupKindOf(body));
+    if (isClusterScoped || selector !== undefined) delete body.metadata.namespace;
     else body.metadata.namespace ||= settings.namespace;
     const reference = referenceTo(body);
-    const key = keyOf(reference);
-    const complain = (message: string): void => void problems.push(`${source}: ${describe(reference)}: ${message}`);
+    // Templates of one name differ by their selectors.
+    const key = selector === undefined ? keyOf(reference) : keyIn(keyOf(reference), `{${selector}}`);
+    const complain = (message: string, place = source): void =>
+      void problems.push(`${place}: ${describe(reference)}: ${message}`);
+    if (selector !== undefined && (isClusterScoped || written.metadata.namespace))
+      complain(isClusterScoped ? SELECTOR_ON_CLUSTER_SCOPE : SELECTOR_BESIDE_NAMESPACE, places?.[NAMESPACE_SELECTOR]);
 
     // Only now is the tier known, as the Bundle document may come last.
     const faults: Problem[] = [];
-    const directions = readDirections(
-      body,
-      written.metadata.annotations ?? {},
-      folderTier ?? defaults.tier,
-      faults,
-      defaults.merges,
-    );
+    const directions = readDirections(body, annotations, folderTier ?? defaults.tier, faults, defaults.merges);
     directions.ignore = [...directions.ignore, ...operatorsApfFields(body)];
     if (!isFaulty) faults.forEach(({ message }) => complain(message));
 
     const text = canonicalText(body, directions);
     if (Buffer.byteLength(isSecret(body) ? stringifyJson(body) : text) > limits.MAX_OBJECT_BYTES)
       complain(limits.OBJECT_TOO_LARGE);
-    if (key === inventoryKey) complain("this is the name of the bundle's inventory: choose another");
+    if ((selector === undefined ? key : keyIn(key, settings.stateNamespace)) === inventoryKey)
+      complain("this is the name of the bundle's inventory: choose another");
     const first = byKey.get(key);
     if (first) complain(`it is defined twice; the first is at ${first.source}`);
     else byKey.set(key, Object.assign(reference, directions, { key, body, source, fingerprint: fingerprint(text) }));
+    if (!first && places?.[AFTER]) afters.set(byKey.get(key)!, { text: annotations[AFTER]!, place: places[AFTER] });
   }
-  return [...byKey.values()];
+  const manifests = [...byKey.values()];
+  // An object that was refused would pass for an unknown name.
+  if (afters.size > 0 && problems.length === 0) readAfter(manifests, afters, problems);
+  return manifests;
 }

@@ -2,29 +2,38 @@ import { distance } from 'fastest-levenshtein';
 import { MODES, TIERS, type Directions, type Manifest, type Tier } from '../model/bundle.ts';
 import { traitsOf } from '../model/kinds.ts';
 import {
+  AFTER,
   BASE,
   CONFLICTS,
   IGNORE,
   isMerge,
   MERGE,
   MODE,
+  NAMESPACE_SELECTOR,
+  OPTIONAL,
   parseBool,
   parseSwitch,
   PREFIX,
   PRUNE,
+  READY,
   RECREATE,
   SWITCH,
   TIER,
 } from '../model/names.ts';
 import { groupKindOf, type Kind } from '../model/object.ts';
+import { parseSelector } from '../model/selector.ts';
 import { parsePointer, splitPointers } from '../util/pointer.ts';
 import { nearestTo, quote, suggest } from '../util/text.ts';
 import { hookOf } from './hooks.ts';
 import { Problem } from './problem.ts';
 
-const KNOWN = [TIER, MODE, IGNORE, PRUNE, RECREATE, SWITCH];
+const KNOWN = [TIER, MODE, IGNORE, PRUNE, RECREATE, SWITCH, NAMESPACE_SELECTOR, OPTIONAL, AFTER, READY];
+// As the API server checks a condition's type.
+const CONDITION_TYPE = /^([a-z\d][-a-z\d.]*\/)?[a-z\d]([-\w.]*[a-z\d])?$/i;
 
-type AllDirections = Directions & Pick<Manifest, 'recreate' | 'createdAsOperators' | 'shipsMerge'>;
+/** `after` can be read only once all the objects are known. */
+type AllDirections = Omit<Directions, 'after'> &
+  Pick<Manifest, 'recreate' | 'createdAsOperators' | 'shipsMerge' | 'ready'>;
 
 /** Reads a manifest's `kube-ensure.io/` annotations, adding what is wrong with them to `problems`. */
 export function readDirections(
@@ -83,7 +92,19 @@ export function readDirections(
   // A Job's template is immutable, and Helm and Argo CD too replace a hook on an upgrade.
   const isHookJob = groupKindOf(kind) === 'Job.batch' && hookOf({ metadata: { annotations } }) !== undefined;
   const recreate = (flag(RECREATE) ?? isHookJob) && !holdsData && mode !== 'patch';
-  return { tier, mode, ignore, prune: flag(PRUNE), recreate, createdAsOperators, shipsMerge };
+
+  const namespaceSelector = annotations[NAMESPACE_SELECTOR]?.trim();
+  const requirements = namespaceSelector === undefined ? [] : parseSelector(namespaceSelector);
+  if (typeof requirements === 'string') complain(NAMESPACE_SELECTOR, `${NAMESPACE_SELECTOR}: ${requirements}`);
+  const ready = annotations[READY]?.trim();
+  if (ready !== undefined && (!CONDITION_TYPE.test(ready) || parseBool(ready) !== undefined))
+    complain(READY, `${READY} cannot be ${quote(ready)}: name the type of one condition, like Available`);
+  return {
+    ...{ tier, mode, ignore, prune: flag(PRUNE), recreate, createdAsOperators, shipsMerge },
+    ...(namespaceSelector !== undefined && { namespaceSelector }),
+    ...(flag(OPTIONAL) && { isOptional: true }),
+    ...(ready !== undefined && { ready }),
+  };
 }
 
 function isMisspelt(key: string): boolean {

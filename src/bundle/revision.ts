@@ -1,5 +1,5 @@
 import { scrypt, scryptSync } from 'node:crypto';
-import type { Contents, Directions } from '../model/bundle.ts';
+import type { Contents, Directions, Manifest } from '../model/bundle.ts';
 import { fingerprint, isObject, sortKeys, stringifyJson } from '../util/json.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { compareText } from '../util/text.ts';
@@ -29,13 +29,19 @@ export function revisionOfSync(contents: Contents): string {
   return scryptSync(secret, open, REVISION_BYTES).toString('hex');
 }
 
+/** Empty for a manifest that release 0.1.0 reads too, which must give it the same revision. */
+function laterDirections({ shipsMerge, namespaceSelector, isOptional, after, ready }: Manifest): string {
+  const others = JSON.stringify({ namespaceSelector, isOptional, after, ready });
+  return (shipsMerge ? ',merge' : '') + (others === '{}' ? '' : others);
+}
+
 /** A digest of all but the Secrets' values, and those values. */
 function partsOf({ name, version, namespace, stateNamespace, manifests }: Contents): { open: string; secret?: string } {
   const sorted = manifests.toSorted((left, right) => compareText(left.key, right.key));
   const objects = sorted.map(
     (manifest) =>
       [manifest.fingerprint, manifest.tier, manifest.prune, manifest.recreate, manifest.createdAsOperators].join() +
-      (manifest.shipsMerge ? ',merge' : ''),
+      laterDirections(manifest),
   );
   const open = fingerprint(JSON.stringify([name, version, namespace, stateNamespace, objects]));
   const values = sorted.filter(isSecret).map(({ body }) => sortKeys(body.data));

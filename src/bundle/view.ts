@@ -7,8 +7,10 @@ export function toBundle(contents: Contents, revision: string): Bundle {
   return Object.defineProperty({ ...contents, revision }, 'objects', { get }) as Bundle;
 }
 
-function viewOf({ apiVersion, kind, namespace, name, tier, mode, source, body }: Manifest): BundleObject {
-  return frozenCopy({ apiVersion, kind, namespace, name, tier, mode, source, object: body });
+function viewOf(manifest: Manifest): BundleObject {
+  const { apiVersion, kind, namespace, name, tier, mode, source, namespaceSelector, body } = manifest;
+  const selected = namespaceSelector === undefined ? {} : { namespaceSelector };
+  return frozenCopy({ apiVersion, kind, namespace, name, tier, mode, source, ...selected, object: body });
 }
 
 function frozenCopy<T>(value: T): T {

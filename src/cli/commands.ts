@@ -6,6 +6,7 @@ import { migrate as migrateResource } from '../commands/migrate.ts';
 import { once, plan } from '../commands/once.ts';
 import { remove as removeBundle } from '../commands/remove.ts';
 import { Instance } from '../commands/run.ts';
+import { isTemplate } from '../model/bundle.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
 import { isChange, isFailure, type Report } from '../model/outcome.ts';
 import { countOf, printable } from '../util/text.ts';
@@ -67,19 +68,18 @@ export async function validate(invocation: Invocation): Promise<number> {
   warnOfLeftOut(invocation.logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
   const { name, revision, manifests } = bundle;
-  const objects = manifests.map(({ apiVersion, kind, namespace, name, tier, mode, source }) => ({
-    apiVersion,
-    kind,
-    namespace,
-    name,
-    tier,
-    mode,
-    source,
-  }));
+  const objects = manifests.map(({ apiVersion, kind, namespace, name, tier, mode, source, ...directions }) => {
+    const { namespaceSelector, isOptional: optional, after, ready } = directions;
+    return { apiVersion, kind, namespace, name, tier, mode, source, namespaceSelector, optional, after, ready };
+  });
+  const templates = manifests.filter(isTemplate).length;
   const mandatory = manifests.filter(({ tier }) => tier === 'mandatory').length;
   invocation.print({ bundle: name, revision, ok: true, objects }, () => [
     `${name || 'The bundle'} is valid: ${countOf(objects.length, 'object')} ` +
       `(${mandatory} mandatory, ${objects.length - mandatory} suggested), revision ${revision}`,
+    ...(templates > 0
+      ? [`Of those, ${templates} ${templates === 1 ? 'is' : 'are'} kept in every namespace that matches a selector.`]
+      : []),
     'Only a server can check kinds and their fields: `kube-ensure plan` does.',
   ]);
   return EXIT.done;

@@ -1,6 +1,7 @@
 import { Document, isScalar, visit } from 'yaml';
 import { warnOfLeftOut } from '../bundle/left-out.ts';
 import { loadBundle } from '../bundle/load.ts';
+import { isTemplate } from '../model/bundle.ts';
 import { parseOwner } from '../model/owner.ts';
 import { InputError } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
@@ -42,6 +43,8 @@ export async function rbac(invocation: Invocation): Promise<number> {
     'What no RBAC rule can narrow:',
     '- list and watch cannot be limited by label, so they show every object of the kind in the namespace.',
     has((kind) => kind === 'Secret') && '  That includes the values of all Secrets there.',
+    bundle.manifests.some(isTemplate) &&
+      '- A rule cannot select namespaces, so those for objects with a namespace-selector hold in all of them.',
     '- Leases and Events have generated names.',
     !flags.noHistory &&
       `- So have the stored manifests, so any ConfigMap in ${bundle.stateNamespace} may be read, created and deleted.`,

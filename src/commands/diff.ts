@@ -1,7 +1,7 @@
 import type { Access } from '../kube/credentials.ts';
-import type { Entry, StoredManifest } from '../model/bundle.ts';
+import type { Entry } from '../model/bundle.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
-import { isSecret, keyOf, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
+import { isSecret, keyOf, type KubeObject, type Reference } from '../model/object.ts';
 import { maskValues, mayBeSecret } from '../observe/redact.ts';
 import { apfRowInForce, differsOnlyByServer } from '../policy/apf.ts';
 import { baseIdOf } from '../policy/base.ts';
@@ -14,6 +14,7 @@ import { describeSelection, type Selection } from '../policy/selection.ts';
 import type { StateLocation } from '../state/store.ts';
 import { isEqual } from '../util/json.ts';
 import { compareText } from '../util/text.ts';
+import { findExpected } from './expected.ts';
 import { notInstalled, withInstalled } from './installed.ts';
 import { findNamed, type Named } from './object-names.ts';
 import type { Options } from './options.ts';
@@ -54,8 +55,8 @@ export function diff(location: StateLocation, scope: Named, access: Access, opti
     const { connection, state, retry } = installed;
     const { selection } = state.inventory;
     if (!selection) throw notInstalled(location);
-    const stored = await retry(() => state.manifests.ofRevision(selection.revision));
-    const { entries, releases } = pairUp(state.inventory.entries(), stored ?? []);
+    const { entries, releases, warnings } = await findExpected(installed);
+    for (const warning of warnings) options.logger.warn({}, warning);
 
     const { names, namespace } = scope;
     const wanted =
@@ -64,7 +65,7 @@ export function diff(location: StateLocation, scope: Named, access: Access, opti
         : entries.filter((entry) => entry.namespace === (namespace ?? entry.namespace));
     if (wanted.length === 0 && namespace !== undefined)
       throw new InputError(`the bundle has no object in the namespace ${namespace}: leave -n out to compare them all`);
-    if (!stored) {
+    if (!releases) {
       throw new ClusterError(
         'terminal',
         `cannot tell what differs: the manifests of ${describeSelection(selection)} are not stored in the namespace ` +
@@ -73,11 +74,11 @@ export function diff(location: StateLocation, scope: Named, access: Access, opti
       );
     }
 
-    const reader = new Reader(installed, location.name, wanted);
+    const reader = new Reader(installed, location.name, wanted, releases);
     const unknown: Diff['unknown'] = [];
     const found = await Promise.all(
       wanted.map((entry) =>
-        diffOf(reader, location.name, entry, releases.get(entry)).catch((error: unknown) => {
+        diffOf(reader, entry).catch((error: unknown) => {
           if (!(error instanceof ClusterError)) throw error;
           unknown.push({ ...identityOf(entry), reason: error.message });
         }),
@@ -93,28 +94,9 @@ export function diff(location: StateLocation, scope: Named, access: Access, opti
 
 const byKey = (left: Reference, right: Reference): number => compareText(keyOf(left), keyOf(right));
 
-/** Each entry's manifest. One that has no entry yet gets a blank one. */
-function pairUp(
-  inventory: ReadonlyMap<string, Entry>,
-  stored: readonly StoredManifest[],
-): { entries: Entry[]; releases: Map<Entry, StoredManifest> } {
-  const releases = new Map<Entry, StoredManifest>();
-  for (const manifest of stored) {
-    const { body, mode, ignore } = manifest;
-    const reference = referenceTo(body);
-    // Without the server, a cluster-scoped custom kind is taken for a namespaced one.
-    const entry = inventory.get(keyOf(reference)) ?? inventory.get(keyOf({ ...reference, namespace: '' }));
-    releases.set(entry ?? { ...reference, tier: 'suggested', mode, ignore }, manifest);
-  }
-  return { entries: [...new Set([...inventory.values(), ...releases.keys()])].sort(byKey), releases };
-}
-
-async function diffOf(
-  reader: Reader,
-  bundleName: string,
-  entry: Entry,
-  stored: StoredManifest | undefined,
-): Promise<ObjectDiff | undefined> {
+async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefined> {
+  const { bundleName } = reader;
+  const stored = reader.release(entry);
   const live = await reader.live(entry);
   const report = (reason: string, { edits, missing }: Partial<Comparison>): ObjectDiff => ({
     ...identityOf(entry),
@@ -124,12 +106,14 @@ async function diffOf(
   });
   if (!stored && !isSecret(entry) && mayBeSecret({ kind: entry.kind }))
     throw new ClusterError('terminal', 'its manifest is not stored, as it may hold secrets');
-  if (!stored) return live && report('it has left the bundle, and is not pruned yet', {});
+  const left = entry.namespaceSelector === undefined ? 'it has left the bundle' : 'it is no longer selected';
+  if (!stored) return live && report(`${left}, and is not pruned yet`, {});
   if (!live) {
-    if (hasAlreadyRun(manifestOf(entry, stored), entry)) return undefined;
+    if (hasAlreadyRun(manifestOf(entry, stored), entry) || (entry.isOptional && (await reader.isExcused(entry))))
+      return undefined;
     const after = contentOf(stored.body, [stored.body]);
     const heading = isSecret(entry) ? {} : { apiVersion: entry.apiVersion, kind: entry.kind };
-    return report('it does not exist', { missing: { before: {}, after: { ...heading, ...after } } });
+    return report(`it does not exist${waitOf(entry)}`, { missing: { before: {}, after: { ...heading, ...after } } });
   }
 
   const { owner, conflicts } = statusOf(entry, live, bundleName);
@@ -153,12 +137,16 @@ async function diffOf(
   return { ...report(reason, comparison ?? {}), ...(conflicts && { conflicts }) };
 }
 
+const waitOf = ({ after, problem }: Entry): string => (after && problem ? `: ${problem.reason}` : '');
+
 function reasonOf(entry: Entry, live: KubeObject, owner: string, { edits }: Comparison): string {
   if (owner === 'other') return 'it belongs to another bundle';
   if (owner === 'operator') return "it is the operator's, and gets no releases";
   if (isSetToMerge(entry, live)) return 'under merge, so its edits stay';
   if (ignoredTokens(entry, live).length > 0) return 'its ignored fields stay, and any other edit will be undone';
-  return isEqual(edits.before, edits.after) ? 'it has yet to be updated' : 'drifted, and its edits will be undone';
+  return isEqual(edits.before, edits.after)
+    ? `it has yet to be updated${waitOf(entry)}`
+    : 'drifted, and its edits will be undone';
 }
 
 function textOf(entry: Entry, change: Comparison['edits'] | undefined, to: string): string {

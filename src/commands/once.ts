@@ -1,5 +1,6 @@
-import type { Controller, ControllerOptions } from '../controller/controller.ts';
+import type { Controller } from '../controller/controller.ts';
 import { Migrator } from '../controller/migrator.ts';
+import type { ControllerOptions } from '../controller/options.ts';
 import { Pruner, type PrunerOptions } from '../controller/pruner.ts';
 import type { DesiredSet } from '../desired/desired-set.ts';
 import { ApiError, isAdmissionFailure } from '../kube/api-error.ts';
@@ -59,8 +60,10 @@ async function runUntilSettled(
   const { signal } = deadline;
   const ending: Ending = { allowStandby: options.allowStandby };
   let final: (() => DesiredSet) | undefined;
+  let reached: Controller | undefined;
+  const awaits = how.dryRun ? 'none' : 'all';
   const wire = (higher: Selection | undefined): { controller: Controller; parts: ControllerOptions } =>
-    session.createController(higher, () => ({ deadline: signal, wait: options.wait }), signal);
+    session.createController(higher, () => ({ deadline: signal, wait: options.wait, awaits }), signal);
   const pruning: Omit<PrunerOptions, keyof ControllerOptions> = {
     without: [...session.liftedGuards, 'grace-period'],
     reason: 'it has left the bundle',
@@ -70,6 +73,7 @@ async function runUntilSettled(
 
   async function settle(): Promise<void> {
     const { desired, verdict } = await session.join(bundle, signal);
+    final = () => desired;
     if (verdict.role !== 'enforce') options.logger.warn({}, (ending.standby = explainVerdict(verdict)));
     const controller =
       verdict.role === 'standby'
@@ -83,13 +87,17 @@ async function runUntilSettled(
   async function ensure(desired: DesiredSet, higher: Selection | undefined): Promise<Controller> {
     const wired = wire(higher);
     const { controller, parts } = review?.adapt(wired.parts) ?? wired;
-    final = () => controller.desired;
+    reached = controller;
+    if (!higher) final = () => controller.desired;
+    // A Job that deletes itself may be gone a moment after it has ended, and only a watch shows how.
+    if (!how.dryRun && desired.manifests.some(({ after }) => after))
+      session.watch((key, live) => controller.observe(key, live));
     await controller.apply(higher ? desired.only(mayBeCreatedAlone) : desired);
     if (higher) return controller;
     await new Migrator(controller, parts).migrateBlocked();
     options.signal?.throwIfAborted();
     session.announce(
-      desired,
+      controller.desired,
       [...controller.statuses.values()].map(({ result }) => result!),
     );
 
@@ -114,12 +122,17 @@ async function runUntilSettled(
     deadline.end();
     session.close();
   }
-  const desired = (final?.().manifests ?? []).flatMap(({ key }) => reports.get(key) ?? []);
+  const manifests = final?.().manifests ?? bundle.manifests;
+  const desired = (reached?.desired.manifests ?? []).flatMap(({ key }) => reports.get(key) ?? []);
   if (review?.isPredicted) {
     ending.predicted = true;
     options.logger.warn({}, PREDICTED);
   }
-  const report = buildReport(bundle, [...desired, ...[...reports.values()].filter(({ source }) => !source)], ending);
+  const report = buildReport(
+    { ...bundle, manifests },
+    [...desired, ...[...reports.values()].filter(({ source }) => !source)],
+    ending,
+  );
   return review?.complete(report) ?? report;
 }
 

@@ -1,12 +1,16 @@
+import { tolerate } from '../kube/api-error.ts';
 import { InformerCache } from '../kube/cache.ts';
+import { NAMESPACES } from '../kube/resources.ts';
 import type { Entry, StoredManifest } from '../model/bundle.ts';
 import { isCustom } from '../model/kinds.ts';
 import { labelOf } from '../model/names.ts';
-import { keyOf, referenceTo, type KubeObject } from '../model/object.ts';
+import { keyOf, type KubeObject } from '../model/object.ts';
 import { fingerprintIn } from '../policy/base.ts';
 import { manifestOf, type Subject, type Version } from '../policy/comparison.ts';
 import { surveyOwnership } from '../policy/ownership.ts';
 import { replicasUnlessAutoscaled } from '../policy/replicas.ts';
+import { remember } from '../util/async.ts';
+import type { Expected } from './expected.ts';
 import type { Installed } from './installed.ts';
 
 /** Reads an installed bundle's objects, and what it takes to judge them, with get and list alone. */
@@ -14,12 +18,14 @@ export class Reader {
   readonly cache: InformerCache;
   readonly bundleName: string;
   private readonly installed: Installed;
-  private releases: Promise<Map<string, StoredManifest>> | undefined;
+  private readonly releases: Expected['releases'];
+  private readonly goneNamespaces = new Map<string, Promise<boolean | undefined>>();
 
-  constructor(installed: Installed, bundleName: string, entries: readonly Entry[]) {
+  constructor(installed: Installed, bundleName: string, entries: readonly Entry[], releases: Expected['releases']) {
     const { client, options } = installed.connection;
     this.installed = installed;
     this.bundleName = bundleName;
+    this.releases = releases;
     this.cache = new InformerCache(client, labelOf(bundleName), options.logger);
     this.cache.cover(entries);
   }
@@ -41,20 +47,28 @@ export class Reader {
   }
 
   /** Its manifest in the selected revision. Undefined if it has left the bundle, or that is not stored. */
-  async release(entry: Entry): Promise<StoredManifest | undefined> {
-    const { inventory, manifests } = this.installed.state;
-    this.releases ??= manifests.ofRevision(inventory.selection?.revision ?? '').then(
-      (all = []) =>
-        new Map(
-          all.map((stored) => {
-            const reference = referenceTo(stored.body);
-            // Without the server, a cluster-scoped custom kind is taken for a namespaced one.
-            const key = inventory.entry(keyOf(reference)) ? keyOf(reference) : keyOf({ ...reference, namespace: '' });
-            return [key, stored];
-          }),
-        ),
+  release(entry: Entry): StoredManifest | undefined {
+    return this.releases?.get(keyOf(entry));
+  }
+
+  /** Whether an object that does not exist is not meant to: it is optional and cannot, or it waits for others. */
+  async isExcused(entry: Entry): Promise<boolean> {
+    const { client, discovery } = this.installed.connection;
+    const { after, isOptional, manifest, mode, namespace: name, problem } = entry;
+    if (after && manifest === undefined && problem?.outcome === 'deferred') return true;
+    if (!isOptional) return false;
+    if (mode === 'patch' || !(await discovery.find(entry))) return true;
+    if (!name) return false;
+    const isGone = async (): Promise<boolean | undefined> => {
+      const namespace = await client
+        .with({ signal: this.installed.signal })
+        .get({ resource: NAMESPACES, name }, 'metadata');
+      return !namespace || namespace.metadata.deletionTimestamp !== undefined;
+    };
+    return (
+      (await remember(this.goneNamespaces, name, () => isGone().catch(tolerate(403)))) ??
+      problem?.outcome === 'deferred'
     );
-    return (await this.releases).get(keyOf(entry));
   }
 
   /** All of its stored manifests, the newest first. */

@@ -1,5 +1,6 @@
-import { Controller, type ControllerOptions } from '../controller/controller.ts';
+import { Controller } from '../controller/controller.ts';
 import { Migrator } from '../controller/migrator.ts';
+import type { ControllerOptions } from '../controller/options.ts';
 import { Pruner, type PrunerOptions } from '../controller/pruner.ts';
 import { Reporter } from '../controller/reporter.ts';
 import type { DesiredSet } from '../desired/desired-set.ts';
@@ -80,7 +81,7 @@ export class Review {
       },
     });
     try {
-      await controller.apply(sofar?.desired.manifests.length === desired.manifests.length ? sofar.desired : desired);
+      await controller.apply(sofar?.desired.shipped.length === desired.shipped.length ? sofar.desired : desired);
       await new Migrator(controller, parts).migrateBlocked();
       await this.prune(controller, { ...parts, ...pruning });
     } catch (error) {

@@ -1,11 +1,11 @@
 import type { Source } from '../bundle/source.ts';
-import type { Controller, Startup } from '../controller/controller.ts';
+import type { Controller } from '../controller/controller.ts';
 import type { InventoryWriter } from '../controller/inventory-writer.ts';
 import { Manager, type Runnable } from '../controller/manager.ts';
 import { Migrator } from '../controller/migrator.ts';
+import type { Startup } from '../controller/options.ts';
 import { Pruner } from '../controller/pruner.ts';
 import { placeOf } from '../controller/reporter.ts';
-import { resolve } from '../desired/resolve.ts';
 import type { Access } from '../kube/credentials.ts';
 import type { Bundle } from '../model/bundle.ts';
 import { ClusterError, isRetryable, messageOf } from '../model/errors.ts';
@@ -73,7 +73,7 @@ export class Instance {
     const { options } = this.session;
     const life = scopeOf(options.signal);
     const deadline = this.session.startDeadline();
-    this.startup = { deadline: deadline.signal, wait: options.wait };
+    this.startup = { deadline: deadline.signal, wait: options.wait, awaits: 'mandatory' };
     try {
       const report = await unlessAborted(this.start(deadline.signal, life), life.signal);
       this.startup = undefined;
@@ -98,7 +98,8 @@ export class Instance {
 
   stats(): Stats {
     const { manager, active } = this;
-    const { manifests } = manager?.desired ?? this.bundle;
+    const { manifests } =
+      (active && !active.isCreateOnly ? active.controller.desired : manager?.desired) ?? this.bundle;
     const { pauses } = this.session.state.inventory;
     const objects = { desired: manifests.length, current: 0, obsolete: 0, operator_owned: 0, failed: 0 };
     let conflicts = 0;
@@ -142,19 +143,20 @@ export class Instance {
   /** Gives the results of the first rollout. */
   private async startManager(deadline: AbortSignal, life: ReturnType<typeof scopeOf>): Promise<Result[]> {
     const { session, source, bundle } = this;
-    const { state, cache, discovery, options } = session;
+    const { state, cache, options } = session;
     const { logger } = options;
     const { signal } = life;
-    // No change goes unnoticed for much longer than an interval, even on a dead connection. Bookmarks come each minute.
-    const idleMs = Math.min(Math.max(1.5 * options.intervalMs, 5000), 90_000);
-    const timing = { idleMs, intervalMs: options.intervalMs };
-    cache.watching = { ...timing, restores: state.restores, onChange: (key) => this.active?.controller.notice(key) };
+    const timing = session.watch((key, live) => {
+      this.active?.controller.notice(key);
+      this.active?.controller.observe(key, live);
+    });
+    cache.namespaces.on('change', () => this.active?.controller.noticeNamespaces());
     state.inventory.pauses.on('change', () => this.active?.onPauses());
     const { desired, verdict } = await session.join(bundle, deadline);
     return new Promise((onApplied, fail) => {
       const manager = new Manager(bundle, desired, {
         ...{ state, source, logger, signal, onApplied },
-        resolve: (update) => resolve(update, discovery, signal),
+        resolve: (update) => session.resolve(update, signal),
         start: (higher) => this.startController(higher, signal),
         onError: (error) => (this.startup ? fail(error) : signal.aborted || logger.error({}, messageOf(error))),
       });
@@ -206,7 +208,7 @@ export class Instance {
       stop,
       async apply(desired) {
         const results = await controller.apply(desired);
-        if (results) session.announce(desired, results);
+        if (results) session.announce(controller.desired, results);
         return results;
       },
       reconsider() {
@@ -222,7 +224,7 @@ export class Instance {
 
   private reportOf(results: readonly Result[], failure?: Error): Report {
     const verdict = this.manager?.verdict ?? { role: 'enforce' };
-    const desired = this.manager?.voted;
+    const desired = this.active && !this.active.isCreateOnly ? this.active.controller.desired : this.manager?.voted;
     const standby = verdict.role === 'enforce' ? undefined : explainVerdict(verdict);
     const bundle = desired ? { ...desired.release, manifests: desired.manifests } : this.bundle;
     return buildReport(bundle, results.map(reportOf), { failure, standby, allowStandby: true });

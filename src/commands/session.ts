@@ -1,7 +1,8 @@
-import { Controller, type ControllerOptions, type Startup } from '../controller/controller.ts';
+import { Controller } from '../controller/controller.ts';
 import { HistoryWriter } from '../controller/history-writer.ts';
 import { CreateOnlyInventoryWriter, InventoryWriter } from '../controller/inventory-writer.ts';
 import { ManifestWriter } from '../controller/manifest-writer.ts';
+import type { ControllerOptions, Startup } from '../controller/options.ts';
 import type { GuardName } from '../controller/prune-guards.ts';
 import { Reporter, type ReporterOptions } from '../controller/reporter.ts';
 import type { DesiredSet } from '../desired/desired-set.ts';
@@ -9,10 +10,11 @@ import { resolve } from '../desired/resolve.ts';
 import { tolerate } from '../kube/api-error.ts';
 import { InformerCache } from '../kube/cache.ts';
 import type { Access } from '../kube/credentials.ts';
+import type { Watching } from '../kube/informer.ts';
 import { NAMESPACES } from '../kube/resources.ts';
 import type { Bundle, Manifest } from '../model/bundle.ts';
 import { labelOf, managerOf } from '../model/names.ts';
-import { keyOf, namespaceNamed, type Kind, type KubeObject } from '../model/object.ts';
+import { describe, keyOf, namespaceNamed, type Kind, type KubeObject } from '../model/object.ts';
 import { decide, deletesItself } from '../policy/decide.ts';
 import { withMarks } from '../policy/marks.ts';
 import { describePause, subjectOfPause } from '../policy/pause.ts';
@@ -34,9 +36,12 @@ export interface SessionOptions extends Pick<ReporterOptions, 'logs' | 'onResult
   shouldRetry: (error: unknown) => boolean;
 }
 
-/** A Job that deletes itself is not missing, and an old one must not run against a newer release. */
+/**
+ * A Job that deletes itself is not missing, and an old one must not run against a newer release. Nor can an old
+ * release tell whether what an object is `after` is ready.
+ */
 export const mayBeCreatedAlone = (manifest: Manifest): boolean =>
-  manifest.tier === 'mandatory' && !deletesItself(manifest);
+  manifest.tier === 'mandatory' && !deletesItself(manifest) && !manifest.after;
 
 /** The parts that `once`, `plan` and `run` share, wired together for one bundle name. */
 export class Session extends Connection {
@@ -110,6 +115,18 @@ export class Session extends Connection {
     ];
   }
 
+  resolve(bundle: Bundle, signal: AbortSignal): Promise<DesiredSet> {
+    return resolve(bundle, this.discovery, signal, this.cache.namespaces);
+  }
+
+  /** Has the informer cache watch what it lists from now on. */
+  watch(onChange: Watching['onChange']): Watching {
+    const { intervalMs } = this.options;
+    // No change goes unnoticed for much longer than an interval, even on a dead connection. Bookmarks come each minute.
+    const idleMs = Math.min(Math.max(1.5 * intervalMs, 5000), 90_000);
+    return (this.cache.watching = { idleMs, intervalMs, restores: this.state.restores, onChange });
+  }
+
   /** Resolves the bundle, and only then votes for it. */
   async join(bundle: Bundle, signal: AbortSignal): Promise<{ desired: DesiredSet; verdict: Verdict }> {
     const { owner, state } = this;
@@ -117,7 +134,7 @@ export class Session extends Connection {
     if (this.history) this.history.deadline = signal;
     if (owner) await this.retry(() => owner.require(), signal, shouldRetry);
     await this.retry(() => state.election.open(), signal, shouldRetry);
-    const desired = await resolve(bundle, this.discovery, signal);
+    const desired = await this.resolve(bundle, signal);
     return { desired, verdict: await this.retry(() => state.join(signal), signal, shouldRetry) };
   }
 
@@ -134,6 +151,7 @@ export class Session extends Connection {
     const parts: ControllerOptions = {
       ...{ reporter, startup, signal, concurrency, intervalMs, peers: state.peers, shouldRetry: this.how.shouldRetry },
       pauses: state.inventory.pauses,
+      namespaces: this.cache.namespaces,
       inventory: higher ? new CreateOnlyInventoryWriter(state, logger) : new InventoryWriter(state, logger, manifests),
       reconcile: async (request) =>
         this.withEarlyCreation(await (higher ? createIfMissing : reconcile)(request, settings)),
@@ -148,9 +166,12 @@ export class Session extends Connection {
     return { controller, parts };
   }
 
-  announce({ release }: DesiredSet, results: readonly Result[]): void {
+  announce({ release, manifests, templates }: DesiredSet, results: readonly Result[]): void {
     this.reporter.rolledOut(this.state.inventory.reference, release, results, this.state.claimed === release.revision);
     this.state.claimed = undefined;
+    const copied = new Set(manifests.map(({ source }) => source));
+    for (const template of templates.filter(({ source }) => !copied.has(source)))
+      this.options.logger.info({}, `${template.source}: ${describe(template)} is copied to no namespace yet`);
   }
 
   /** A bare namespace would look like somebody else's to a bundle that has it too, so then the manifest is used. */

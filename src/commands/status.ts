@@ -3,7 +3,6 @@ import type { Entry, Prevailing, Tier } from '../model/bundle.ts';
 import { ClusterError } from '../model/errors.ts';
 import { APF_SWITCH, IGNORE, parseBool, SWITCH } from '../model/names.ts';
 import { groupKindOf, keyOf, type KubeObject, type Reference } from '../model/object.ts';
-import { compareText } from '../util/text.ts';
 import { apfRowInForce } from '../policy/apf.ts';
 import { baseIdOf } from '../policy/base.ts';
 import { editedFields, manifestOf } from '../policy/comparison.ts';
@@ -21,7 +20,8 @@ import type { StateLocation } from '../state/store.ts';
 import { unique } from '../util/collections.ts';
 import { splitPointers } from '../util/pointer.ts';
 import { isBehind } from './behind.ts';
-import { damaged, notInstalled, withInstalled, type Installed } from './installed.ts';
+import { findExpected } from './expected.ts';
+import { damaged, notInstalled, withInstalled } from './installed.ts';
 import { liveInstances } from './instances.ts';
 import { annotateCommand, findNamed, type Named } from './object-names.ts';
 import type { Options } from './options.ts';
@@ -44,6 +44,8 @@ export interface ObjectStatus extends Reference {
   behind?: boolean;
   /** The JSON Pointers that the bundle or the operator ignores. */
   ignore?: string[];
+  /** Of the manifest that it is a copy of. */
+  namespaceSelector?: string;
   /** A Job that has deleted itself, as its manifest asks. */
   hasRun?: true;
   prevailing?: Prevailing[];
@@ -77,14 +79,14 @@ export function status(location: StateLocation, access: Access, options: Options
     const { selection, snapshot, pauses } = state.inventory;
     if (!selection) throw notInstalled(location);
     if (snapshot?.isDamaged) throw damaged(location);
-    const all = [...state.inventory.entries().values()].sort((left, right) => compareText(keyOf(left), keyOf(right)));
+    const { entries: all, releases, warnings } = await findExpected(installed);
     const entries = named?.names.length
       ? await retry(() => findNamed(all, named.names, named.namespace, connection.discovery))
       : all;
-    const reader = new Reader(installed, location.name, entries);
+    const reader = new Reader(installed, location.name, entries, releases);
 
     const [sightings, live] = await Promise.all([
-      retry(() => Promise.all(entries.map((entry) => look(installed, reader, entry)))),
+      retry(() => Promise.all(entries.map((entry) => look(reader, entry)))),
       liveInstances(installed, state.leases),
     ]);
     const objects = sightings.map(({ found, ...object }, index): ObjectStatus => {
@@ -104,6 +106,7 @@ export function status(location: StateLocation, access: Access, options: Options
       enforced: instances.some(({ selected }) => selected),
       pauses: pauses.inForce,
       warnings: [
+        ...warnings,
         ...pauses.problems,
         ...unaware.map(({ id }) => `the instance ${id} may write to what is paused: its release knows no pauses`),
       ],
@@ -113,14 +116,15 @@ export function status(location: StateLocation, access: Access, options: Options
   });
 }
 
-async function look(installed: Installed, reader: Reader, entry: Entry): Promise<Sighting> {
+async function look(reader: Reader, entry: Entry): Promise<Sighting> {
   let seen: ObjectStatus = { ...statusOf(entry, undefined, reader.bundleName), drift: 'unknown' };
   try {
     const live = await reader.live(entry);
     seen = statusOf(entry, live, reader.bundleName);
     const ignore = ignoredPointers(entry, live);
     if (ignore.length > 0) seen.ignore = ignore;
-    if (!live) return { ...seen, ...(await judgeMissing(installed, reader, entry)) };
+    if (entry.namespaceSelector !== undefined) seen.namespaceSelector = entry.namespaceSelector;
+    if (!live) return { ...seen, ...(await judgeMissing(reader, entry)) };
     if (seen.owner === 'other') return { ...seen, ...unknown('another bundle has taken it') };
     const isOptedOut = seen.owner === 'operator';
     const behind = isOptedOut || seen.ignore ? await isBehind(reader, entry, live, isOptedOut) : undefined;
@@ -138,11 +142,11 @@ function ignoredPointers({ tier, ignore }: Entry, live: KubeObject | undefined):
   return unique([...ignore, ...(tier === 'mandatory' ? [] : splitPointers(live?.metadata.annotations?.[IGNORE]))]);
 }
 
-async function judgeMissing({ connection }: Installed, reader: Reader, entry: Entry): Promise<Partial<Sighting>> {
-  // An optional object waits for its kind.
-  if (entry.problem?.outcome === 'deferred' && !(await connection.discovery.find(entry))) return {};
+async function judgeMissing(reader: Reader, entry: Entry): Promise<Partial<Sighting>> {
+  if (await reader.isExcused(entry))
+    return { outcome: 'deferred', reason: 'it is optional, and cannot exist in this cluster' };
   if (groupKindOf(entry) !== 'Job.batch' || entry.manifest === undefined) return { found: 'missing' };
-  const stored = (await reader.release(entry)) ?? (await reader.version(entry, entry.manifest));
+  const stored = reader.release(entry) ?? (await reader.version(entry, entry.manifest));
   if (!stored) return unknown('it does not exist, and may have deleted itself: its manifest is not stored');
   return hasAlreadyRun(manifestOf(entry, stored), entry) ? { hasRun: true } : { found: 'missing' };
 }

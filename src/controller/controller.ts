@@ -3,49 +3,23 @@ import { DesiredSet, type Release } from '../desired/desired-set.ts';
 import { afterDeadline, DeadlineError } from '../kube/retry.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
-import { groupKindOf, isCrd } from '../model/object.ts';
+import { isCrd, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure, MATCHES } from '../model/outcome.ts';
 import type { Cluster } from '../reconcile/cluster.ts';
-import { blockedBy } from '../reconcile/needs.ts';
 import type { Request } from '../reconcile/request.ts';
 import { editsIn, errorOf, failureOf, resultOf, type Memo, type Result } from '../reconcile/result.ts';
-import type { Pauses } from '../state/pauses.ts';
-import type { Peers } from '../state/peers.ts';
 import { SupersededError } from '../state/store.ts';
 import { unlessAborted } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
-import type { InventoryWriter } from './inventory-writer.ts';
+import { endHold, examine, heldBy, isAwaited, resultOfHold } from './hold.ts';
+import type { ControllerOptions } from './options.ts';
 import { whilePaused } from './paused.ts';
 import { WorkQueue } from './queue.ts';
 import { Damper, RateLimiter } from './rate-limiter.ts';
-import type { Reporter } from './reporter.ts';
-import { Rollout } from './rollout.ts';
+import { Resolver } from './resolver.ts';
+import { Rollouts, type Rollout } from './rollout.ts';
 import { Stages } from './stages.ts';
 import { stateOf, Statuses, type Status } from './statuses.ts';
-
-/** Until the deadline, a failure that is retried does not end an object's rollout. */
-export interface Startup {
-  deadline: AbortSignal;
-  /** Whether workloads must be ready too. */
-  wait: boolean;
-}
-
-export interface ControllerOptions {
-  reconcile: (request: Request) => Promise<Result>;
-  checkReady: (request: Request, result: Result, wait: boolean) => Promise<void>;
-  /** Its writes stop once the revision is no longer the selected one. */
-  clusterFor: (revision: () => string, signal: AbortSignal) => Cluster;
-  inventory: InventoryWriter;
-  peers: Peers;
-  pauses: Pick<Pauses, 'of' | 'check' | 'track' | 'inForce'>;
-  reporter: Reporter;
-  shouldRetry: (error: unknown) => boolean;
-  /** Undefined once startup is over. */
-  startup: () => Startup | undefined;
-  concurrency: number;
-  intervalMs: number;
-  signal: AbortSignal;
-}
 
 interface Events {
   /** There is a new desired set. */
@@ -57,6 +31,8 @@ interface Events {
 
 /** In the queue, this key stands for entering the changed objects in the inventory. */
 const PREPARE = '';
+/** And this one for following the namespaces, so that a burst of changes is taken in at once. */
+const SELECT = '*';
 // A new CRD is served within 100 ms, or after 5 s where there are several API servers.
 const ESTABLISH_MS = 10_000;
 // Shorter waits are routine, and not worth a log line.
@@ -74,9 +50,10 @@ export class Controller extends EventEmitter<Events> {
   lastSuccessAt: Date | undefined;
   private readonly options: ControllerOptions;
   private readonly stages = new Stages((status) => this.release(status));
+  private readonly resolver: Resolver;
   private readonly limiter: RateLimiter;
   private readonly damper: Damper;
-  private rollout: Rollout | undefined;
+  private readonly rollouts: Rollouts;
   private readonly unprepared = new Set<Status>();
   private prepareError: unknown;
   private cluster: { release: Release; value: Cluster } | undefined;
@@ -87,14 +64,25 @@ export class Controller extends EventEmitter<Events> {
     this.options = options;
     this.limiter = new RateLimiter(intervalMs);
     this.damper = new Damper(intervalMs);
-    const work = (key: string): Promise<void> => (key === PREPARE ? this.prepare() : this.process(key));
+    this.rollouts = new Rollouts({
+      deadline: () => options.startup()?.deadline,
+      onExpired: (rollout, reason) => this.expire(rollout, reason),
+      onSucceeded: () => this.noteSettled(),
+    });
+    this.resolver = new Resolver({
+      ...{ signal, namespaces: options.namespaces, desired: () => this.desired },
+      onChange: (desired) => this.setDesired(desired),
+      onError: (message) => reporter.warn(message),
+    });
+    const work = async (key: string): Promise<void> =>
+      key === SELECT ? this.resolver.followNamespaces() : key === PREPARE ? this.prepare() : this.process(key);
     this.queue = new WorkQueue(concurrency, work, (error) => reporter.error(messageOf(error)));
     signal.addEventListener('abort', () => this.stop());
   }
 
   /** No object is being rolled out or waited for. */
   get isSettled(): boolean {
-    return !this.rollout && !this.statuses.find(({ unready }) => unready !== undefined);
+    return !this.rollouts.current && !this.statuses.find(({ unready }) => unready !== undefined);
   }
 
   /**
@@ -103,7 +91,7 @@ export class Controller extends EventEmitter<Events> {
    */
   async apply(desired: DesiredSet): Promise<Result[] | undefined> {
     this.options.signal.throwIfAborted();
-    const rollout = this.setDesired(desired);
+    const rollout = this.setDesired(this.resolver.complete(desired));
     await rollout.ended;
     if (this.desired.release.revision !== desired.release.revision) return undefined;
     return [...this.statuses.values()].map(
@@ -117,7 +105,7 @@ export class Controller extends EventEmitter<Events> {
   async reconcileWith(status: Status, memo: Memo): Promise<void> {
     this.options.signal.throwIfAborted();
     if (!this.isCurrent(status)) return;
-    const rollout = this.beginRollout();
+    const rollout = this.rollouts.begin();
     status.memo = { ...status.memo, ...memo };
     rollout.pending.add(status.manifest.key);
     this.notice(status.manifest.key);
@@ -132,6 +120,17 @@ export class Controller extends EventEmitter<Events> {
     if (status.isReleased) this.queue.add(key, laneOf(status.manifest, 'event'));
   }
 
+  /** What a watch has shown of an object may end the wait of those that are `after` it. */
+  observe(key: string, live: KubeObject | undefined): void {
+    if (this.desired.followersOf(key).length === 0) return;
+    if (live) this.options.inventory.recordFinished(this.desired.get(key)!, live);
+    this.wake(this.statuses.heldBy(key, this.desired));
+  }
+
+  noticeNamespaces(): void {
+    this.queue.add(SELECT);
+  }
+
   /** A pause has begun or ended. */
   noticePauses(): void {
     for (const { manifest, result } of this.statuses.values())
@@ -143,7 +142,7 @@ export class Controller extends EventEmitter<Events> {
     const { intervalMs, signal } = this.options;
     for (await clock.pause(intervalMs, signal); !signal.aborted; await clock.pause(intervalMs, signal)) {
       this.damper.sweep(clock.now());
-      if (this.rollout && this.options.startup()) continue;
+      if (this.rollouts.current && this.options.startup()) continue;
       this.noteSettled();
       for (const { manifest } of this.statuses.values()) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
     }
@@ -156,33 +155,37 @@ export class Controller extends EventEmitter<Events> {
     if (!isChange(result.outcome)) this.options.reporter.record(key, result);
     this.options.inventory.recordOutcome(key, result);
     this.setResult(status, result);
-    if (this.rollout?.pending.has(key)) {
-      this.rollout.results.set(key, status.result!);
-      this.options.reporter.progress(this.rollout.results.size, this.desired.manifests.length);
-      this.leaveRollout(key);
+    const rollout = this.rollouts.awaiting(key);
+    if (rollout) {
+      rollout.results.set(key, status.result!);
+      this.options.reporter.progress(rollout.results.size, this.desired.manifests.length);
+      this.rollouts.leave(key);
     }
+    this.wake(this.statuses.heldBy(key, this.desired));
     this.emit('result', status);
   }
 
   private setDesired(desired: DesiredSet): Rollout {
-    const rollout = this.beginRollout();
-    const { changed, removed } = this.statuses.update(this.desired, desired);
+    const rollout = this.rollouts.begin();
+    const { changed, replaced } = this.statuses.update(this.desired, desired);
     this.desired = desired;
-    this.clusterOf(desired).cache(desired.manifests);
-    for (const key of [...removed, ...changed.map(({ manifest }) => manifest.key)]) {
+    this.clusterOf(desired).cache([...desired.manifests, ...desired.templates]);
+    for (const status of replaced) {
+      const { key } = status.manifest;
+      this.unprepared.delete(status);
+      this.stages.done(status);
       rollout.pending.delete(key);
       rollout.results.delete(key);
       this.limiter.forget(key);
       this.damper.forget(key);
     }
-    for (const status of this.unprepared) if (!this.isCurrent(status)) this.unprepared.delete(status);
     for (const status of changed) {
       rollout.pending.add(status.manifest.key);
       this.unprepared.add(status);
     }
-    // What has had no try may have been waiting for an object that it no longer needs.
-    for (const { manifest, isReleased, result } of this.statuses.values())
-      if (isReleased && !result) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
+    // What waits may be waiting for an object that it no longer needs.
+    for (const { manifest, isReleased, result, hold } of this.statuses.values())
+      if (isReleased && (!result || hold)) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
     rollout.pending.add(PREPARE);
     this.queue.add(PREPARE);
     this.emit('desired');
@@ -199,7 +202,7 @@ export class Controller extends EventEmitter<Events> {
       await inventory.expect(desired, manifests, this.clusterOf(desired));
     } catch (error) {
       if (signal.aborted) return;
-      if (this.options.startup() && !this.options.shouldRetry(error)) return this.endRollout(error);
+      if (this.options.startup() && !this.options.shouldRetry(error)) return this.rollouts.end(error);
       if (!(error instanceof SupersededError)) reporter.warn(`${messageOf(error)}; trying again`);
       this.prepareError = error;
       return this.retryLater(PREPARE, error, true);
@@ -209,7 +212,7 @@ export class Controller extends EventEmitter<Events> {
     this.limiter.forget(PREPARE);
     for (const status of statuses) this.unprepared.delete(status);
     this.stages.add(statuses);
-    if (this.desired === desired) this.leaveRollout(PREPARE);
+    if (this.desired === desired) this.rollouts.leave(PREPARE);
   }
 
   private release(status: Status): void {
@@ -226,15 +229,51 @@ export class Controller extends EventEmitter<Events> {
     if (dampedMs > 0) return this.queue.addAfter(dampedMs, key, laneOf(status.manifest, 'event'));
 
     const request = this.requestFor(status);
+    if (!request.manifest.after || !(await this.holdBack(status, request))) await this.ensure(status, request);
+    if (!signal.aborted) this.stages.done(status);
+  }
+
+  private async ensure(status: Status, request: Request): Promise<void> {
     const isOnlyWaiting = status.unready !== undefined && status.noticedAt === undefined;
     const latest = isOnlyWaiting ? undefined : await this.reconcile(status, request);
     // The echo of our own write must not replace the result of that write.
     const result = status.unready && (!latest || latest.outcome === 'unchanged') ? status.result : latest;
     const unready = result && !isFailure(result.outcome) ? await this.checkReady(request, result) : undefined;
-    if (signal.aborted) return;
-    // With a new manifest or a new memo, another try follows, and that one counts.
-    if (result && this.isCurrent(status) && request.memo === status.memo) this.schedule(status, result, unready);
-    this.stages.done(status);
+    if (result && this.counts(status, request)) this.schedule(status, result, unready);
+  }
+
+  /** With a new manifest or a new memo, another try follows, and that one counts. */
+  private counts(status: Status, request: Request): boolean {
+    return !this.options.signal.aborted && this.isCurrent(status) && request.memo === status.memo;
+  }
+
+  /** Keeps an object as it was last applied while it is `after` something that is not ready. False if it may move. */
+  private async holdBack(status: Status, request: Request): Promise<boolean> {
+    const { inventory, pauses, reporter, startup, signal } = this.options;
+    const { manifest } = request;
+    const { statuses, rollouts } = this;
+    const view = { inventory, statuses, rollouts, desired: () => this.desired, startup: startup() };
+    const held = pauses.of(manifest.key)
+      ? undefined
+      : await unlessAborted(examine(status, request, view), signal).catch(heldBy);
+    const kept = held?.previous && (await this.reconcile(status, held.previous));
+    if (!this.counts(status, request)) return true;
+    if (!held) return (endHold(status), false);
+
+    const { hold } = held;
+    const result = resultOfHold(request, hold, kept, view);
+    const wasHeld = status.hold !== undefined;
+    status.hold = result.outcome === 'deferred' || result.outcome === 'failed' ? hold : undefined;
+    if (!wasHeld) this.wake(statuses.unblockedBy(status, this.desired));
+    if (status.hold && isAwaited(manifest, hold, view)) {
+      this.queue.addAfter(Math.min(hold.afterMs ?? Infinity, this.limiter.whenUrgent(manifest.key)), manifest.key);
+      if (hold.state === 'waiting') reporter.retrying(result);
+      return true;
+    }
+    if (isChange(result.outcome)) reporter.record(manifest.key, result);
+    if (hold.afterMs !== undefined && result.outcome === 'deferred') this.queue.addAfter(hold.afterMs, manifest.key);
+    this.schedule(status, result, undefined);
+    return true;
   }
 
   /** Undefined if the object has a new key now. */
@@ -251,26 +290,24 @@ export class Controller extends EventEmitter<Events> {
 
     Object.assign(status.memo, result.memo);
     await inventory.record(manifest, result, this.desired);
+    await unlessAborted(this.resolver.learnFrom(request, result), signal).catch(() => undefined);
     reporter.recordWrite(manifest.key, result, clock.now() - noticedAt);
     if (result.hasWritten && this.damper.noteWrite(manifest.key, clock.now())) reporter.damped(result);
     return result;
   }
 
   private async attempt(request: Request): Promise<Result | undefined> {
-    this.options.pauses.check(request.manifest.key);
-    return this.desired.isResolved(request.manifest) ? this.options.reconcile(request) : this.resolve(request);
-  }
-
-  /** Asks again for the scope of a kind that was not served, which gives its objects their final keys. */
-  private async resolve({ manifest, cluster }: Request): Promise<undefined> {
-    const namespaced = await cluster.isNamespaced(manifest);
-    if (this.options.signal.aborted || this.desired.isResolved(manifest)) return;
-    this.setDesired(this.desired.withScopes(new Map([[groupKindOf(manifest), namespaced]])));
+    const { manifest } = request;
+    this.options.pauses.check(manifest.key);
+    if (!this.desired.isResolved(manifest)) return void (await this.resolver.resolve(request));
+    if (manifest.fault) throw new ClusterError('terminal', manifest.fault);
+    if (!(await this.resolver.isStillSelected(request))) return undefined;
+    return this.options.reconcile(request);
   }
 
   private async checkReady(request: Request, result: Result): Promise<{ error: unknown } | undefined> {
     const { checkReady, startup, signal } = this.options;
-    const wait = startup()?.wait === true && this.rollout?.pending.has(request.manifest.key) === true;
+    const wait = startup()?.wait === true && this.rollouts.awaiting(request.manifest.key) !== undefined;
     if (!wait && !isCrd(request.manifest)) return undefined;
     return unlessAborted(checkReady(request, result, wait), signal).then(
       () => undefined,
@@ -288,11 +325,11 @@ export class Controller extends EventEmitter<Events> {
       this.limiter.forget(manifest.key);
       if (result.next.state === 'again') this.queue.addAfter(result.next.afterMs, manifest.key);
       // Without an event, a second try would only report as unchanged what this one has written.
-      if (error === undefined && status.noticedAt === undefined) this.queue.cancelRerun(manifest.key);
+      if (error === undefined && status.noticedAt === undefined && !status.hold) this.queue.cancelRerun(manifest.key);
       return this.settle(status, outcome);
     }
 
-    const rollout = startup() && this.rollout?.pending.has(manifest.key) ? this.rollout : undefined;
+    const rollout = startup() && this.rollouts.awaiting(manifest.key);
     const since = status.unready?.since ?? clock.now();
     const isNearlyReady = unready && stateOf(status) !== 'failed' && clock.now() - since < ESTABLISH_MS;
     const isPatient = rollout !== undefined || isNearlyReady === true;
@@ -312,15 +349,16 @@ export class Controller extends EventEmitter<Events> {
 
   private setResult(status: Status, result: Result, unready?: Status['unready']): void {
     const before = stateOf(status);
+    if (!status.result || isChange(result.outcome)) status.changedAt = clock.now();
+    if (!status.hold && result.entry) status.memo.applied = undefined;
     status.result = result.change || result.entry ? { ...result, change: undefined, entry: undefined } : result;
     status.unready = unready;
-    if (stateOf(status) === before && result.outcome !== 'created') return;
-    for (const dependent of this.desired.dependentsOf(status.manifest.key)) {
-      const waiting = this.statuses.get(dependent.key)!;
-      const state = stateOf(waiting);
-      const mayGoOn = state === 'pending' || (state === 'failed' && stateOf(status) === 'ready');
-      if (mayGoOn && waiting.isReleased) this.queue.add(dependent.key, laneOf(dependent, 'pass'));
-    }
+    if (stateOf(status) !== before || result.outcome === 'created')
+      this.wake(this.statuses.unblockedBy(status, this.desired));
+  }
+
+  private wake(manifests: readonly Manifest[]): void {
+    for (const manifest of manifests) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
   }
 
   private requestFor(status: Status): Request {
@@ -357,44 +395,17 @@ export class Controller extends EventEmitter<Events> {
     return this.statuses.get(status.manifest.key) === status;
   }
 
-  private beginRollout(): Rollout {
-    if (this.rollout) return this.rollout;
-    const deadline = this.options.startup()?.deadline;
-    if (deadline?.aborted) queueMicrotask(this.expire);
-    else deadline?.addEventListener('abort', this.expire);
-    return (this.rollout = new Rollout());
-  }
-
-  private leaveRollout(key: string): void {
-    if (this.rollout?.pending.delete(key) && this.rollout.pending.size === 0) this.endRollout();
-  }
-
-  private endRollout(error?: unknown): void {
-    const { rollout } = this;
-    this.rollout = undefined;
-    this.options.startup()?.deadline.removeEventListener('abort', this.expire);
-    if (error !== undefined) return rollout?.fail(error);
-    rollout?.succeed();
-    this.noteSettled();
-  }
-
   /** At the deadline, whatever is still pending fails with its last cause. */
-  private readonly expire = (): void => {
-    const deadline = this.options.startup()?.deadline;
-    if (!this.rollout || !deadline?.aborted) return;
-    if (this.rollout.pending.has(PREPARE) || !(deadline.reason instanceof DeadlineError))
-      return this.endRollout(afterDeadline(deadline.reason, this.prepareError));
-    const failures = [...this.rollout.pending].map((key) => {
+  private expire({ pending }: Rollout, reason: unknown): void {
+    if (pending.has(PREPARE) || !(reason instanceof DeadlineError))
+      return this.rollouts.end(afterDeadline(reason, this.prepareError));
+    const failures = [...pending].map((key) => {
       const status = this.statuses.get(key)!;
-      const awaited = this.statuses.awaitedBy(status.manifest, this.desired);
-      const cause =
-        status.unready?.error ??
-        errorOf(status.result) ??
-        (awaited?.state === 'unready' ? blockedBy(awaited) : undefined);
-      return { status, failure: failureOf(status.manifest, afterDeadline(deadline.reason, cause)) };
+      const cause = this.statuses.lastCauseOf(status, this.desired);
+      return { status, failure: failureOf(status.manifest, afterDeadline(reason, cause)) };
     });
     for (const { status, failure } of failures) this.settle(status, failure);
-  };
+  }
 
   private noteSettled(): void {
     if (!this.statuses.find((status) => stateOf(status) !== 'ready')) this.lastSuccessAt = clock.wallTime();
@@ -404,7 +415,7 @@ export class Controller extends EventEmitter<Events> {
   private stop(): void {
     this.queue.stop();
     this.stages.stop();
-    this.expire();
-    this.endRollout(this.options.signal.reason);
+    this.rollouts.expire();
+    this.rollouts.end(this.options.signal.reason);
   }
 }

@@ -1,14 +1,15 @@
 import type { DesiredSet } from '../desired/desired-set.ts';
-import type { Entry, Manifest } from '../model/bundle.ts';
+import { isTemplate, type Entry, type Manifest } from '../model/bundle.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import { labelOf } from '../model/names.ts';
-import { keyOf, type KubeObject } from '../model/object.ts';
+import { keyIn, keyOf, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
 import type { Logger } from '../observe/log.ts';
-import { hasAlreadyRun } from '../policy/decide.ts';
+import { deletesItself, hasAlreadyRun } from '../policy/decide.ts';
 import { withOrphan } from '../policy/prune.ts';
+import { readinessOf } from '../policy/readiness.ts';
 import type { Cluster } from '../reconcile/cluster.ts';
-import { newEntry } from '../reconcile/entry.ts';
+import { immediateDirectionsOf, newEntry } from '../reconcile/entry.ts';
 import type { Result } from '../reconcile/result.ts';
 import type { StoredManifests } from '../state/manifests.ts';
 import type { State } from '../state/state.ts';
@@ -62,12 +63,17 @@ export class InventoryWriter {
     const [gone] = await Promise.all([cluster.findMissing(recorded), this.manifests?.store(desired)]);
     const missing = new Set(gone);
     for (const manifest of manifests) {
-      if (!desired.isResolved(manifest) && this.entry(keyOf({ ...manifest, namespace: '' }))) continue;
+      if (isTemplate(manifest) || (!desired.isResolved(manifest) && this.entry(keyIn(manifest.key, '')))) continue;
       const entry = this.entry(manifest.key);
-      const fresh = newEntry(manifest);
       const uid = missing.has(manifest) ? undefined : entry?.uid;
-      const isSame = entry && uid === entry.uid && entry.prune === fresh.prune;
-      if (!isSame) this.note(manifest.key, { ...(entry ?? fresh), uid, prune: fresh.prune });
+      const directions = immediateDirectionsOf(manifest);
+      const isSame =
+        entry &&
+        uid === entry.uid &&
+        Object.entries(directions).every(
+          ([field, value]) => String(value) === String(entry[field as keyof typeof directions]),
+        );
+      if (!isSame) this.note(manifest.key, { ...(entry ?? newEntry(manifest)), uid, ...directions });
     }
     const obstacle = await this.state.commitUnlessBlocked(desired.release.revision, (key) => desired.wants(key));
     if (!obstacle) return;
@@ -104,9 +110,19 @@ export class InventoryWriter {
 
   async record(manifest: Manifest, { entry, outcome, isMutated }: Result, desired: DesiredSet): Promise<void> {
     if (!entry) return;
-    this.note(manifest.key, entry);
+    const before = this.entry(manifest.key);
+    const finished = before?.uid === entry.uid ? before?.finished : undefined;
+    this.note(manifest.key, finished === entry.finished ? entry : { ...entry, finished });
     // Without the entry, other instances would take what admission made of a new object for a reason to recreate it.
     if (manifest.recreate && isMutated && isChange(outcome)) await this.save(desired).catch(() => undefined);
+  }
+
+  /** Keeps how a Job has ended before it deletes itself. */
+  recordFinished(manifest: Manifest, live: KubeObject): void {
+    const entry = this.entry(manifest.key);
+    if (!deletesItself(manifest) || !entry || entry.uid !== live.metadata.uid) return;
+    const { state } = readinessOf(live, undefined, manifest.ready);
+    if (state !== 'pending') this.note(manifest.key, { ...entry, finished: state });
   }
 
   /** Keeps what went wrong for `status`. Instances may word one cause differently, so each writes its own only once. */

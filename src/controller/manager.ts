@@ -60,7 +60,9 @@ export class Manager {
 
   /** Whether the source may still want an object that the controller's desired set lacks. */
   mayComeBack(key: string): boolean {
-    return !this.isBundleValid || this.options.source.isChanging || this.isResolving || this.desired.wants(key);
+    // Once the controller has a set, it knows better which namespaces get a copy.
+    const isWanted = this.desired !== this.running?.desired && this.desired.wants(key);
+    return !this.isBundleValid || this.options.source.isChanging || this.isResolving || isWanted;
   }
 
   /** Acts on the first verdict, and on all that follow until the signal ends. It never rejects. */

@@ -31,7 +31,7 @@ export class ManifestWriter {
   }
 
   /** Looks for itself, once for each revision and inventory. */
-  verify({ release: { revision }, manifests }: DesiredSet): Promise<void> {
+  verify({ release: { revision }, shipped }: DesiredSet): Promise<void> {
     const { inventory, manifests: store } = this.state;
     const { previous } = this;
     const id = `${revision} ${inventory.snapshot?.object.metadata.uid} ${inventory.losses}`;
@@ -40,7 +40,7 @@ export class ManifestWriter {
     return remember(this.stored, id, async () => {
       this.refusedAt = -Infinity;
       const refusal = await this.obstruction.of(() =>
-        store.store(revision, manifests, previous && { ...previous.release, manifests: previous.manifests }),
+        store.store(revision, shipped, previous && { ...previous.release, manifests: previous.shipped }),
       );
       if (!refusal) return;
       this.refusedAt = clock.now();

@@ -6,7 +6,8 @@ import { failureOf, type Result } from '../reconcile/result.ts';
 import { SupersededError } from '../state/store.ts';
 import { scopeOf, type Scope } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
-import type { Controller, ControllerOptions } from './controller.ts';
+import type { Controller } from './controller.ts';
+import type { ControllerOptions } from './options.ts';
 import type { Status } from './statuses.ts';
 
 export type MigratorOptions = Pick<

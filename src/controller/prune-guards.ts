@@ -2,8 +2,9 @@ import type { DesiredSet } from '../desired/desired-set.ts';
 import { hasCode } from '../kube/api-error.ts';
 import type { Entry, Manifest } from '../model/bundle.ts';
 import { definitionOf, servedApiVersion } from '../model/crd.ts';
-import { describe, isCrd, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
-import { isFailure } from '../model/outcome.ts';
+import { describe, isCrd, keyIn, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
+import { isChange, isFailure } from '../model/outcome.ts';
+import { labelsOfNamespace, matcherOf } from '../model/selector.ts';
 import { describePause } from '../policy/pause.ts';
 import { hasOptedOut, strangersProtection } from '../policy/protection.ts';
 import {
@@ -12,7 +13,7 @@ import {
   isMassPrune,
   mayRunController,
   needsController,
-  pruneStageOf,
+  type PruneOrder,
 } from '../policy/prune.ts';
 import { canBeUsed, canUse, referencesOf, usersOf } from '../policy/references.ts';
 import type { Cluster } from '../reconcile/cluster.ts';
@@ -51,8 +52,11 @@ export interface PrunePass {
   isInGracePeriod(key: string): boolean;
   findRival(): Promise<string | undefined>;
   checkWritable(): Promise<void>;
-  /** Waits until the custom resources and CRDs that were deleted are gone, and holds those that stay. */
-  awaitFinalizers(): Promise<void>;
+  order: PruneOrder;
+  /** Waits until those of these objects that were deleted are gone, and holds those that stay. */
+  awaitGone(keys: readonly string[]): Promise<void>;
+  /** Fresh, once for the pass. */
+  readNamespace(name: string): Promise<KubeObject | undefined>;
   /** Works something out once for the pass. */
   once<T>(name: string, work: () => T): T;
 }
@@ -107,6 +111,7 @@ export const GUARDS = [
   { name: 'custom-resources-first', before: 'reading', check: awaitsCustomResource },
   { name: 'used-by-cached-workload', before: 'reading', check: usedByCachedWorkload },
   { name: 'used-by-orphan', before: 'reading', check: usedByOrphan },
+  { name: 'namespace-not-selected', before: 'reading', check: isStillSelected },
   { name: 'one-revision', before: 'reading', check: awaitsRival },
   {
     name: 'inventory-writable',
@@ -121,6 +126,7 @@ export const GUARDS = [
   },
   { name: 'mass-prune', before: 'pruning', check: (_, pass) => pass.once('mass', () => exceedsBudget(pass)) },
   { name: 'finalizers', before: 'pruning', check: awaitsFinalizers },
+  { name: 'followers-first', before: 'pruning', check: awaitsFollowers },
   { name: 'holds-inventory', before: 'deleting', check: holdsInventory },
   { name: 'holds-desired-object', before: 'deleting', check: holdsDesiredObject },
   { name: 'holds-obsolete-object', before: 'deleting', check: holdsObsoleteObject },
@@ -152,11 +158,33 @@ function exceedsBudget(pass: PrunePass): Obstacle | undefined {
   );
 }
 
-function awaitsFinalizers({ entry }: Observed, pass: PrunePass): Verdict {
-  if (pruneStageOf(entry) < 0) return undefined;
+/** The list of namespaces may be old or incomplete. */
+async function isStillSelected({ key, entry }: Obsolete, pass: PrunePass): Promise<Obstacle | undefined> {
+  const templates = pass.desired().templates.filter((template) => keyIn(template.key, entry.namespace) === key);
+  const namespace = templates.length > 0 ? await pass.readNamespace(entry.namespace) : undefined;
+  const labels = namespace && labelsOfNamespace(namespace.metadata);
+  const isSelected = labels && templates.some(({ namespaceSelector }) => matcherOf(namespaceSelector!)(labels));
+  return isSelected
+    ? held('its namespace matches the selector, although the list of namespaces did not show it')
+    : undefined;
+}
+
+/** What is `after` it goes in an earlier stage, so those results are known. */
+async function awaitsFollowers({ key }: Observed, pass: PrunePass): Promise<Obstacle | undefined> {
+  const followers = pass.order.followers.get(key) ?? [];
+  await Promise.all(followers.map((other) => pass.once(`gone ${other}`, () => pass.awaitGone([other]))));
+  const pending = followers
+    .map((other) => pass.results.get(other))
+    .find((result) => result && !isChange(result.outcome));
+  const wait = pending?.outcome === 'deferred' ? deferred : held;
+  return pending && wait(`it stays until ${describe(pending)}, which is after it, is gone`);
+}
+
+function awaitsFinalizers({ key }: Observed, pass: PrunePass): Verdict {
+  if (pass.order.stages.get(key)! < 0) return undefined;
   return pass.once('finalizers', async () => {
     if (![...pass.due].some((key) => mayRunController(pass.obsolete.get(key)!))) return undefined;
-    await pass.awaitFinalizers();
+    await pass.awaitGone([...pass.obsolete].filter(([, entry]) => needsController(entry)).map(([other]) => other));
     const resource = resultsOf(pass).find((result) => isFailure(result.outcome) && needsController(result));
     return resource && held(`it stays until ${describe(resource)} is gone, which may need it`);
   });
@@ -172,9 +200,11 @@ function holdsDesiredObject({ live }: Observed, pass: PrunePass): Verdict {
   return content && held(`deleting it would delete ${describe(content)}, which is still in the bundle`);
 }
 
-/** Contents are pruned in an earlier stage, so their results are known. */
+/** Contents are pruned in an earlier stage, unless `after` has moved the container up. */
 function holdsObsoleteObject({ live }: Observed, pass: PrunePass): Verdict {
   if (!isContainer(live)) return undefined;
+  const later = [...pass.obsolete].find(([key, entry]) => !pass.results.has(key) && contains(live, entry))?.[1];
+  if (later) return held(`it stays until ${describe(later)}, which it holds, has been pruned`);
   const staying = resultsOf(pass).filter((result) => result.outcome !== 'pruned' && contains(live, result));
   const orphan = staying.find(({ outcome }) => outcome === 'orphaned');
   if (orphan) return orphaned(`deleting it would delete ${describe(orphan)}, which stays`);
@@ -255,7 +285,7 @@ async function usersAmong(
 
 /** By one that has left the bundle too, but stays in the cluster for now or for good. */
 async function usedByObsoleteObject({ key, entry }: Observed, pass: PrunePass): Promise<Obstacle | undefined> {
-  const { users, unread } = await pass.once(`staying at stage ${pruneStageOf(entry)}`, async () => {
+  const { users, unread } = await pass.once(`staying at stage ${pass.order.stages.get(key)}`, async () => {
     const { observed, results, due } = pass;
     const stays = (other: string): boolean =>
       results.has(other) ? (results.get(other)?.outcome ?? 'pruned') !== 'pruned' : !due.has(other);

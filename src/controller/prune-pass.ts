@@ -1,7 +1,8 @@
+import type { Namespaces } from '../kube/namespaces.ts';
 import type { Entry } from '../model/bundle.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
-import type { KubeObject } from '../model/object.ts';
-import { decidePrune, needsController, pruneStageOf } from '../policy/prune.ts';
+import { namespaceNamed, type KubeObject } from '../model/object.ts';
+import { decidePrune, pruneOrderOf } from '../policy/prune.ts';
 import type { ObjectClient } from '../reconcile/cluster.ts';
 import { prune, pruneFailureOf, type Obstacle } from '../reconcile/prune.ts';
 import { failureOf, resultOf, type Result } from '../reconcile/result.ts';
@@ -9,7 +10,12 @@ import * as clock from '../util/clock.ts';
 import { groupBy } from '../util/collections.ts';
 import type { Guard, Observed, PrunePass } from './prune-guards.ts';
 
-export interface PassOptions extends Omit<PrunePass, 'observed' | 'due' | 'results' | 'once' | 'awaitFinalizers'> {
+export interface PassOptions extends Omit<
+  PrunePass,
+  'observed' | 'due' | 'results' | 'once' | 'order' | 'awaitGone' | 'readNamespace'
+> {
+  /** Absent where there is no bundle. */
+  namespaces?: Pick<Namespaces, 'labels' | 'note'>;
   guards: readonly Guard[];
   /** Why the objects go. */
   reason: string;
@@ -35,15 +41,32 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
   const results: PruneResults = new Map();
   const observed = new Map<string, KubeObject>();
   const due = new Set<string>();
-  const found: Found[] = [];
+  const found = new Map<string, Found>();
   const known = new Map<string, unknown>();
-  const pass: PrunePass = {
-    ...{ ...options, results, observed, due },
-    awaitFinalizers: () => awaitFinalizers(found, results, options),
-    once: <T>(name: string, work: () => T) => (known.has(name) ? known : known.set(name, work())).get(name) as T,
-  };
+  const once = <T>(name: string, work: () => T): T =>
+    (known.has(name) ? known : known.set(name, work())).get(name) as T;
+  const readNamespace = (name: string): Promise<KubeObject | undefined> =>
+    once(`namespace ${name}`, async () => {
+      const live = await cluster.read(namespaceNamed(name));
+      if (live?.metadata.uid) options.namespaces?.note(name, live);
+      return live;
+    });
 
   const left = new Map(options.obsolete);
+  const forgotten = await inDeletedNamespaces(options, readNamespace);
+  for (const key of forgotten) if (left.delete(key)) results.set(key, undefined);
+  const pass: PrunePass = {
+    ...{ ...options, results, observed, due, once, readNamespace },
+    baseline: options.baseline - forgotten.length,
+    order: pruneOrderOf(left),
+    awaitGone: (keys) =>
+      awaitGone(
+        keys.flatMap((key) => found.get(key) ?? []),
+        results,
+        options,
+      ),
+  };
+
   const reasonsToKeep = new Map<string, string>();
   for (const guard of guards.filter((candidate) => candidate.before === 'reading')) {
     const obstacles = await Promise.all(
@@ -61,7 +84,7 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
     const client = await cluster.openInAnyVersion(entry);
     const live = await client?.get();
     if (!client || !live || options.desiredUids.has(live.metadata.uid)) return void results.set(key, undefined);
-    found.push({ key, entry, live, client });
+    found.set(key, { key, entry, live, client });
     observed.set(key, live);
     const stays = decidePrune(entry, live, bundleName, reasonsToKeep.get(key)).action === 'orphan';
     if (live.metadata.deletionTimestamp) results.set(key, undefined);
@@ -82,8 +105,8 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
     return undefined;
   }
   const stages = groupBy(
-    found.filter(({ key }) => !results.has(key)),
-    ({ entry }) => pruneStageOf(entry),
+    [...found.values()].filter(({ key }) => !results.has(key)),
+    ({ key }) => pass.order.stages.get(key)!,
   );
   for (const [, stage] of [...stages].sort(([first], [second]) => first - second)) {
     const pruning = stage.map(async ({ key, entry, live, client }) => {
@@ -100,6 +123,25 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
   return results;
 }
 
+/** The keys of the copies that go with their namespace. A list that lacks it does not show that it is gone. */
+async function inDeletedNamespaces(
+  { obsolete, namespaces }: PassOptions,
+  readNamespace: PrunePass['readNamespace'],
+): Promise<string[]> {
+  const doubtful = [...obsolete].filter(
+    ([, entry]) => entry.namespaceSelector !== undefined && !namespaces?.labels?.has(entry.namespace),
+  );
+  const areGone = await Promise.all(
+    doubtful.map(([, { namespace }]) =>
+      readNamespace(namespace).then(
+        (live) => !live || live.metadata.deletionTimestamp !== undefined,
+        () => false,
+      ),
+    ),
+  );
+  return doubtful.filter((_, index) => areGone[index]).map(([key]) => key);
+}
+
 async function failingClosed(check: () => ReturnType<Guard['check']>): Promise<Obstacle | undefined> {
   try {
     return await check();
@@ -108,15 +150,11 @@ async function failingClosed(check: () => ReturnType<Guard['check']>): Promise<O
   }
 }
 
-async function awaitFinalizers(
-  found: Found[],
-  results: PruneResults,
-  { cluster, finalizersMs }: PassOptions,
-): Promise<void> {
+async function awaitGone(found: Found[], results: PruneResults, { cluster, finalizersMs }: PassOptions): Promise<void> {
   const { signal } = cluster;
   const wasDeleted = ({ key, entry }: Found): boolean =>
     entry.mode !== 'patch' && (results.get(key)?.outcome ?? 'pruned') === 'pruned';
-  let left = found.filter((object) => needsController(object.entry) && wasDeleted(object));
+  let left = found.filter(wasDeleted);
   for (const endAt = clock.now() + finalizersMs; left.length > 0; await clock.pause(FINALIZER_POLL_MS, signal)) {
     const areThere = await Promise.all(left.map(({ client, live }) => client.isTerminating(live).catch(() => true)));
     left = left.filter((_, index) => areThere[index]);

@@ -1,11 +1,12 @@
 import { DeadlineError } from '../kube/retry.ts';
 import { ClusterError, isRetryable, isTransient, messageOf } from '../model/errors.ts';
-import { isFailure } from '../model/outcome.ts';
+import { isChange, isFailure } from '../model/outcome.ts';
 import { errorOf } from '../reconcile/result.ts';
 import { SupersededError } from '../state/store.ts';
 import { backoffMs, Notifier, scopeOf } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
-import type { Controller, ControllerOptions } from './controller.ts';
+import type { Controller } from './controller.ts';
+import type { ControllerOptions } from './options.ts';
 import { GUARDS, type GuardName } from './prune-guards.ts';
 import { prunePass, type PassOptions, type PruneResults } from './prune-pass.ts';
 import { stateOf } from './statuses.ts';
@@ -13,7 +14,7 @@ import { stateOf } from './statuses.ts';
 export interface PrunerOptions
   extends
     Pick<ControllerOptions, 'clusterFor' | 'inventory' | 'peers' | 'pauses' | 'reporter' | 'intervalMs' | 'signal'>,
-    Pick<PassOptions, 'reason' | 'whileInUse' | 'finalizersMs'> {
+    Pick<PassOptions, 'reason' | 'whileInUse' | 'finalizersMs' | 'namespaces'> {
   /** The guards that do not apply. */
   without: readonly GuardName[];
   /** True while the source of bundles is changing or broken, or has the object again. */
@@ -69,10 +70,10 @@ export class Pruner {
     const { signal, intervalMs, reporter } = this.options;
     let scope = scopeOf(signal);
     controller.on('settled', this.wakeUp);
-    // An object that was handed back may have been the last user of something obsolete.
+    // An object that was handed back may have been the last user of something obsolete, and a held one its successor.
     controller.on(
       'result',
-      ({ result }) => result?.outcome === 'updated' && this.obsoleteSince.size > 0 && this.wakeUp(),
+      ({ result }) => result && isChange(result.outcome) && this.obsoleteSince.size > 0 && this.wakeUp(),
     );
     controller.on('desired', () => {
       const returned = [...this.obsoleteSince.keys()].filter((key) => controller.desired.wants(key));

@@ -1,133 +1,138 @@
-import type { Bundle, Manifest } from '../model/bundle.ts';
-import { definitionOf } from '../model/crd.ts';
-import { ClusterError } from '../model/errors.ts';
-import { traitsOf } from '../model/kinds.ts';
-import { describe, groupKindOf, isCrd, keyOf } from '../model/object.ts';
-import type { Kind, Reference } from '../model/object.ts';
-import { expand, seemsIncluded } from '../policy/shapes.ts';
-import { groupBy } from '../util/collections.ts';
-import { isObject, textAt, valueAt, without } from '../util/json.ts';
-import { parsePointer } from '../util/pointer.ts';
+import { isTemplate, SELECTOR_ON_CLUSTER_SCOPE, type Bundle, type Manifest } from '../model/bundle.ts';
+import { ClusterError, InputError } from '../model/errors.ts';
+import { describe, groupKindOf, isNamespace, keyIn, keyOf } from '../model/object.ts';
+import type { Labels } from '../model/selector.ts';
+import { Dependencies } from '../policy/dependencies.ts';
+import { groupBy, unique } from '../util/collections.ts';
+import { isEqual, without } from '../util/json.ts';
+import { select, withCopies, type Selected } from './copies.ts';
 
 export type Release = Pick<Bundle, 'name' | 'stateNamespace' | 'revision' | 'version'>;
 
 /** The objects that one revision wants in the cluster, and which of them need which. It never changes. */
-export class DesiredSet {
+export class DesiredSet extends Dependencies {
   readonly release: Release;
-  readonly manifests: readonly Manifest[];
+  /** The bundle's own manifests. In `manifests`, the templates give way to their copies once the namespaces are known. */
+  readonly shipped: readonly Manifest[];
+  readonly templates: readonly Manifest[];
   /** The kinds whose scope the server has not told yet. Their keys are not final, so they are not written. */
   private readonly unresolved: ReadonlySet<string>;
-  private readonly byKey = new Map<string, Manifest>();
-  private readonly clusterScopedKeys: ReadonlySet<string>;
-  private readonly namespaces: ReadonlyMap<string, Manifest>;
-  private readonly definitions: ReadonlyMap<string, Manifest>;
-  private readonly byNamespace: ReadonlyMap<string, Manifest[]>;
+  private readonly selected: Selected | undefined;
+  /** What the keys that are not final may turn out to be. */
+  private readonly possibleKeys: ReadonlySet<string>;
   private readonly dependents = new Map<string, Manifest[]>();
+  private readonly followers = new Map<string, Manifest[]>();
+  private readonly prerequisites = new Map<string, Manifest[]>();
+  private namesakes: ReadonlyMap<string, Manifest[]> | undefined;
 
-  /** Throws if two manifests name one object. */
-  constructor(release: Release, manifests: readonly Manifest[], unresolved: ReadonlySet<string> = new Set()) {
+  /** Throws if two manifests name one object, or the copies are too many. */
+  constructor(
+    release: Release,
+    shipped: readonly Manifest[],
+    unresolved: ReadonlySet<string> = new Set(),
+    selected?: Selected,
+  ) {
+    super(selected ? withCopies(shipped, selected) : shipped);
     const { name, stateNamespace, revision, version } = release;
     this.release = { name, stateNamespace, revision, version };
-    this.manifests = manifests;
+    this.shipped = shipped;
+    this.templates = shipped.filter(isTemplate);
     this.unresolved = unresolved;
-    for (const manifest of manifests) {
-      const first = this.byKey.get(manifest.key);
-      if (first) {
-        const problem = `it is defined twice; the first is at ${first.source}`;
-        throw new ClusterError('terminal', `${manifest.source}: ${describe(manifest)}: ${problem}`);
-      }
-      this.byKey.set(manifest.key, manifest);
+    this.selected = selected;
+    if (this.byKey.size < this.manifests.length) throw definedTwice(this.manifests);
+    const undecided = this.manifests.filter((manifest) => !this.isResolved(manifest));
+    this.possibleKeys = new Set(undecided.map((manifest) => keyIn(manifest.key, isTemplate(manifest) ? '*' : '')));
+    for (const manifest of this.manifests) {
+      for (const { key } of this.needsOf(manifest)) addTo(this.dependents, key, manifest);
+      if (!manifest.after) continue;
+      this.prerequisites.set(manifest.key, this.findPrerequisites(manifest));
+      for (const { key } of this.prerequisitesOf(manifest)) addTo(this.followers, key, manifest);
     }
-    const undecided = manifests.filter((manifest) => !this.isResolved(manifest));
-    this.clusterScopedKeys = new Set(undecided.map((manifest) => keyOf({ ...manifest, namespace: '' })));
-    const namespaces = manifests.filter((manifest) => groupKindOf(manifest) === 'Namespace');
-    this.namespaces = new Map(namespaces.map((manifest) => [manifest.name, manifest]));
-    this.definitions = new Map(manifests.filter(isCrd).map((crd) => [definitionOf(crd.body).groupKind, crd]));
-    this.byNamespace = groupBy(manifests, ({ namespace }) => namespace);
-    for (const manifest of manifests) {
-      for (const { key } of this.needsOf(manifest)) {
-        if (!this.dependents.has(key)) this.dependents.set(key, []);
-        this.dependents.get(key)!.push(manifest);
-      }
-    }
-  }
-
-  get(key: string): Manifest | undefined {
-    return this.byKey.get(key);
   }
 
   /** Whether the key is that of a desired object, or may turn out to be. */
   wants(key: string): boolean {
-    return this.byKey.has(key) || this.clusterScopedKeys.has(key);
+    const { possibleKeys } = this;
+    return (
+      this.byKey.has(key) || (possibleKeys.size > 0 && (possibleKeys.has(key) || possibleKeys.has(keyIn(key, '*'))))
+    );
   }
 
-  isResolved(kind: Kind): boolean {
-    return this.unresolved.size === 0 || !this.unresolved.has(groupKindOf(kind));
+  /** Whether its key is final. */
+  isResolved(manifest: Manifest): boolean {
+    return !isTemplate(manifest) && (this.unresolved.size === 0 || !this.unresolved.has(groupKindOf(manifest)));
   }
 
   /** With what the server says of these kinds: true for a namespaced one. */
   withScopes(namespaced: ReadonlyMap<string, boolean>): DesiredSet {
-    const manifests = this.manifests.map((manifest) => {
+    const shipped = this.shipped.map((manifest) => {
       if (namespaced.get(groupKindOf(manifest)) !== false) return manifest;
+      if (isTemplate(manifest))
+        throw new InputError(`${manifest.source}: ${describe(manifest)}: ${SELECTOR_ON_CLUSTER_SCOPE}`);
       const moved = { ...manifest, namespace: '', body: without(manifest.body, [['metadata', 'namespace']]) };
       return { ...moved, key: keyOf(moved) };
     });
-    return new DesiredSet(
-      this.release,
-      manifests,
-      new Set([...this.unresolved].filter((kind) => !namespaced.has(kind))),
+    const unresolved = new Set([...this.unresolved].filter((kind) => !namespaced.has(kind)));
+    return new DesiredSet(this.release, shipped, unresolved, this.selected);
+  }
+
+  /** With copies for these namespaces. It is the same set if they change nothing, or are not known. */
+  withNamespaces(namespaces: ReadonlyMap<string, Labels> | undefined): DesiredSet {
+    if (!namespaces || this.templates.length === 0) return this;
+    const selected = select(
+      this.templates.map(({ namespaceSelector }) => namespaceSelector!),
+      namespaces,
     );
+    return isEqual(selected, this.selected)
+      ? this
+      : new DesiredSet(this.release, this.shipped, this.unresolved, selected);
   }
 
+  /** A template goes along with any manifest of its name, or a copy could take that one's place. */
   only(isKept: (manifest: Manifest) => boolean): DesiredSet {
-    return new DesiredSet(this.release, this.manifests.filter(isKept), this.unresolved);
+    const contested = new Set(this.shipped.filter((manifest) => !isKept(manifest)).map(({ key }) => keyIn(key, '*')));
+    const kept = this.shipped.filter(
+      (manifest) => isKept(manifest) && !(isTemplate(manifest) && contested.has(keyIn(manifest.key, '*'))),
+    );
+    return new DesiredSet(this.release, kept, this.unresolved, this.selected);
   }
 
-  namespaceOf({ namespace }: Reference): Manifest | undefined {
-    return this.namespaces.get(namespace);
-  }
-
-  crdOf(kind: Kind): Manifest | undefined {
-    return this.definitions.get(groupKindOf(kind));
-  }
-
-  /** The Services that the API server calls for a webhook or an APIService, and the workloads behind them. */
-  backendsOf(manifest: Manifest): Manifest[] {
-    const { backends } = traitsOf(manifest);
-    if (!backends) return [];
-    const paths = backends.flatMap((pointer) => expand(manifest.body, parsePointer(pointer)!));
-    return paths.flatMap((path) => {
-      const [namespace = '', name = ''] = ['namespace', 'name'].map((field) => textAt(manifest.body, [...path, field]));
-      const service = this.byKey.get(keyOf({ apiVersion: 'v1', kind: 'Service', namespace, name }));
-      const selector = valueAt(service?.body, ['spec', 'selector']);
-      const workloads = (isObject(selector) ? this.byNamespace.get(namespace)! : []).filter((candidate) => {
-        const labels = valueAt(candidate.body, ['spec', 'template', 'metadata', 'labels']);
-        return candidate.kind !== 'Job' && labels && seemsIncluded(selector, labels);
-      });
-      return service ? [service, ...workloads] : [];
-    });
-  }
-
-  /** The token controller deletes a token whose ServiceAccount does not exist. */
-  serviceAccountOf({ body, namespace }: Manifest): Manifest | undefined {
-    const name =
-      body.type === 'kubernetes.io/service-account-token' &&
-      body.metadata.annotations?.['kubernetes.io/service-account.name'];
-    return name ? this.byKey.get(keyOf({ apiVersion: 'v1', kind: 'ServiceAccount', namespace, name })) : undefined;
-  }
-
-  /** What is tried before it. */
-  needsOf(manifest: Manifest): Manifest[] {
-    const needs = [
-      this.namespaceOf(manifest),
-      this.crdOf(manifest),
-      this.serviceAccountOf(manifest),
-      ...this.backendsOf(manifest),
-    ];
-    return needs.filter((need) => need !== undefined);
-  }
-
+  /** Those that need the object. */
   dependentsOf(key: string): readonly Manifest[] {
     return this.dependents.get(key) ?? [];
   }
+
+  /** What must be ready before it moves: what it is `after`, and the backends of those. */
+  prerequisitesOf({ key }: Manifest): readonly Manifest[] {
+    return this.prerequisites.get(key) ?? [];
+  }
+
+  /** Those that have the object as a prerequisite. */
+  followersOf(key: string): readonly Manifest[] {
+    return this.followers.get(key) ?? [];
+  }
+
+  private findPrerequisites({ after = [], namespace, key: own }: Manifest): Manifest[] {
+    const targets = after.flatMap((key) => {
+      // Its kind may have turned out to be cluster-scoped.
+      if (key !== keyIn(key, '*')) return this.get(key) ?? this.get(keyIn(key, '')) ?? [];
+      const near = this.get(keyIn(key, namespace));
+      if (near && near.key !== own) return near;
+      this.namesakes ??= groupBy(this.manifests, (manifest) => keyIn(manifest.key, '*'));
+      // A Namespace of the bundle may bring another copy.
+      return [...(this.namesakes.get(key) ?? []), ...this.shipped.filter(isNamespace)];
+    });
+    const all = unique([...targets, ...targets.flatMap((target) => this.backendsOf(target))]);
+    return all.filter(({ key }) => key !== own);
+  }
+}
+
+function addTo(lists: Map<string, Manifest[]>, key: string, manifest: Manifest): void {
+  if (!lists.get(key)?.push(manifest)) lists.set(key, [manifest]);
+}
+
+function definedTwice(manifests: readonly Manifest[]): ClusterError {
+  const [first, second] = [...groupBy(manifests, ({ key }) => key).values()].find(({ length }) => length > 1)!;
+  const problem = `it is defined twice; the first is at ${first!.source}`;
+  return new ClusterError('terminal', `${second!.source}: ${describe(second!)}: ${problem}`);
 }

@@ -77,6 +77,15 @@ export function isStale(error: unknown): boolean {
   return hasCode(error, 409) || (hasCode(error, 422) && error.causes.some(({ field }) => field === 'metadata.uid'));
 }
 
+/** The Namespace or the CRD that would hold a new object is being deleted. */
+export function isContainerTerminating(error: unknown): error is ApiError {
+  return (
+    hasCode(error, 403, 405) &&
+    (error.causes.some(({ reason }) => reason === 'NamespaceTerminating') ||
+      error.message.includes('custom resource definition is terminating'))
+  );
+}
+
 /** An admission webhook or policy refused, or could not be asked. */
 export function isAdmissionFailure(message: string): boolean {
   return /admission webhook|failed calling webhook|AdmissionPolicy '/.test(message);

@@ -2,6 +2,7 @@ import { hasCode } from './api-error.ts';
 import type { Client, Collection, Resource } from './client.ts';
 import { listAndWatch, type EventHandler, type Watching } from './informer.ts';
 import { Autoscalers } from './autoscalers.ts';
+import { Namespaces } from './namespaces.ts';
 import { remember, scopeOf, type Scope } from '../util/async.ts';
 import { groupBy } from '../util/collections.ts';
 import { keyOf, referenceTo, type Kind, type KubeObject, type Reference } from '../model/object.ts';
@@ -31,6 +32,7 @@ export class InformerCache {
   /** Set before the first look-up, to watch as well as list. */
   watching: Watching | undefined;
   readonly autoscalers: Autoscalers;
+  readonly namespaces: Namespaces;
   private readonly client: Client;
   private readonly label: string;
   private readonly logger: Logger;
@@ -45,9 +47,10 @@ export class InformerCache {
     this.label = label;
     this.logger = logger;
     this.autoscalers = new Autoscalers(client, logger);
+    this.namespaces = new Namespaces(client, logger, () => this.watching);
   }
 
-  /** Lists and watches start when first needed, and end here once nothing needs them. */
+  /** Lists and watches start when first needed, and end here once nothing needs them. A template needs every namespace. */
   cover(references: readonly Reference[]): void {
     const byKind = [...groupBy(references, kindIdOf)];
     this.namespacesByKind = new Map(byKind.map(([id, all]) => [id, new Set(all.map(({ namespace }) => namespace))]));
@@ -126,9 +129,20 @@ export class InformerCache {
     return store;
   }
 
-  private watch(client: Client, collection: Collection, store: Store, { onChange, ...options }: Watching): void {
+  private watch(
+    client: Client,
+    collection: Collection & { id: string },
+    store: Store,
+    { onChange, ...options }: Watching,
+  ): void {
     const handler: EventHandler = {
-      onLost: () => (store.isCurrent = false),
+      onLost: (error) => {
+        store.isCurrent = false;
+        if (!hasCode(error, 404) || !error.unknownResource) return;
+        // Its CRD is gone. The next look-up lists again.
+        this.close(collection.id);
+        for (const key of store.objects.keys()) onChange(key);
+      },
       onList: (objects, resourceVersion) => {
         const before = [...store.objects.keys()];
         this.fill(store, objects, resourceVersion);
@@ -140,7 +154,7 @@ export class InformerCache {
         if (isAfter(store.objects.get(key)?.live, store.resourceVersion)) return;
         if (isGone) store.objects.delete(key);
         else store.objects.set(key, { live, seenAt: clock.now() });
-        onChange(key);
+        onChange(key, live);
       },
     };
     void listAndWatch(client, collection, handler, {

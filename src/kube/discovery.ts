@@ -19,6 +19,7 @@ export interface ServedResource extends Resource {
 export class Discovery {
   private readonly client: Client;
   private readonly served = new Map<string, Promise<ServedResource[]>>();
+  private readonly searches = new Map<string, Promise<ServedResource>>();
   private readonly crds = new Map<string, Promise<KubeObject | undefined>>();
 
   constructor(client: Client) {
@@ -36,6 +37,14 @@ export class Discovery {
   async require(kind: Kind): Promise<ServedResource> {
     const resource = await this.find(kind);
     if (resource) return resource;
+    // The copies of one template all ask at once.
+    const id = `${kind.apiVersion} ${kind.kind}`;
+    const found = await remember(this.searches, id, () => this.search(kind));
+    this.searches.delete(id);
+    return found;
+  }
+
+  private async search(kind: Kind): Promise<ServedResource> {
     const kinds = (await this.resourcesIn(kind.apiVersion)).map((served) => served.kind);
     const nearest = nearestTo(kind.kind, kinds);
     const elsewhere = await this.findInAnyVersion(kind);

@@ -18,7 +18,8 @@ export interface EventHandler {
 
 /** How a command that watches wants it done. */
 export interface Watching extends Pick<WatchOptions, 'idleMs' | 'intervalMs' | 'restores'> {
-  onChange: (key: string) => void;
+  /** `live` is the object as a watch event showed it, also one of its deletion. */
+  onChange: (key: string, live?: KubeObject) => void;
 }
 
 export interface WatchOptions {
@@ -87,6 +88,7 @@ export async function listAndWatch(
       // Always list again: after an outage the server may hold an etcd backup, in which our version means nothing.
       watcher.resourceVersion = undefined;
       handler.onLost?.(error);
+      if (signal.aborted) break;
       scope.end();
       scope = scopeOf(signal);
       if (error === restored) continue;

@@ -1,3 +1,4 @@
+import { NAMESPACE_SELECTOR } from './names.ts';
 import type { KubeObject, Reference } from './object.ts';
 
 export const TIERS = ['mandatory', 'suggested'] as const;
@@ -13,6 +14,12 @@ export interface Directions {
   /** JSON Pointers. */
   ignore: readonly string[];
   prune?: boolean;
+  /** With no namespace, the manifest is a template. With one, it is the template's copy for that namespace. */
+  namespaceSelector?: string;
+  /** It is deferred while it cannot exist in the cluster. */
+  isOptional?: boolean;
+  /** The keys of what it waits for. One with the namespace `*` stands for a template's copies. */
+  after?: readonly string[];
 }
 
 export interface Manifest extends Reference, Directions {
@@ -21,8 +28,10 @@ export interface Manifest extends Reference, Directions {
   body: KubeObject;
   recreate: boolean;
   createdAsOperators: boolean;
-  /** It is deferred while its kind is not served. */
-  isOptional?: boolean;
+  /** The type of the condition that makes it ready. */
+  ready?: string;
+  /** Why it cannot be ensured, whatever the cluster says. */
+  fault?: string;
   /** The bundle sets its switch to `merge`. */
   shipsMerge: boolean;
   /** Of the body and of how it is kept. A Secret's values are not in it. */
@@ -32,7 +41,16 @@ export interface Manifest extends Reference, Directions {
 }
 
 /** A manifest as the cluster keeps it. A Secret's values are blank. */
-export type StoredManifest = Pick<Manifest, 'fingerprint' | 'body' | 'mode' | 'ignore'>;
+export type StoredManifest = Pick<
+  Manifest,
+  'fingerprint' | 'body' | 'mode' | 'ignore' | 'namespaceSelector' | 'isOptional'
+> &
+  Partial<Pick<Manifest, 'tier'>>;
+
+export const isTemplate = ({ namespaceSelector, namespace }: Pick<Entry, 'namespaceSelector' | 'namespace'>): boolean =>
+  namespaceSelector !== undefined && namespace === '';
+
+export const SELECTOR_ON_CLUSTER_SCOPE = `its kind is cluster-scoped, so it can be in no namespace: remove ${NAMESPACE_SELECTOR}`;
 
 export interface Settings {
   name: string;
@@ -49,7 +67,9 @@ export interface Contents extends Settings {
 }
 
 /** What a program sees of a manifest. It is a frozen copy. */
-export interface BundleObject extends Readonly<Reference & Pick<Manifest, 'tier' | 'mode' | 'source'>> {
+export interface BundleObject extends Readonly<
+  Reference & Pick<Manifest, 'tier' | 'mode' | 'source' | 'namespaceSelector'>
+> {
   /** The manifest without the directions, the status and the server's metadata. A Secret's values are in it. */
   readonly object: Readonly<KubeObject>;
 }
@@ -95,6 +115,8 @@ export interface Entry extends Reference, Directions {
   conflictBase?: string;
   /** The last outcome, if it was failed, held or deferred. */
   problem?: { outcome: string; reason: string };
+  /** How a Job that deletes itself ended, if anything is `after` it. */
+  finished?: 'ready' | 'failed';
   /** Objects that were orphaned while they were in this one, or used it. */
   orphans?: Reference[];
 }

@@ -6,8 +6,12 @@ export const MODE = `${PREFIX}mode`;
 export const IGNORE = `${PREFIX}ignore`;
 export const PRUNE = `${PREFIX}prune`;
 export const RECREATE = `${PREFIX}recreate`;
+export const NAMESPACE_SELECTOR = `${PREFIX}namespace-selector`;
+export const OPTIONAL = `${PREFIX}optional`;
+export const AFTER = `${PREFIX}after`;
+export const READY = `${PREFIX}ready`;
 export const SWITCH = `${PREFIX}autoupdate-spec`;
-/** On a merged object: the fingerprint of the manifest that it last followed, and the pointers that are in conflict. */
+/** The fingerprint of the manifest that an object last followed, under `merge` or `after`; and the pointers in conflict. */
 export const BASE = `${PREFIX}base`;
 export const CONFLICTS = `${PREFIX}conflicts`;
 /** On a Namespace that `rbac` made only so that its Roles have a place. The value is the bundle's name. */

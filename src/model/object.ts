@@ -76,6 +76,11 @@ export function keyOf(reference: Reference): string {
   return `${groupKindOf(reference)}/${reference.namespace}/${reference.name}`;
 }
 
+/** The same key for another namespace, or with `*` for any. */
+export function keyIn(key: string, namespace: string): string {
+  return `${key.slice(0, key.indexOf('/'))}/${namespace}${key.slice(key.lastIndexOf('/'))}`;
+}
+
 export function referenceTo({ apiVersion, kind, metadata }: KubeObject): Reference {
   return { apiVersion, kind, namespace: metadata.namespace ?? '', name: metadata.name };
 }
@@ -86,6 +91,10 @@ export function namespaceNamed(name: string): Reference {
 
 export function describe({ kind, namespace, name }: Reference): string {
   return `${kind} ${namespace ? `${namespace}/` : ''}${name}`;
+}
+
+export function isNamespace(kind: Kind): boolean {
+  return groupKindOf(kind) === 'Namespace';
 }
 
 export function isSecret({ apiVersion, kind }: Kind): boolean {

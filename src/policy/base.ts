@@ -10,8 +10,8 @@ import { bridgeOf } from './storage.ts';
 import { sharing } from './take-ownership.ts';
 
 /**
- * An object's base is the manifest that it last followed. A merge names it in an annotation, in the same write as the
- * content, so that no crash can part the two. Before the first merge, the inventory entry names it.
+ * An object's base is the manifest that it last followed. Under `merge` or `after`, an annotation names it, in the same
+ * write as the content, so that no crash can part the two. Until there is one, the inventory entry names it.
  */
 
 /** Several bundles may patch one object. */

@@ -39,7 +39,7 @@ export function decideMerge(
 
   const base = baseAnnotationOf(bundleName, manifest.mode);
   const extra: Switches = moves ? { [SWITCH]: MERGE } : {};
-  if (!isSet && !moves) {
+  if (!isSet && !moves && !manifest.after) {
     if (present[base] !== undefined) extra[base] = null;
   } else if (
     moves ||

@@ -173,7 +173,11 @@ function decideMissing(situation: Situation): Decision {
   const row = apfRowOf(manifest.body, undefined, mergedFields(manifest, undefined));
   const switches = row ? apfSwitchesAtCreation(row, follows) : { [SWITCH]: String(follows) };
   const merges = manifest.shipsMerge && row !== 'stock';
-  const annotations = merges ? { ...switches, [SWITCH]: MERGE, [BASE]: manifest.fingerprint } : switches;
+  const annotations = {
+    ...switches,
+    ...(merges && { [SWITCH]: MERGE }),
+    ...((merges || manifest.after) && { [BASE]: manifest.fingerprint }),
+  };
   return { action: 'create', marks: marksOf(situation, annotations, follows, []) };
 }
 

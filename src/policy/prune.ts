@@ -6,12 +6,16 @@ import {
   groupKindOf,
   groupOf,
   isCrd,
+  isNamespace,
   isSecret,
+  keyIn,
   keyOf,
   type Kind,
   type KubeObject,
   type Reference,
 } from '../model/object.ts';
+import { groupBy } from '../util/collections.ts';
+import { sortTopologically } from '../util/graph.ts';
 import { isBuiltIn } from './apf.ts';
 import { baseAnnotationOf } from './base.ts';
 import { conflictsOf } from './conflicts.ts';
@@ -30,8 +34,10 @@ export type PruneDecision =
 const FEW = 5;
 // One that still exists is enough to keep the object.
 const MAX_ORPHANS = 20;
+// Even the longest chain stays within one stage.
+const JUST_BEFORE = 2 ** -20;
 
-export const isContainer = (kind: Kind): boolean => isCrd(kind) || groupKindOf(kind) === 'Namespace';
+export const isContainer = (kind: Kind): boolean => isCrd(kind) || isNamespace(kind);
 
 /** Its finalizers may need a controller of the bundle. A CRD waits for those of its objects. */
 export const needsController = (kind: Kind): boolean => isCustom(kind) || isCrd(kind);
@@ -53,6 +59,32 @@ export function pruneStageOf(kind: Kind): number {
   return STAGES.length - stageOf(kind);
 }
 
+export interface PruneOrder {
+  /** By key. Lower ones go first. */
+  stages: Map<string, number>;
+  /** By key, the objects that are `after` it, and so must be gone before it goes. */
+  followers: Map<string, string[]>;
+}
+
+/** An object goes in its kind's stage, or else just before the earliest of what it is `after`. */
+export function pruneOrderOf(obsolete: ReadonlyMap<string, Entry>): PruneOrder {
+  const namesakes = groupBy(obsolete.keys(), (key) => keyIn(key, '*'));
+  const targetsOf = (key: string): string[] =>
+    (obsolete.get(key)!.after ?? [])
+      .flatMap((target) => namesakes.get(target) ?? (obsolete.has(target) ? target : keyIn(target, '')))
+      .filter((target) => target !== key && obsolete.has(target));
+  const order: PruneOrder = { stages: new Map(), followers: new Map() };
+  for (const key of sortTopologically(obsolete.keys(), targetsOf).sorted) {
+    let stage = pruneStageOf(obsolete.get(key)!);
+    for (const target of targetsOf(key).filter((other) => order.stages.has(other))) {
+      stage = Math.min(stage, order.stages.get(target)! - JUST_BEFORE);
+      if (!order.followers.get(target)?.push(key)) order.followers.set(target, [key]);
+    }
+    order.stages.set(key, stage);
+  }
+  return order;
+}
+
 /** Remembers an orphan on the entry of something that it needs, which a later release may drop. */
 export function withOrphan(entry: Entry, { apiVersion, kind, namespace, name }: Reference): Entry {
   const orphan = { apiVersion, kind, namespace, name };
@@ -63,7 +95,7 @@ export function withOrphan(entry: Entry, { apiVersion, kind, namespace, name }: 
 /** Whether deleting a Namespace or a CRD deletes the other object. */
 export function contains(container: KubeObject, other: Reference): boolean {
   if (isCrd(container)) return definitionOf(container).groupKind === groupKindOf(other);
-  return groupKindOf(container) === 'Namespace' && container.metadata.name === other.namespace;
+  return isNamespace(container) && container.metadata.name === other.namespace;
 }
 
 /** `reasonToKeep` is one that the object itself does not show. */
@@ -106,7 +138,7 @@ export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, 
 
 /** Another bundle that keeps the object must not inherit a patch's conflicts. */
 function withoutMerge(entry: Entry, live: KubeObject, bundleName: string): Marks['annotations'] {
-  if (entry.mode !== 'patch' || !isMerge(live.metadata.annotations?.[SWITCH])) return {};
+  if (entry.mode !== 'patch' || !(entry.after || isMerge(live.metadata.annotations?.[SWITCH]))) return {};
   const { others } = conflictsOf(live, bundleName, entry);
   return { [baseAnnotationOf(bundleName, entry.mode)]: null, [CONFLICTS]: others.join(',') || null };
 }

@@ -1,4 +1,4 @@
-import type { Bundle, Manifest } from '../model/bundle.ts';
+import { isTemplate, type Bundle, type Manifest } from '../model/bundle.ts';
 import { definitionOf } from '../model/crd.ts';
 import { isCustom, traitsOf } from '../model/kinds.ts';
 import { historyNameOf, inventoryNameOf } from '../model/names.ts';
@@ -43,7 +43,7 @@ const CHECKS = new Map<string, Check>([
 ]);
 
 export function grantsFor(manifest: Manifest, context: GrantContext): Grant[] {
-  return [keep, readRelated, migrate, setOwners, CHECKS.get(groupKindOf(manifest))].flatMap(
+  return [keep, readRelated, followNamespaces, migrate, setOwners, CHECKS.get(groupKindOf(manifest))].flatMap(
     (grants) => grants?.(manifest, context) ?? [],
   );
 }
@@ -113,6 +113,13 @@ function readRelated(manifest: Manifest, { resourceOf }: GrantContext): Grant[] 
   ];
 }
 
+/** A template has no namespace, so all of its other grants hold in every one. */
+function followNamespaces(manifest: Manifest): Grant[] {
+  return isTemplate(manifest)
+    ? [{ namespace: '', group: '', resource: 'namespaces', verbs: ['get', 'list', 'watch'] }]
+    : [];
+}
+
 /** Whether a migration is due depends on what the cluster held before, which only the cluster knows. */
 function migrate(manifest: Manifest, context: GrantContext): Grant[] {
   if (!isCrd(manifest) || manifest.mode === 'patch') return [];
@@ -127,7 +134,8 @@ function migrate(manifest: Manifest, context: GrantContext): Grant[] {
 /** OwnerReferencesPermissionEnforcement asks for `delete` on any change of the references, also to take one off. */
 function setOwners(manifest: Manifest, context: GrantContext): Grant[] {
   const declared = manifest.body.metadata.ownerReferences ?? [];
-  const mayGetOwner = manifest.mode !== 'patch' && ['', manifest.namespace].some((it) => it === context.ownerNamespace);
+  const places = ['', isTemplate(manifest) ? (context.ownerNamespace ?? '') : manifest.namespace];
+  const mayGetOwner = manifest.mode !== 'patch' && places.some((it) => it === context.ownerNamespace);
   const finalizers = declared.flatMap((reference) => {
     const kind = kindAt(reference);
     if (!kind || valueAt(reference, ['blockOwnerDeletion']) !== true) return [];

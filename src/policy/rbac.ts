@@ -1,4 +1,4 @@
-import type { Bundle, Manifest } from '../model/bundle.ts';
+import { isTemplate, type Bundle, type Manifest } from '../model/bundle.ts';
 import { groupBy, unique } from '../util/collections.ts';
 import type { JsonObject } from '../util/json.ts';
 import { inventoryNameOf, PLACEHOLDER, SYSTEM_NAMESPACES } from '../model/names.ts';
@@ -39,7 +39,7 @@ export function rbacFor(request: RbacRequest): Rbac {
   const context = { manifests, resourceOf, anyName, ownerNamespace: owner?.namespace };
   const grants = [
     ...manifests.flatMap((manifest) => grantsFor(manifest, context)),
-    ...stateGrants(bundle, anyName || manifests.length > MAX_UNSHARDED, request.history),
+    ...stateGrants(bundle, anyName || manifests.length > MAX_UNSHARDED || manifests.some(isTemplate), request.history),
     ...(owner ? [{ ...owner, verbs: ['get'] }] : []),
   ];
   const byNamespace = [...groupBy(grants, ({ namespace }) => namespace)].sort(([left], [right]) =>

@@ -8,8 +8,26 @@ export type Readiness = { state: 'ready' } | { state: 'pending' | 'failed'; reas
 const READY: Readiness = { state: 'ready' };
 const pending = (reason: string): Readiness => ({ state: 'pending', reason });
 
+/** With a `type`, that condition decides, though a failure is still one. */
+export function readinessOf(live: KubeObject, crd?: KubeObject, type?: string): Readiness {
+  const usual = usualReadinessOf(live, crd);
+  if (type === undefined) return usual;
+  // As in `kubectl wait`, the letter case does not matter.
+  const condition = objectsAt(live.status, ['conditions']).find(
+    (candidate) => textAt(candidate, ['type'])?.toLowerCase() === type.toLowerCase(),
+  );
+  const observed = condition?.observedGeneration ?? valueAt(live.status, ['observedGeneration']);
+  const isOutdated = typeof observed === 'number' && observed < (live.metadata.generation ?? 0);
+  if (condition?.status === 'True' && !isOutdated) return READY;
+  if (usual.state === 'failed') return usual;
+  if (!condition) return pending(`it has no ${type} condition yet`);
+  if (isOutdated) return pending('its controller has not seen it yet');
+  const message = textAt(condition, ['message']);
+  return pending(`its ${type} condition is ${textAt(condition, ['status'])}${message ? `: ${message}` : ''}`);
+}
+
 /** Whether a workload has rolled out, by the rules of `kubectl rollout status`. Other kinds go by a Ready condition. */
-export function readinessOf(live: KubeObject, crd?: KubeObject): Readiness {
+function usualReadinessOf(live: KubeObject, crd: KubeObject | undefined): Readiness {
   const count = (field: string): number => Number(valueAt(live.status, [field]) ?? 0);
   const isTrue = (type: string): boolean => conditionOf(live, type)?.status === 'True';
   const explain = (type: string): string => textAt(conditionOf(live, type), ['message']) ?? `see its ${type} condition`;

@@ -49,7 +49,8 @@ export class ApiObject implements ObjectClient {
 
   async cached({ current } = { current: false }): Promise<KubeObject | undefined> {
     const { cache } = this.api;
-    const observed = current && !cache.watching ? undefined : await cache.lookUp(this.address.resource, this.reference);
+    if (current && !cache.watching) return undefined;
+    const observed = await cache.lookUp(this.address.resource, this.reference).catch((error) => this.fail(error));
     this.seenAt = observed?.seenAt ?? this.seenAt;
     return observed?.live;
   }
@@ -106,14 +107,13 @@ export class ApiObject implements ObjectClient {
   }
 
   private async noted(write: Promise<KubeObject>): Promise<KubeObject> {
-    const { cache, discovery } = this.api;
-    try {
-      const written = await write;
-      if (this.hasWritten) cache.note(this.address.resource, this.reference, written);
-      return written;
-    } catch (error) {
-      if (hasCode(error, 404) && error.unknownResource) discovery.forget(this.address.resource.apiVersion);
-      throw error;
-    }
+    const written = await write.catch((error: unknown) => this.fail(error));
+    if (this.hasWritten) this.api.cache.note(this.address.resource, this.reference, written);
+    return written;
+  }
+
+  private fail(error: unknown): never {
+    if (hasCode(error, 404) && error.unknownResource) this.api.discovery.forget(this.address.resource.apiVersion);
+    throw error;
   }
 }

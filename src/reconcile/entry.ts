@@ -18,7 +18,6 @@ const MAX_NAMED_FIELDS = 3;
 /** `previous` is the entry that it replaces. */
 export function newEntry(manifest: Manifest, previous?: Entry): Entry {
   const { apiVersion, kind, namespace, name, tier, mode, ignore } = manifest;
-  const prune = keepMarkerOf(manifest.body) ? false : manifest.prune;
   return {
     apiVersion,
     kind,
@@ -27,10 +26,18 @@ export function newEntry(manifest: Manifest, previous?: Entry): Entry {
     tier,
     mode,
     ignore,
-    prune,
+    ...immediateDirectionsOf(manifest),
     orphans: previous?.orphans,
     problem: previous?.problem,
   };
+}
+
+/** The directions that take effect at once, whether or not the object gets the manifest. */
+export function immediateDirectionsOf(
+  manifest: Manifest,
+): Pick<Entry, 'prune' | 'namespaceSelector' | 'isOptional' | 'after'> {
+  const { body, prune, namespaceSelector, isOptional, after } = manifest;
+  return { prune: keepMarkerOf(body) ? false : prune, namespaceSelector, isOptional, after };
 }
 
 /** Gives the result an entry with what the server made of the manifest, so that the next look needs no request. */

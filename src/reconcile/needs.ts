@@ -1,7 +1,7 @@
-import { hasCode, isAdmissionFailure } from '../kube/api-error.ts';
+import { hasCode, isAdmissionFailure, isContainerTerminating } from '../kube/api-error.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { definitionOf } from '../model/crd.ts';
-import { ClusterError, isRetryable, PausedError } from '../model/errors.ts';
+import { AbsentError, ClusterError, isRetryable, PausedError } from '../model/errors.ts';
 import { SYSTEM_NAMESPACES } from '../model/names.ts';
 import { describe, versionOf } from '../model/object.ts';
 import { errorOf, type Result } from './result.ts';
@@ -25,6 +25,7 @@ export interface Needs {
 
 export function blockedBy({ manifest, state, result }: Need): ClusterError {
   if (result?.isPaused) return new PausedError(`it needs ${describe(manifest)}, which is paused`);
+  if (result?.isAbsent) return new AbsentError('waiting', `it needs ${describe(manifest)}, which does not exist`);
   const hasFailed = state === 'failed';
   const isFinal = hasFailed && !isRetryable(errorOf(result));
   const message = `it needs ${describe(manifest)}, which ${hasFailed ? 'failed' : 'is not ready'}`;
@@ -32,7 +33,7 @@ export function blockedBy({ manifest, state, result }: Need): ClusterError {
 }
 
 /** Nobody has looked at a paused object. */
-const isThere = ({ state, result }: Need): boolean => state === 'ready' && !result?.isPaused;
+const isThere = ({ state, result }: Need): boolean => state === 'ready' && !result?.isPaused && !result?.isAbsent;
 
 export function checkCrd({ crd }: Needs): void {
   if (crd?.state === 'failed') throw blockedBy(crd);
@@ -58,11 +59,17 @@ export function explainUnserved({ crd }: Needs, { apiVersion }: Manifest, error:
   return versions.some(({ name, served }) => served && name === versionOf(apiVersion)) ? blockedBy(crd) : error;
 }
 
-/** A missing namespace, in the bundle's terms. */
-export function explainNotFound({ namespace }: Needs, error: unknown): unknown {
+/** A namespace or a CRD that is missing or on its way out, in the bundle's terms. */
+export function explainNotFound({ namespace, crd }: Needs, { kind, apiVersion }: Manifest, error: unknown): unknown {
+  if (isContainerTerminating(error)) {
+    const container = error.message.includes('custom resource definition') ? 'CRD' : 'namespace';
+    return new AbsentError('waiting', `its ${container} is terminating: ${error.message}`, { cause: error });
+  }
+  if (hasCode(error, 404) && error.unknownResource && !crd)
+    return new AbsentError('waiting', `the server has no ${kind} in ${apiVersion}: ${error.message}`, { cause: error });
   const missing = hasCode(error, 404) && error.missingNamespace;
   if (!missing || SYSTEM_NAMESPACES.includes(missing)) return error;
   if (namespace) return blockedBy(namespace);
   const wayOut = 'add it to the bundle, or create it first';
-  return new ClusterError('terminal', `the namespace ${missing} does not exist: ${wayOut}`, { cause: error });
+  return new AbsentError('terminal', `the namespace ${missing} does not exist: ${wayOut}`, { cause: error });
 }

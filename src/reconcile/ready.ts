@@ -20,11 +20,11 @@ export async function checkReady(
   const crd = needs.crd?.manifest.body ?? (isCustom(manifest) ? await cluster.crdOf(manifest) : undefined);
   // A custom resource's first condition comes a moment after the write, so only a fresh read can show it.
   const cached = result.outcome === 'unchanged' || traitsOf(manifest).stage ? await client.cached() : undefined;
-  if (cached && readinessOf(cached, crd).state === 'ready') return;
+  if (cached && readinessOf(cached, crd, manifest.ready).state === 'ready') return;
 
   const live = await client.get();
   if (!live && (result.outcome === 'deferred' || hasAlreadyRun(manifest, result.entry ?? entry))) return;
-  const readiness = live ? readinessOf(live, crd) : { state: 'failed', reason: 'it has been deleted' };
+  const readiness = live ? readinessOf(live, crd, manifest.ready) : { state: 'failed', reason: 'it has been deleted' };
   if ('reason' in readiness)
     throw new ClusterError(
       readiness.state === 'failed' ? 'terminal' : 'waiting',

@@ -1,5 +1,5 @@
 import { ApiError, hasCode, isStale } from '../kube/api-error.ts';
-import { ClusterError } from '../model/errors.ts';
+import { AbsentError, ClusterError } from '../model/errors.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { IGNORE } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
@@ -64,7 +64,7 @@ async function run(request: Request, settings: Settings, action: Action): Promis
     const onUnconfirmed = (change: Change): void => void (unconfirmedChange = change);
     result = await readAndAct(Object.assign({ client, onUnconfirmed }, request, settings), action);
   } catch (error) {
-    result = failureOf(manifest, await explainTaken(request, explainNotFound(needs, error)));
+    result = failureOf(manifest, await explainTaken(request, explainNotFound(needs, manifest, error)));
   }
   return Object.assign(result, { hasWritten: client?.hasWritten, unconfirmedChange });
 }
@@ -78,6 +78,7 @@ async function readAndAct(attempt: Attempt, action: Action): Promise<Result> {
   if (!live && !isGuess) live = await client.get();
 
   for (let reads = 1; ; reads += 1, isGuess = false) {
+    attempt.precondition?.(live);
     try {
       return afterInterruption(attempt, live, await action(attempt, live));
     } catch (error) {
@@ -148,7 +149,7 @@ async function act(attempt: Attempt, live: KubeObject | undefined): Promise<Resu
     case 'skip':
       return resultOf(manifest, 'unchanged', decision.reason);
     case 'wait':
-      throw new ClusterError('waiting', decision.reason);
+      throw new AbsentError('waiting', decision.reason);
     case 'refuse':
       throw new ClusterError('terminal', decision.reason);
     case 'compare':

@@ -23,6 +23,8 @@ export interface Request {
   manifests: readonly Manifest[];
   /** The entries of the objects that have left the bundle. */
   findObsolete: () => Entry[];
+  /** Sees the object after each read, and throws if this request no longer fits it. */
+  precondition?: (live: KubeObject | undefined) => void;
   /** Saves in the inventory that the object is about to get a new UID, in place of `replaced`. */
   recordCreation: (replaced?: KubeObject) => Promise<void>;
 }

@@ -31,7 +31,7 @@ export type Next =
   | { state: 'failed'; error: unknown }
   | { state: 'again'; afterMs: number }
   /** Part of the manifest is still to be written. */
-  | { state: 'blocked'; on: 'migration' | 'peers' | 'pause' };
+  | { state: 'blocked'; on: 'migration' | 'peers' | 'pause' | 'after' };
 
 /** What one look at an object leaves for the next, for as long as its manifest and this process stay the same. */
 export interface Memo {
@@ -45,6 +45,8 @@ export interface Memo {
   refusedMerge?: { content: string; at: number; edits: string[]; reason: string };
   /** The UID and generation of a CRD whose dropped versions are no longer in use. */
   migrated?: string;
+  /** The manifest that the object follows while this one waits for what it is `after`. */
+  applied?: Manifest;
 }
 
 /** All that came of reconciling one object. */

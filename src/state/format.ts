@@ -100,6 +100,10 @@ export function encodeEntry(entry: Entry): string {
     conflicts: entry.conflicts,
     conflictBase: entry.conflictBase,
     problem: entry.problem,
+    namespaceSelector: entry.namespaceSelector,
+    isOptional: entry.isOptional,
+    after: entry.after,
+    finished: entry.finished,
   });
 }
 
@@ -143,6 +147,7 @@ function isSound(entry: Entry): boolean {
     )
   )
     return false;
+  if (![entry.namespaceSelector ?? '', ...(entry.after ?? [])].every(isText)) return false;
   if (entry.problem && ![entry.problem.outcome, entry.problem.reason].every(isText)) return false;
   return [entry, ...orphans].every(isReference) && TIERS.includes(tier) && MODES.includes(mode) && ignore.every(isText);
 }

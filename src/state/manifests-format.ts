@@ -1,7 +1,7 @@
 import { promisify } from 'node:util';
 import { gunzipSync, gzip } from 'node:zlib';
 import { MAX_BUNDLE_BYTES } from '../bundle/limits.ts';
-import { MODES, type StoredManifest } from '../model/bundle.ts';
+import { MODES, TIERS, type StoredManifest } from '../model/bundle.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { isPlainName, mayBeSecret } from '../observe/redact.ts';
 import { withBlankValues } from '../policy/base.ts';
@@ -30,9 +30,11 @@ export interface SnapshotParts {
 }
 
 /** Nothing is kept of what may be a mistyped Secret. */
-export function storedFormOf({ fingerprint, body, mode, ignore }: StoredManifest): StoredManifest[] {
-  if (isSecret(body)) return [{ fingerprint, mode, ignore, body: withBlankValues(body, isPlainName) }];
-  return mayBeSecret(body) ? [] : [{ fingerprint, mode, ignore, body }];
+export function storedFormOf(manifest: StoredManifest): StoredManifest[] {
+  const { fingerprint, body, tier, mode, ignore, namespaceSelector, isOptional } = manifest;
+  const directions = { fingerprint, tier, mode, ignore, namespaceSelector, isOptional };
+  if (isSecret(body)) return [{ ...directions, body: withBlankValues(body, isPlainName) }];
+  return mayBeSecret(body) ? [] : [{ ...directions, body }];
 }
 
 /**
@@ -62,9 +64,23 @@ export function decodeSnapshot(parts: readonly (KubeObject | undefined)[]): Snap
   }
 }
 
-function isSound({ fingerprint, body, mode, ignore }: StoredManifest): boolean {
-  const texts = [fingerprint, body.apiVersion, body.kind, textAt(body, ['metadata', 'name']), ...ignore];
-  return MODES.includes(mode) && texts.every((text) => typeof text === 'string');
+function isSound({
+  fingerprint,
+  body,
+  mode,
+  ignore,
+  tier = 'suggested',
+  namespaceSelector = '',
+}: StoredManifest): boolean {
+  const texts = [
+    fingerprint,
+    namespaceSelector,
+    body.apiVersion,
+    body.kind,
+    textAt(body, ['metadata', 'name']),
+    ...ignore,
+  ];
+  return MODES.includes(mode) && TIERS.includes(tier) && texts.every((text) => typeof text === 'string');
 }
 
 /** Picks the snapshots out of a list of ConfigMaps. */

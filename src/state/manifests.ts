@@ -45,9 +45,9 @@ export class StoredManifests {
     for (const parts of await this.readable()) {
       const namesakes = (await this.read(parts))?.byName.get(object.name) ?? [];
       yield* namesakes.filter(
-        ({ body }) =>
+        ({ body, namespaceSelector }) =>
           groupKindOf(body) === groupKindOf(object) &&
-          (!object.namespace || body.metadata.namespace === object.namespace),
+          (!object.namespace || namespaceSelector !== undefined || body.metadata.namespace === object.namespace),
       );
     }
   }

@@ -2,6 +2,7 @@
 import { startControlPlane } from '../support/control-plane.js';
 import { benchApply } from './apply.js';
 import { benchMerge } from './merge.js';
+import { benchNamespaces } from './namespaces.js';
 import { benchLimits, benchMemory, benchMigration, benchRepair } from './others.js';
 
 const PAIR = ['kube-ensure', 'kubectl'];
@@ -12,6 +13,7 @@ const PARTS = {
   10000: (cluster) => benchApply(cluster, { count: 10_000, rounds: 3, tools: [...PAIR, 'floor'] }),
   50000: (cluster) => benchApply(cluster, { count: 50_000, rounds: 1, tools: ['kube-ensure'] }),
   merge: benchMerge,
+  namespaces: benchNamespaces,
   repair: benchRepair,
   memory: benchMemory,
   migration: benchMigration,
@@ -26,6 +28,6 @@ if (unknown) {
 }
 for (const name of wanted) {
   // The audit log is how requests are counted, so it is on where they are.
-  const cluster = await startControlPlane({ audit: /^(\d+|remote|merge)$/.test(name) });
+  const cluster = await startControlPlane({ audit: /^(\d+|remote|merge|namespaces)$/.test(name) });
   await PARTS[name](cluster).finally(() => cluster.stop());
 }

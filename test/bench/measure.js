@@ -1,8 +1,11 @@
 import { once } from 'node:events';
 import fs from 'node:fs';
+import https from 'node:https';
 import net from 'node:net';
 import path from 'node:path';
+import readline from 'node:readline';
 import { stringify } from 'yaml';
+import { collectionPath } from '../support/api.js';
 import { objectsIn, range, withMetadata } from '../support/objects.js';
 import { scratchFolder, start } from '../support/processes.js';
 
@@ -79,6 +82,19 @@ export async function startDelay(upstreamPort, roundTripMs) {
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return { port: server.address().port, stop: () => server.close() };
+}
+
+/** Watches the collection that `sample` is in, until the result is destroyed. */
+export async function watchFromNow(cluster, sample, onEvent) {
+  const { metadata } = await cluster.api.send('GET', `${collectionPath(sample)}?limit=1`);
+  const url = `https://127.0.0.1:${cluster.port}${collectionPath(sample)}?watch=true&resourceVersion=${metadata.resourceVersion}`;
+  const options = { ca: cluster.serving.cert, headers: { authorization: `Bearer ${cluster.tokens.admin}` } };
+  const [watch] = await once(https.get(url, options), 'response');
+  readline
+    .createInterface(watch)
+    .on('error', () => {})
+    .on('line', (line) => onEvent(JSON.parse(line)));
+  return watch;
 }
 
 export function printTable(header, rows) {

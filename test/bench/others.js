@@ -1,13 +1,10 @@
-import https from 'node:https';
 import path from 'node:path';
-import readline from 'node:readline';
 import pLimit from 'p-limit';
-import { collectionPath } from '../support/api.js';
 import { namespace, objectsIn, range, widgetCrd } from '../support/objects.js';
 import { eventually, freePort, sleep } from '../support/processes.js';
 import { EXECUTABLE, launchRun, ROOT, writeFiles } from '../support/product.js';
 import { startProxy } from '../support/proxy.js';
-import { asFiles, baseline, median, memoryMib, printTable, quantile, timed } from './measure.js';
+import { asFiles, baseline, median, memoryMib, printTable, quantile, timed, watchFromNow } from './measure.js';
 
 const product = (cluster, args, options) =>
   timed(process.execPath, [EXECUTABLE, ...args, '--kubeconfig', cluster.kubeconfig], options);
@@ -30,23 +27,10 @@ async function keep(cluster, name, count, flags = []) {
 export async function benchRepair(cluster) {
   const { objects, run } = await keep(cluster, 'repair', 1000);
   const maps = objects.filter(({ kind }) => kind === 'ConfigMap');
-  const { metadata } = await cluster.api.send('GET', `${collectionPath(maps[0])}?limit=1`);
-  const watch = await new Promise((resolve) => {
-    const options = { ca: cluster.serving.cert, headers: { authorization: `Bearer ${cluster.tokens.admin}` } };
-    https.get(
-      `https://127.0.0.1:${cluster.port}${collectionPath(maps[0])}?watch=true&resourceVersion=${metadata.resourceVersion}`,
-      options,
-      resolve,
-    );
-  });
   let onRepair;
-  readline
-    .createInterface(watch)
-    .on('error', () => {})
-    .on('line', (line) => {
-      const { type, object } = JSON.parse(line);
-      if (type !== 'DELETED' && object.data.key === 'shipped') onRepair();
-    });
+  const watch = await watchFromNow(cluster, maps[0], ({ type, object }) => {
+    if (type !== 'DELETED' && object.data.key === 'shipped') onRepair();
+  });
 
   const rows = [];
   for (const [name, damage] of Object.entries({

@@ -19,6 +19,11 @@ export function directed(target, directions) {
   return withMetadata(target, { annotations: { ...target.metadata.annotations, ...Object.fromEntries(added) } });
 }
 
+/** A manifest for every namespace that matches. */
+export const selecting = (selector, target) =>
+  directed(withMetadata(target, { namespace: undefined }), { 'namespace-selector': selector });
+export const optional = (target) => directed(target, { optional: 'true' });
+export const after = (names, target) => directed(target, { after: names });
 export const mandatory = (target) => directed(target, { tier: 'mandatory' });
 export const namespace = (name) => object('v1', 'Namespace', name);
 export const switchOf = (live, key = SWITCH) => live.metadata.annotations?.[key];

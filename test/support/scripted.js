@@ -55,7 +55,7 @@ export function scriptedController(script = {}) {
   const { deadlineMs, wait = false, concurrency = 4, intervalMs = INTERVAL_MS } = script;
   const life = scopeOf(undefined);
   const deadline = deadlineMs && scopeOf(life.signal, deadlineOf(deadlineMs, 'the server'));
-  let startup = deadline && { deadline: deadline.signal, wait };
+  let startup = deadline && { deadline: deadline.signal, wait, awaits: script.awaits ?? 'all' };
   const calls = [];
   const entries = new Map();
   const reported = [];
@@ -82,12 +82,14 @@ export function scriptedController(script = {}) {
       },
       async record() {},
       recordOutcome() {},
+      recordFinished() {},
       obsolete: (desired) => new Map([...entries].filter(([key]) => !desired.wants(key))),
       recordPruned: (key, result) =>
         ['pruned', 'orphaned'].includes(result?.outcome ?? 'pruned') && entries.delete(key),
       async checkWritable() {},
     },
     pauses: new Pauses(),
+    namespaces: script.namespaces ?? { close() {} },
     peers: { findRival: async () => undefined },
     reporter: {
       record: (_key, result) => reported.push(result),

@@ -1,0 +1,75 @@
+import { tolerate } from '../kube/api-error.ts';
+import { NAMESPACES } from '../kube/resources.ts';
+import type { Entry, StoredManifest } from '../model/bundle.ts';
+import { keyIn, keyOf, referenceTo } from '../model/object.ts';
+import { labelsOfNamespace, matcherOf, type Labels } from '../model/selector.ts';
+import { compareText } from '../util/text.ts';
+import type { Installed } from './installed.ts';
+
+/** What a bundle should have in the cluster, worked out without its files. */
+export interface Expected {
+  /** Sorted. An object that the inventory does not have yet gets a blank entry. */
+  entries: Entry[];
+  /** By key, the manifests of the selected revision. Undefined if they are not stored. */
+  releases: Map<string, StoredManifest> | undefined;
+  warnings: string[];
+}
+
+/** The namespaces that are not terminating. Undefined if they may not be listed. */
+type Active = ReadonlyMap<string, Labels> | undefined;
+
+export async function findExpected({ connection, state, signal, retry }: Installed): Promise<Expected> {
+  const { inventory, manifests } = state;
+  const stored = await retry(() => manifests.ofRevision(inventory.selection?.revision ?? ''));
+  const recorded = inventory.entries();
+  const all = [...recorded.values(), ...(stored ?? [])];
+  const hasCopies = all.some(({ namespaceSelector }) => namespaceSelector !== undefined);
+  const list = async (): Promise<Map<string, Labels>> => {
+    const { items } = await connection.client.with({ signal }).list({ resource: NAMESPACES }, 'metadata');
+    const active = items.filter(({ metadata }) => !metadata.deletionTimestamp);
+    return new Map(active.map(({ metadata }) => [metadata.name, labelsOfNamespace(metadata)]));
+  };
+  const namespaces = hasCopies ? await retry(list).catch(tolerate(403)) : undefined;
+  const unlisted = 'the namespaces may not be listed, so only the copies in the inventory are looked at';
+  return { ...pairUp(recorded, stored, namespaces), warnings: hasCopies && !namespaces ? [unlisted] : [] };
+}
+
+function pairUp(
+  recorded: ReadonlyMap<string, Entry>,
+  stored: readonly StoredManifest[] | undefined,
+  namespaces: Active,
+): Pick<Expected, 'entries' | 'releases'> {
+  const isForgotten = ({ namespaceSelector, namespace }: Entry): boolean =>
+    namespaceSelector !== undefined && namespaces?.has(namespace) === false;
+  const entries = new Map([...recorded].filter(([, entry]) => !isForgotten(entry)));
+  const releases = new Map<string, StoredManifest>();
+  for (const manifest of stored ?? []) {
+    const { body, tier = 'suggested', mode, ignore, namespaceSelector, isOptional } = manifest;
+    for (const namespace of namespacesOf(manifest, recorded, namespaces)) {
+      const entry = { ...referenceTo(body), namespace, tier, mode, ignore, namespaceSelector, isOptional };
+      const key = keyOf(entry);
+      // A manifest that names an object outright wins over a copy.
+      if (namespaceSelector === undefined || !releases.has(key)) releases.set(key, manifest);
+      if (!entries.has(key)) entries.set(key, entry);
+    }
+  }
+  const sorted = [...entries].sort(([left], [right]) => compareText(left, right));
+  return { entries: sorted.map(([, entry]) => entry), releases: stored && releases };
+}
+
+function namespacesOf(
+  { body, namespaceSelector }: StoredManifest,
+  recorded: ReadonlyMap<string, Entry>,
+  namespaces: Active,
+): string[] {
+  const reference = referenceTo(body);
+  const key = keyOf(reference);
+  // Without the server, a cluster-scoped custom kind is taken for a namespaced one.
+  if (namespaceSelector === undefined)
+    return [!recorded.has(key) && recorded.has(keyIn(key, '')) ? '' : reference.namespace];
+  const isSelected = matcherOf(namespaceSelector);
+  if (namespaces) return [...namespaces].filter(([, labels]) => isSelected(labels)).map(([name]) => name);
+  return [...recorded]
+    .filter(([other, entry]) => entry.namespaceSelector === namespaceSelector && keyIn(other, '') === key)
+    .map(([, { namespace }]) => namespace);
+}

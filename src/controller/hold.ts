@@ -1,0 +1,125 @@
+import type { Manifest } from '../model/bundle.ts';
+import { AbsentError, ClusterError, messageOf } from '../model/errors.ts';
+import { isSecret, type KubeObject } from '../model/object.ts';
+import { isChange, isFailure } from '../model/outcome.ts';
+import { contentOf } from '../policy/content.ts';
+import { lastAppliedOf, wouldMove, type Facts } from '../policy/last-applied.ts';
+import * as clock from '../util/clock.ts';
+import type { Request } from '../reconcile/request.ts';
+import { failureOf, masked, resultOf, type Result } from '../reconcile/result.ts';
+import { assumesReady, findHold, type View } from './prerequisites.ts';
+import type { Hold, Status } from './statuses.ts';
+
+/** What becomes of an object whose manifest has to wait: it is kept as it was last applied. */
+
+export interface Held {
+  hold: Hold;
+  /** For the manifest that the object last followed. */
+  previous?: Request;
+}
+
+// After this, a kind that has not come counts as a failure.
+const UNSERVED_MS = 60_000;
+
+/** Undefined if the object has its manifest already, or may move to it. */
+export async function examine(status: Status, request: Request, view: View): Promise<Held | undefined> {
+  const facts = await readIfMoving(request, view.desired().release.name);
+  const hold = facts && (await findHold(status, request, view).catch((error: unknown) => heldBy(error).hold));
+  if (!hold) return undefined;
+  // A plan soon has its answer, and must not show a repair on the way to it.
+  return assumesReady(view) && hold.state === 'pending'
+    ? { hold }
+    : { hold, previous: await asLastApplied(request, facts) };
+}
+
+/** What cannot be found out counts against moving. */
+export const heldBy = (error: unknown): Held => ({ hold: { state: 'failed', error } });
+
+export function endHold(status: Status): void {
+  // What was learned of the manifest before does not hold for this one.
+  if (status.hold) Object.assign(status.memo, { refusedMerge: undefined, isAdmissionChecked: undefined });
+  status.hold = undefined;
+}
+
+/** Whether a held object gets no final result yet. */
+export function isAwaited({ key, tier }: Manifest, { state }: Hold, { startup, rollouts }: View): boolean {
+  const isNeeded =
+    startup?.awaits === 'all' || (startup?.awaits === 'mandatory' && (tier === 'mandatory' || startup.wait));
+  return state === 'pending' || (state === 'waiting' && isNeeded && rollouts.awaiting(key) !== undefined);
+}
+
+async function readIfMoving(request: Request, bundleName: string): Promise<Facts | undefined> {
+  const { manifest, entry, memo, cluster } = request;
+  if (entry?.manifest === manifest.fingerprint && !isSecret(manifest)) return undefined;
+  const read = async (): Promise<KubeObject | undefined> => {
+    const client = await cluster.open(manifest);
+    return (await client.cached()) ?? ((entry?.uid ?? entry?.manifest) ? client.get() : undefined);
+  };
+  const live = await read().catch((error: unknown) => {
+    if (!(error instanceof AbsentError)) throw error;
+    return undefined;
+  });
+  const facts = { bundleName, manifest, entry, live, applied: memo.applied };
+  return wouldMove(facts) ? facts : undefined;
+}
+
+async function asLastApplied(request: Request, facts: Facts): Promise<Request | undefined> {
+  const fingerprint = lastAppliedOf(facts);
+  if (fingerprint === undefined) return undefined;
+  const manifest = facts.applied?.fingerprint === fingerprint ? facts.applied : await findStored(request, fingerprint);
+  if (!manifest) return undefined;
+  request.memo.applied = manifest;
+  return {
+    ...request,
+    // Without `after`, its annotation of the base would be taken off.
+    manifest: { ...manifest, after: request.manifest.after, source: request.manifest.source },
+    precondition: (live) => {
+      const now = { ...facts, live };
+      // Another instance may have seen sooner that the wait is over. Its write is no edit.
+      if (live && (!wouldMove(now) || lastAppliedOf(now) !== fingerprint))
+        throw new ClusterError('transient', 'it has just moved on from the manifest that it last followed');
+    },
+  };
+}
+
+async function findStored(
+  { manifest, entry, storedManifests }: Request,
+  fingerprint: string,
+): Promise<Manifest | undefined> {
+  // A Secret's values are not stored.
+  const stored = isSecret(manifest) ? undefined : await (await storedManifests()).find(manifest, fingerprint);
+  if (!stored) return undefined;
+  const { body, mode, ignore } = stored;
+  const tier = entry?.tier ?? manifest.tier;
+  return {
+    ...{ ...manifest, apiVersion: body.apiVersion, fingerprint, tier, mode, ignore },
+    body: { ...body, metadata: { ...body.metadata, namespace: manifest.body.metadata.namespace } },
+    shipsMerge: manifest.shipsMerge && tier === 'suggested',
+    createdAsOperators: manifest.createdAsOperators && tier === 'suggested',
+  };
+}
+
+/** `kept` is what came of keeping it as it was last applied. */
+export function resultOfHold({ manifest, entry }: Request, hold: Hold, kept: Result | undefined, view: View): Result {
+  if (kept && (isFailure(kept.outcome) || kept.outcome === 'operator-owned')) return kept;
+  const { uid, edits, conflicts } = kept ?? {};
+  const reason = messageOf(hold.error);
+  if (hold.unservedSince !== undefined && assumesReady(view)) return foresee(manifest, hold, view);
+  const isOverdue = hold.unservedSince !== undefined && clock.now() - hold.unservedSince > UNSERVED_MS;
+  if (hold.state === 'failed' || isOverdue) return { ...failureOf(manifest, hold.error), uid, edits, conflicts };
+  if (hold.state === 'absent' && entry?.manifest === undefined)
+    return resultOf(manifest, 'deferred', reason, { isAbsent: true });
+  // What the release drops may still be needed by the object as it is, or be what it replaces.
+  return resultOf(manifest, 'deferred', reason, { uid, edits, conflicts, next: { state: 'blocked', on: 'after' } });
+}
+
+/** In a plan nothing comes to define the kind, though what the plan creates or updates may. */
+function foresee(manifest: Manifest, hold: Hold, { desired, statuses }: View): Result {
+  const outcomes = desired()
+    .prerequisitesOf(manifest)
+    .map(({ key }) => statuses.get(key)?.result?.outcome);
+  if (!outcomes.some((outcome) => outcome && isChange(outcome))) return failureOf(manifest, hold.error);
+  const { body } = manifest;
+  const change = masked(body, { before: undefined, after: contentOf(body, undefined, body) });
+  return resultOf(manifest, 'created', 'new, and not checked, as its kind is not served yet', { change });
+}
