@@ -5,53 +5,70 @@ import { describe, keyIn } from '../model/object.ts';
 import { matcherOf, type Labels } from '../model/selector.ts';
 import { unique } from '../util/collections.ts';
 
-/** For each selector, the namespaces that match it, sorted. */
-export type Selected = Readonly<Record<string, string[]>>;
+/** By the key of each template, its copies by namespace. */
+export type Copies = ReadonlyMap<string, ReadonlyMap<string, Manifest>>;
 
-export function select(selectors: readonly string[], namespaces: ReadonlyMap<string, Labels>): Selected {
-  const names = [...namespaces.keys()].sort();
-  return Object.fromEntries(
-    unique(selectors).map((selector) => {
+/** Gives `before` back if nothing changes. Else it keeps the copies that stay, so that a new namespace is little work. */
+export function copiesFor(
+  templates: readonly Manifest[],
+  namespaces: ReadonlyMap<string, Labels>,
+  before: Copies | undefined,
+): Copies {
+  const matching = new Map(
+    unique(templates.map(({ namespaceSelector }) => namespaceSelector!)).map((selector) => {
       const isSelected = matcherOf(selector);
-      return [selector, names.filter((name) => isSelected(namespaces.get(name)!))];
+      return [selector, [...namespaces.keys()].filter((name) => isSelected(namespaces.get(name)!)).sort()];
     }),
   );
+  const copies = new Map<string, Map<string, Manifest>>();
+  let [count, isSame] = [0, true];
+  for (const template of templates) {
+    const names = matching.get(template.namespaceSelector!)!;
+    const known = before?.get(template.key);
+    // Before they are made: a thousand templates for a thousand namespaces would take a gigabyte.
+    if ((count += names.length) > 2 * MAX_OBJECTS) throw tooMany(template);
+    isSame &&= known?.size === names.length && names.every((name) => known.has(name));
+    copies.set(template.key, new Map(names.map((name) => [name, known?.get(name) ?? copyOf(template, name)])));
+  }
+  return isSame && before ? before : copies;
 }
 
 /** Puts its copies in each template's place. A manifest that names an object outright wins over a copy. */
-export function withCopies(manifests: readonly Manifest[], selected: Selected): Manifest[] {
+export function withCopies(manifests: readonly Manifest[], copies: Copies): Manifest[] {
   const named = new Set(manifests.map(({ key }) => key));
-  const copies = new Map<string, Manifest>();
-  let count = manifests.filter((manifest) => !isTemplate(manifest)).length;
-  return manifests.flatMap((template) => {
-    if (!isTemplate(template)) return [template];
-    const namespaces = selected[template.namespaceSelector!]!;
-    return namespaces.flatMap((namespace) => {
-      const key = keyIn(template.key, namespace);
-      const rival = copies.get(key);
-      if (rival) rival.fault = `the selector of ${template.source} matches its namespace too: narrow one of the two`;
-      if (rival || named.has(key)) return [];
-      if (++count > MAX_OBJECTS) throw tooMany(template, namespaces.length);
-      return copies.set(key, copyOf(template, namespace, key)).get(key)!;
-    });
-  });
+  const byKey = new Map<string, Manifest>();
+  for (const manifest of manifests) {
+    if (!isTemplate(manifest)) byKey.set(manifest.key, manifest);
+    for (const copy of copies.get(manifest.key)?.values() ?? []) {
+      if (named.has(copy.key)) continue;
+      const rival = byKey.get(copy.key);
+      byKey.set(
+        copy.key,
+        rival
+          ? { ...rival, fault: `the selector of ${manifest.source} matches its namespace too: narrow one of the two` }
+          : copy,
+      );
+    }
+  }
+  if (byKey.size > MAX_OBJECTS) throw tooMany(manifests.findLast(isTemplate)!);
+  return [...byKey.values()];
 }
 
 /** It shares the template's content and fingerprint, so neither the revision nor the stored manifests grow. */
-function copyOf(template: Manifest, namespace: string, key: string): Manifest {
+function copyOf(template: Manifest, namespace: string): Manifest {
   const { body, after } = template;
   return {
     ...template,
-    key,
+    key: keyIn(template.key, namespace),
     namespace,
     body: { ...body, metadata: { ...body.metadata, namespace } },
     after: after?.map((target) => (target === keyIn(target, '*') ? keyIn(target, namespace) : target)),
   };
 }
 
-function tooMany(template: Manifest, count: number): InputError {
+function tooMany(template: Manifest): InputError {
   return new InputError(
-    `${template.source}: ${describe(template)}: with its copies for ${count} namespaces, the bundle has more than ` +
+    `${template.source}: ${describe(template)}: with the copies for its namespaces, the bundle has more than ` +
       '50,000 objects, which is the limit: split it, or narrow the selector',
   );
 }

@@ -4,8 +4,8 @@ import { describe, groupKindOf, isNamespace, keyIn, keyOf } from '../model/objec
 import type { Labels } from '../model/selector.ts';
 import { Dependencies } from '../policy/dependencies.ts';
 import { groupBy, unique } from '../util/collections.ts';
-import { isEqual, without } from '../util/json.ts';
-import { select, withCopies, type Selected } from './copies.ts';
+import { without } from '../util/json.ts';
+import { copiesFor, withCopies, type Copies } from './copies.ts';
 
 export type Release = Pick<Bundle, 'name' | 'stateNamespace' | 'revision' | 'version'>;
 
@@ -17,7 +17,7 @@ export class DesiredSet extends Dependencies {
   readonly templates: readonly Manifest[];
   /** The kinds whose scope the server has not told yet. Their keys are not final, so they are not written. */
   private readonly unresolved: ReadonlySet<string>;
-  private readonly selected: Selected | undefined;
+  private readonly copies: Copies | undefined;
   /** What the keys that are not final may turn out to be. */
   private readonly possibleKeys: ReadonlySet<string>;
   private readonly dependents = new Map<string, Manifest[]>();
@@ -30,17 +30,18 @@ export class DesiredSet extends Dependencies {
     release: Release,
     shipped: readonly Manifest[],
     unresolved: ReadonlySet<string> = new Set(),
-    selected?: Selected,
+    copies?: Copies,
   ) {
-    super(selected ? withCopies(shipped, selected) : shipped);
+    super(copies ? withCopies(shipped, copies) : shipped);
     const { name, stateNamespace, revision, version } = release;
     this.release = { name, stateNamespace, revision, version };
     this.shipped = shipped;
     this.templates = shipped.filter(isTemplate);
     this.unresolved = unresolved;
-    this.selected = selected;
-    if (this.byKey.size < this.manifests.length) throw definedTwice(this.manifests);
-    const undecided = this.manifests.filter((manifest) => !this.isResolved(manifest));
+    this.copies = copies;
+    if (new Set(shipped.map(({ key }) => key)).size < shipped.length) throw definedTwice(shipped);
+    const isFinal = unresolved.size === 0 && (copies !== undefined || this.templates.length === 0);
+    const undecided = isFinal ? [] : this.manifests.filter((manifest) => !this.isResolved(manifest));
     this.possibleKeys = new Set(undecided.map((manifest) => keyIn(manifest.key, isTemplate(manifest) ? '*' : '')));
     for (const manifest of this.manifests) {
       for (const { key } of this.needsOf(manifest)) addTo(this.dependents, key, manifest);
@@ -73,19 +74,14 @@ export class DesiredSet extends Dependencies {
       return { ...moved, key: keyOf(moved) };
     });
     const unresolved = new Set([...this.unresolved].filter((kind) => !namespaced.has(kind)));
-    return new DesiredSet(this.release, shipped, unresolved, this.selected);
+    return new DesiredSet(this.release, shipped, unresolved, this.copies);
   }
 
   /** With copies for these namespaces. It is the same set if they change nothing, or are not known. */
   withNamespaces(namespaces: ReadonlyMap<string, Labels> | undefined): DesiredSet {
     if (!namespaces || this.templates.length === 0) return this;
-    const selected = select(
-      this.templates.map(({ namespaceSelector }) => namespaceSelector!),
-      namespaces,
-    );
-    return isEqual(selected, this.selected)
-      ? this
-      : new DesiredSet(this.release, this.shipped, this.unresolved, selected);
+    const copies = copiesFor(this.templates, namespaces, this.copies);
+    return copies === this.copies ? this : new DesiredSet(this.release, this.shipped, this.unresolved, copies);
   }
 
   /** A template goes along with any manifest of its name, or a copy could take that one's place. */
@@ -94,7 +90,7 @@ export class DesiredSet extends Dependencies {
     const kept = this.shipped.filter(
       (manifest) => isKept(manifest) && !(isTemplate(manifest) && contested.has(keyIn(manifest.key, '*'))),
     );
-    return new DesiredSet(this.release, kept, this.unresolved, this.selected);
+    return new DesiredSet(this.release, kept, this.unresolved, this.copies);
   }
 
   /** Those that need the object. */

@@ -16,10 +16,11 @@ export class Dependencies {
   private byNamespace: ReadonlyMap<string, Manifest[]> | undefined;
 
   constructor(manifests: readonly Manifest[]) {
+    const clusterScoped = manifests.filter(({ namespace }) => namespace === '');
     this.manifests = manifests;
     this.byKey = new Map(manifests.map((manifest) => [manifest.key, manifest]));
-    this.namespaces = new Map(manifests.filter(isNamespace).map((manifest) => [manifest.name, manifest]));
-    this.definitions = new Map(manifests.filter(isCrd).map((crd) => [definitionOf(crd.body).groupKind, crd]));
+    this.namespaces = new Map(clusterScoped.filter(isNamespace).map((manifest) => [manifest.name, manifest]));
+    this.definitions = new Map(clusterScoped.filter(isCrd).map((crd) => [definitionOf(crd.body).groupKind, crd]));
   }
 
   get(key: string): Manifest | undefined {

@@ -75,8 +75,16 @@ export function encodeHead(head: Head): Record<string, string> {
   };
 }
 
-/** The same text for the same entry, in whatever order its fields were set. */
+// Each save writes every entry, and a new object waits for that.
+const encoded = new WeakMap<Entry, string>();
+
+/** The same text for the same entry, in whatever order its fields were set. An entry is not changed once it is noted. */
 export function encodeEntry(entry: Entry): string {
+  if (!encoded.has(entry)) encoded.set(entry, textOf(entry));
+  return encoded.get(entry)!;
+}
+
+function textOf(entry: Entry): string {
   const { apiVersion, kind, namespace, name, tier, mode, ignore, prune, uid, manifest, content, operatorOwned } = entry;
   return JSON.stringify({
     apiVersion,
@@ -109,7 +117,7 @@ export function encodeEntry(entry: Entry): string {
 
 export function encodeEntries(entries: Iterable<Entry>): string[] {
   // Mostly hashes, which a higher level does not shrink.
-  return toParts(gzipSync(`[${Array.from(entries, encodeEntry).join(',\n')}]`, { level: 3 }));
+  return toParts(gzipSync(`[${Array.from(entries, encodeEntry).join(',\n')}]`, { level: 1 }));
 }
 
 /** Cuts bytes into base64 parts that each fit a ConfigMap. */
