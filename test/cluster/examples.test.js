@@ -22,9 +22,11 @@ test("platform: the README's commands do what it says", async () => {
     'platform: 11 created',
     `Plan for platform: ${upgrade}. Nothing was written.`,
     `platform: ${upgrade}`,
-    'platform: 11 objects, nothing needs attention',
     `platform: ${upgrade}`,
-    'platform: 9 pruned, 2 orphaned',
+    'platform: 1 created, 4 updated, 1 pruned, 1 deferred, 1 operator-owned, 5 unchanged',
+    'platform: 6 created, 2 deferred, 1 operator-owned, 10 unchanged',
+    'platform: 19 objects, nothing needs attention',
+    'platform: 15 pruned, 2 orphaned',
   ]);
   expect(stdout).toMatch(/compute: operator-owned, and missing this[^]*?-\s+pods: "200"\n\+\s+pods: "80"/);
   expect((await cluster.api.get(objectsIn('team-a').make('v1', 'ResourceQuota', 'compute'))).spec.hard.pods).toBe(
