@@ -25,7 +25,7 @@ export async function rbac(invocation: Invocation): Promise<number> {
   const previous = flags.previous
     ? (await loadBundle(flags.previous, { ...invocation.loadOptions, ...bundle })).manifests
     : [];
-  const { objects, guessed, unscoped, unknownParams } = rbacFor({
+  const { objects, widened, guessed, unscoped, unknownParams } = rbacFor({
     bundle,
     serviceAccount,
     previous,
@@ -56,6 +56,10 @@ export async function rbac(invocation: Invocation): Promise<number> {
     ...(anyName
       ? []
       : ['', 'Names are those of this release. To prune what an upgrade drops, pass --previous or --any-name.']),
+    ...listed(
+      'Only optional objects are in these namespaces, which may not exist, so their rules are in the ClusterRole:',
+      widened,
+    ),
     ...listed('These kinds have no CRD in the bundle, so check their resource names:', guessed),
     ...listed(
       'The scope of these is not known, so they are in the ClusterRole. If namespaced, a Role will do:',

@@ -15,7 +15,7 @@ export async function isBehind(
   live: KubeObject,
   isOptedOut: boolean,
 ): Promise<boolean | undefined> {
-  const stored = reader.release(entry);
+  const stored = await reader.release(entry);
   if (!stored) return undefined;
   const release = versionOf(stored);
   const baseId = baseIdOf(live, reader.bundleName, entry.mode, entry);

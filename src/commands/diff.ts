@@ -55,7 +55,7 @@ export function diff(location: StateLocation, scope: Named, access: Access, opti
     const { connection, state, retry } = installed;
     const { selection } = state.inventory;
     if (!selection) throw notInstalled(location);
-    const { entries, releases, warnings } = await findExpected(installed);
+    const { entries, releases, warnings } = await findExpected(installed, { withManifests: true });
     for (const warning of warnings) options.logger.warn({}, warning);
 
     const { names, namespace } = scope;
@@ -65,7 +65,7 @@ export function diff(location: StateLocation, scope: Named, access: Access, opti
         : entries.filter((entry) => entry.namespace === (namespace ?? entry.namespace));
     if (wanted.length === 0 && namespace !== undefined)
       throw new InputError(`the bundle has no object in the namespace ${namespace}: leave -n out to compare them all`);
-    if (!releases) {
+    if (!(await releases())) {
       throw new ClusterError(
         'terminal',
         `cannot tell what differs: the manifests of ${describeSelection(selection)} are not stored in the namespace ` +
@@ -96,7 +96,7 @@ const byKey = (left: Reference, right: Reference): number => compareText(keyOf(l
 
 async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefined> {
   const { bundleName } = reader;
-  const stored = reader.release(entry);
+  const stored = await reader.release(entry);
   const live = await reader.live(entry);
   const report = (reason: string, { edits, missing }: Partial<Comparison>): ObjectDiff => ({
     ...identityOf(entry),

@@ -1,8 +1,9 @@
 import { tolerate } from '../kube/api-error.ts';
+import { activeAmong } from '../kube/namespaces.ts';
 import { NAMESPACES } from '../kube/resources.ts';
 import type { Entry, StoredManifest } from '../model/bundle.ts';
 import { keyIn, keyOf, referenceTo } from '../model/object.ts';
-import { labelsOfNamespace, matcherOf, type Labels } from '../model/selector.ts';
+import { matcherOf, type Labels } from '../model/selector.ts';
 import { compareText } from '../util/text.ts';
 import type { Installed } from './installed.ts';
 
@@ -11,34 +12,48 @@ export interface Expected {
   /** Sorted. An object that the inventory does not have yet gets a blank entry. */
   entries: Entry[];
   /** By key, the manifests of the selected revision. Undefined if they are not stored. */
-  releases: Map<string, StoredManifest> | undefined;
+  releases: () => Promise<Paired['releases']>;
   warnings: string[];
+}
+
+interface Paired {
+  entries: Entry[];
+  releases: Map<string, StoredManifest> | undefined;
 }
 
 /** The namespaces that are not terminating. Undefined if they may not be listed. */
 type Active = ReadonlyMap<string, Labels> | undefined;
 
-export async function findExpected({ connection, state, signal, retry }: Installed): Promise<Expected> {
+/** Unless `withManifests` is set, it reads the stored manifests only for a bundle with templates. */
+export async function findExpected(installed: Installed, { withManifests = false } = {}): Promise<Expected> {
+  const { connection, state, signal, retry } = installed;
   const { inventory, manifests } = state;
-  const stored = await retry(() => manifests.ofRevision(inventory.selection?.revision ?? ''));
+  const revision = inventory.selection?.revision ?? '';
   const recorded = inventory.entries();
-  const all = [...recorded.values(), ...(stored ?? [])];
-  const hasCopies = all.some(({ namespaceSelector }) => namespaceSelector !== undefined);
-  const list = async (): Promise<Map<string, Labels>> => {
+  const hasCopies =
+    [...recorded.values()].some(({ namespaceSelector }) => namespaceSelector !== undefined) ||
+    (await retry(() => manifests.hasTemplates(revision)));
+  const list = async (): Promise<Active> => {
     const { items } = await connection.client.with({ signal }).list({ resource: NAMESPACES }, 'metadata');
-    const active = items.filter(({ metadata }) => !metadata.deletionTimestamp);
-    return new Map(active.map(({ metadata }) => [metadata.name, labelsOfNamespace(metadata)]));
+    return activeAmong(items);
   };
   const namespaces = hasCopies ? await retry(list).catch(tolerate(403)) : undefined;
+  let paired: Promise<Paired> | undefined;
+  const pair = (): Promise<Paired> =>
+    (paired ??= retry(() => manifests.ofRevision(revision)).then((stored) => pairUp(recorded, stored, namespaces)));
   const unlisted = 'the namespaces may not be listed, so only the copies in the inventory are looked at';
-  return { ...pairUp(recorded, stored, namespaces), warnings: hasCopies && !namespaces ? [unlisted] : [] };
+  return {
+    entries: (hasCopies || withManifests ? await pair() : pairUp(recorded, undefined, undefined)).entries,
+    releases: async () => (await pair()).releases,
+    warnings: hasCopies && !namespaces ? [unlisted] : [],
+  };
 }
 
 function pairUp(
   recorded: ReadonlyMap<string, Entry>,
   stored: readonly StoredManifest[] | undefined,
   namespaces: Active,
-): Pick<Expected, 'entries' | 'releases'> {
+): Paired {
   const isForgotten = ({ namespaceSelector, namespace }: Entry): boolean =>
     namespaceSelector !== undefined && namespaces?.has(namespace) === false;
   const entries = new Map([...recorded].filter(([, entry]) => !isForgotten(entry)));

@@ -47,8 +47,8 @@ export class Reader {
   }
 
   /** Its manifest in the selected revision. Undefined if it has left the bundle, or that is not stored. */
-  release(entry: Entry): StoredManifest | undefined {
-    return this.releases?.get(keyOf(entry));
+  async release(entry: Entry): Promise<StoredManifest | undefined> {
+    return (await this.releases())?.get(keyOf(entry));
   }
 
   /** Whether an object that does not exist is not meant to: it is optional and cannot, or it waits for others. */

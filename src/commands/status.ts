@@ -146,7 +146,7 @@ async function judgeMissing(reader: Reader, entry: Entry): Promise<Partial<Sight
   if (await reader.isExcused(entry))
     return { outcome: 'deferred', reason: 'it is optional, and cannot exist in this cluster' };
   if (groupKindOf(entry) !== 'Job.batch' || entry.manifest === undefined) return { found: 'missing' };
-  const stored = reader.release(entry) ?? (await reader.version(entry, entry.manifest));
+  const stored = (await reader.release(entry)) ?? (await reader.version(entry, entry.manifest));
   if (!stored) return unknown('it does not exist, and may have deleted itself: its manifest is not stored');
   return hasAlreadyRun(manifestOf(entry, stored), entry) ? { hasRun: true } : { found: 'missing' };
 }

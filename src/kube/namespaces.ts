@@ -9,6 +9,12 @@ import type { Client } from './client.ts';
 import { listAndWatch, type EventHandler, type Watching } from './informer.ts';
 import { NAMESPACES } from './resources.ts';
 
+/** The labels of those that are not terminating. */
+export function activeAmong(namespaces: readonly KubeObject[]): Map<string, Labels> {
+  const active = namespaces.filter(({ metadata }) => !metadata.deletionTimestamp);
+  return new Map(active.map(({ metadata }) => [metadata.name, labelsOfNamespace(metadata)]));
+}
+
 /** The cluster's namespaces, from one list and at most one watch, however many selectors there are. */
 export class Namespaces extends EventEmitter<{ change: [] }> {
   /** Of those that are not terminating. Undefined until a whole list has been read. */
@@ -84,8 +90,7 @@ export class Namespaces extends EventEmitter<{ change: [] }> {
   }
 
   private fill(all: KubeObject[]): void {
-    const active = all.filter(({ metadata }) => !metadata.deletionTimestamp);
-    this.labels = new Map(active.map(({ metadata }) => [metadata.name, labelsOfNamespace(metadata)]));
+    this.labels = activeAmong(all);
     this.versions.clear();
     for (const { metadata } of all) this.versions.set(metadata.name, Number(metadata.resourceVersion));
     this.isCurrent = true;

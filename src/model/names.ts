@@ -26,6 +26,9 @@ export const MANAGER_PREFIX = 'kube-ensure/';
 /** On a bundle's inventory and Leases, with the bundle's name as the value. */
 export const STATE_LABEL = `${PREFIX}bundle`;
 
+/** On the stored manifests of a revision that has templates. */
+export const TEMPLATES_LABEL = `${PREFIX}templates`;
+
 export const labelOf = (bundleName: string): string => LABEL_PREFIX + bundleName;
 export const managerOf = (bundleName: string): string => MANAGER_PREFIX + bundleName;
 export const inventoryNameOf = (bundleName: string): string => `kube-ensure-${bundleName}`;

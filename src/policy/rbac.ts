@@ -2,7 +2,7 @@ import { isTemplate, type Bundle, type Manifest } from '../model/bundle.ts';
 import { groupBy, unique } from '../util/collections.ts';
 import type { JsonObject } from '../util/json.ts';
 import { inventoryNameOf, PLACEHOLDER, SYSTEM_NAMESPACES } from '../model/names.ts';
-import { groupKindOf, keyOf, namespaceNamed, type KubeObject } from '../model/object.ts';
+import { groupKindOf, isNamespace, keyOf, namespaceNamed, type KubeObject } from '../model/object.ts';
 import { compareText } from '../util/text.ts';
 import { grantsFor, hasUnknownParams, RBAC_GROUP, stateGrants, type Grant } from './rbac-grants.ts';
 import { resourcesOf } from './rbac-resources.ts';
@@ -20,6 +20,8 @@ export interface RbacRequest {
 
 export interface Rbac {
   objects: KubeObject[];
+  /** Namespaces that may not exist, so that what is needed in them is in the ClusterRole. */
+  widened: string[];
   /** Kinds whose resource name had to be derived from the kind. */
   guessed: string[];
   /** Those of them that are in the ClusterRole because their scope is not known. */
@@ -37,8 +39,11 @@ export function rbacFor(request: RbacRequest): Rbac {
   const manifests = [...bundle.manifests, ...previous];
   const resourceOf = resourcesOf(manifests);
   const context = { manifests, resourceOf, anyName, ownerNamespace: owner?.namespace };
+  const doubtful = doubtfulNamespaces(manifests, [bundle.stateNamespace, request.serviceAccount.namespace]);
   const grants = [
-    ...manifests.flatMap((manifest) => grantsFor(manifest, context)),
+    ...manifests
+      .flatMap((manifest) => grantsFor(manifest, context))
+      .map((grant) => (doubtful.has(grant.namespace) ? { ...grant, namespace: '' } : grant)),
     ...stateGrants(bundle, anyName || manifests.length > MAX_UNSHARDED || manifests.some(isTemplate), request.history),
     ...(owner ? [{ ...owner, verbs: ['get'] }] : []),
   ];
@@ -51,12 +56,24 @@ export function rbacFor(request: RbacRequest): Rbac {
       ...namespaces.flatMap((name) => namespaceFor(name, bundle)),
       ...byNamespace.flatMap(([namespace, all]) => roleAndBinding(request, namespace, all)),
     ],
+    widened: [...doubtful].sort(),
     guessed: unique(manifests.filter((manifest) => resourceOf(manifest).isGuessed).map(groupKindOf)),
     unscoped: unique(manifests.filter((manifest) => resourceOf(manifest).scope === 'unknown').map(groupKindOf)),
     unknownParams: unique(
       manifests.filter((manifest) => hasUnknownParams(manifest, manifests)).map(({ name }) => name),
     ),
   };
+}
+
+/** Those that only optional objects are in. A Role could not be applied where they are absent. */
+function doubtfulNamespaces(manifests: readonly Manifest[], certain: string[]): Set<string> {
+  const doubtful = new Set(manifests.filter(({ isOptional }) => isOptional).map(({ namespace }) => namespace));
+  for (const name of ['', ...SYSTEM_NAMESPACES, ...certain]) doubtful.delete(name);
+  for (const manifest of manifests) {
+    if (isNamespace(manifest) && manifest.mode !== 'patch') doubtful.delete(manifest.name);
+    else if (!manifest.isOptional) doubtful.delete(manifest.namespace);
+  }
+  return doubtful;
 }
 
 /**

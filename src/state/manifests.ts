@@ -2,7 +2,7 @@ import { hasCode, tolerate } from '../kube/api-error.ts';
 import type { Address, Client } from '../kube/client.ts';
 import { CONFIG_MAPS } from '../kube/resources.ts';
 import type { StoredManifest } from '../model/bundle.ts';
-import { STATE_LABEL } from '../model/names.ts';
+import { STATE_LABEL, TEMPLATES_LABEL } from '../model/names.ts';
 import { groupKindOf, type Reference } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import { baseIdsOf } from '../policy/base.ts';
@@ -63,6 +63,12 @@ export class StoredManifests {
     return parts && (await this.read(parts))?.manifests;
   }
 
+  /** Told without reading them. */
+  async hasTemplates(revision: string): Promise<boolean> {
+    const all = this.inventory.manifests.includes(revision) ? await this.readable() : [];
+    return all.some((it) => it.revision === revision && it.parts[0]!.metadata.labels?.[TEMPLATES_LABEL] !== undefined);
+  }
+
   /**
    * Stores a revision unless it is there, and deletes the oldest. Bases that those hold move into the new one, and so do
    * those of the revision before, if that is no longer stored.
@@ -110,8 +116,10 @@ export class StoredManifests {
     const parts = await format.encodeSnapshot(this.inventory.store.headName, revision, snapshot);
     if (parts.size === 0)
       this.warn(`the manifests are not stored, as they take over ${format.MAX_STORED_MIB} MiB compressed`);
+    const hasTemplates = snapshot.manifests.some(({ namespaceSelector }) => namespaceSelector !== undefined);
+    const labels = { [STATE_LABEL]: bundleName, ...(hasTemplates && { [TEMPLATES_LABEL]: 'true' }) };
     const creations = [...parts].map(([name, part]) => {
-      const metadata = { name, labels: { [STATE_LABEL]: bundleName } };
+      const metadata = { name, labels };
       const configMap = { metadata, immutable: true, binaryData: { [format.MANIFESTS_KEY]: part } };
       // Unlike an apply, a POST needs no right to change other ConfigMaps.
       return this.client

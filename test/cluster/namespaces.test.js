@@ -2,7 +2,7 @@ import { parseSelector, matches } from '../../src/model/selector.ts';
 import { CONFLICTS, directed, mandatory, namespace, object, objectsIn, range } from '../support/objects.js';
 import { selecting, SWITCH, widgetCrd, withMetadata } from '../support/objects.js';
 import { eventually } from '../support/processes.js';
-import { kubeEnsure, writeFiles } from '../support/product.js';
+import { kubeEnsure } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
 import { expectQuiet, expectRepaired } from '../support/sidecar.js';
 
@@ -252,11 +252,9 @@ test('run, under the printed RBAC, follows namespaces with one watch for each ki
     s.configMap('dropped'),
   ]);
   cluster.track(cluster.startControllers('namespace', 'serviceaccount'));
-  const { stdout } = await kubeEnsure(['rbac', s.folder, '--service-account', `${s.name}/keeper`]);
-  await cluster.kubectl('apply', '--server-side', '-f', `${writeFiles({ 'rbac.yaml': stdout })}/rbac.yaml`);
   const proxy = await cluster.proxy();
   const run = await (
-    await s.run(['--interval', '2s', '--as', `system:serviceaccount:${s.name}:keeper`], {
+    await s.run(['--interval', '2s', ...(await s.grant())], {
       kubeconfig: proxy.kubeconfig,
     })
   ).ready();
@@ -300,6 +298,13 @@ test('run, under the printed RBAC, follows namespaces with one watch for each ki
       .filter(({ level }) => level !== 'info'),
   ).toEqual([]);
   expect((await s.status('--exit-code')).code).toBe(0);
+});
+
+test('status misses the first copy of a template that has had none', async () => {
+  const s = await tenancy();
+  expect((await s.install([s.template()])).stderr).toMatch(/settings is copied to no namespace yet/);
+  await s.add('a');
+  expect(s.byTenant(await s.status(), 'attention')).toEqual({ a: 'missing' });
 });
 
 test('after a namespace was deleted, status misses nothing and once forgets its copies', async () => {

@@ -48,7 +48,7 @@ test('under run, it appears with what it needs, and goes with it, any number of 
   const s = await scenario();
   s.ship(s.wanted.map(optional).map(mandatory));
   cluster.track(cluster.startControllers('namespace'));
-  const run = await (await s.run(['--interval', '1s'])).ready();
+  const run = await (await s.run(['--interval', '1s', ...(await s.grant())])).ready();
   const current = (count) =>
     eventually(async () => expect(await run.metric('kube_ensure_objects', 'state="current"')).toBe(count));
 

@@ -80,6 +80,13 @@ export function createScenario(cluster, name) {
       return cluster.track(await launchRun([from, '--kubeconfig', kubeconfig, ...flags], options));
     },
 
+    /** Applies what `rbac` prints, and gives the flags for acting with those rights alone. */
+    async grant() {
+      const { stdout } = await kubeEnsure(['rbac', folder, '--service-account', `${name}/keeper`]);
+      await cluster.kubectl('apply', '--server-side', '-f', `${writeFiles({ 'rbac.yaml': stdout })}/rbac.yaml`);
+      return ['--as', `system:serviceaccount:${name}:keeper`];
+    },
+
     async inventory() {
       const live = await cluster.api.get(head);
       const parts = live.data.shards
