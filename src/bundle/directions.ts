@@ -32,7 +32,7 @@ const KNOWN = [TIER, MODE, IGNORE, PRUNE, RECREATE, SWITCH, NAMESPACE_SELECTOR, 
 const CONDITION_TYPE = /^([a-z\d][-a-z\d.]*\/)?[a-z\d]([-\w.]*[a-z\d])?$/i;
 
 /** `after` can be read only once all the objects are known. */
-type AllDirections = Omit<Directions, 'after'> &
+type AllDirections = Omit<Directions, 'after' | 'namespaceId'> &
   Pick<Manifest, 'recreate' | 'createdAsOperators' | 'shipsMerge' | 'ready'>;
 
 /** Reads a manifest's `kube-ensure.io/` annotations, adding what is wrong with them to `problems`. */

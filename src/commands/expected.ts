@@ -3,7 +3,7 @@ import { activeAmong } from '../kube/namespaces.ts';
 import { NAMESPACES } from '../kube/resources.ts';
 import type { Entry, StoredManifest } from '../model/bundle.ts';
 import { keyIn, keyOf, referenceTo } from '../model/object.ts';
-import { matcherOf, type Labels } from '../model/selector.ts';
+import { matcherOf, type ActiveNamespaces } from '../model/selector.ts';
 import { compareText } from '../util/text.ts';
 import type { Installed } from './installed.ts';
 
@@ -21,8 +21,8 @@ interface Paired {
   releases: Map<string, StoredManifest> | undefined;
 }
 
-/** The namespaces that are not terminating. Undefined if they may not be listed. */
-type Active = ReadonlyMap<string, Labels> | undefined;
+/** Undefined if they may not be listed. */
+type Active = ActiveNamespaces | undefined;
 
 /** Unless `withManifests` is set, it reads the stored manifests only for a bundle with templates. */
 export async function findExpected(installed: Installed, { withManifests = false } = {}): Promise<Expected> {
@@ -83,7 +83,7 @@ function namespacesOf(
   if (namespaceSelector === undefined)
     return [!recorded.has(key) && recorded.has(keyIn(key, '')) ? '' : reference.namespace];
   const isSelected = matcherOf(namespaceSelector);
-  if (namespaces) return [...namespaces].filter(([, labels]) => isSelected(labels)).map(([name]) => name);
+  if (namespaces) return [...namespaces].filter(([, { labels }]) => isSelected(labels)).map(([name]) => name);
   return [...recorded]
     .filter(([other, entry]) => entry.namespaceSelector === namespaceSelector && keyIn(other, '') === key)
     .map(([, { namespace }]) => namespace);

@@ -5,7 +5,7 @@ import { Pruner, type PrunerOptions } from '../controller/pruner.ts';
 import type { DesiredSet } from '../desired/desired-set.ts';
 import { ApiError, isAdmissionFailure } from '../kube/api-error.ts';
 import type { Access } from '../kube/credentials.ts';
-import type { Bundle } from '../model/bundle.ts';
+import { isTemplate, type Bundle } from '../model/bundle.ts';
 import { ClusterError, isRetryable, isTransient } from '../model/errors.ts';
 import type { ObjectReport, Report } from '../model/outcome.ts';
 import { explainVerdict, type Selection } from '../policy/selection.ts';
@@ -45,6 +45,11 @@ function retriesOfPlan(): (error: unknown) => boolean {
   };
 }
 
+/** Meanwhile a namespace may stop matching, and a Job may end and delete itself. Only a watch shows that in time. */
+function mayWaitLong({ manifests }: Bundle, { wait }: Options): boolean {
+  return manifests.some((manifest) => manifest.after !== undefined || (wait && isTemplate(manifest)));
+}
+
 async function runUntilSettled(
   bundle: Bundle,
   access: Access,
@@ -72,6 +77,10 @@ async function runUntilSettled(
   };
 
   async function settle(): Promise<void> {
+    if (!how.dryRun && mayWaitLong(bundle, options)) {
+      session.watch((key, live) => reached?.observe(key, live));
+      session.cache.namespaces.on('change', () => reached?.noticeNamespacesInRollout());
+    }
     const { desired, verdict } = await session.join(bundle, signal);
     final = () => desired;
     if (verdict.role !== 'enforce') options.logger.warn({}, (ending.standby = explainVerdict(verdict)));
@@ -89,9 +98,6 @@ async function runUntilSettled(
     const { controller, parts } = review?.adapt(wired.parts) ?? wired;
     reached = controller;
     if (!higher) final = () => controller.desired;
-    // A Job that deletes itself may be gone a moment after it has ended, and only a watch shows how.
-    if (!how.dryRun && desired.manifests.some(({ after }) => after))
-      session.watch((key, live) => controller.observe(key, live));
     await controller.apply(higher ? desired.only(mayBeCreatedAlone) : desired);
     if (higher) return controller;
     await new Migrator(controller, parts).migrateBlocked();

@@ -131,6 +131,11 @@ export class Controller extends EventEmitter<Events> {
     this.queue.add(SELECT);
   }
 
+  /** Likewise, but it begins no rollout, for a caller who waits for just one. */
+  noticeNamespacesInRollout(): void {
+    if (this.rollouts.current) this.resolver.followNamespaces();
+  }
+
   /** A pause has begun or ended. */
   noticePauses(): void {
     for (const { manifest, result } of this.statuses.values())

@@ -1,3 +1,4 @@
+import type { Release } from '../desired/desired-set.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { AbsentError, ClusterError, messageOf } from '../model/errors.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
@@ -23,7 +24,7 @@ const UNSERVED_MS = 60_000;
 
 /** Undefined if the object has its manifest already, or may move to it. */
 export async function examine(status: Status, request: Request, view: View): Promise<Held | undefined> {
-  const facts = await readIfMoving(request, view.desired().release.name);
+  const facts = await readIfMoving(request, view.desired().release);
   const hold = facts && (await findHold(status, request, view).catch((error: unknown) => heldBy(error).hold));
   if (!hold) return undefined;
   // A plan soon has its answer, and must not show a repair on the way to it.
@@ -48,7 +49,7 @@ export function isAwaited({ key, tier }: Manifest, { state }: Hold, { startup, r
   return state === 'pending' || (state === 'waiting' && isNeeded && rollouts.awaiting(key) !== undefined);
 }
 
-async function readIfMoving(request: Request, bundleName: string): Promise<Facts | undefined> {
+async function readIfMoving(request: Request, { name: bundleName, revision }: Release): Promise<Facts | undefined> {
   const { manifest, entry, memo, cluster } = request;
   if (entry?.manifest === manifest.fingerprint && !isSecret(manifest)) return undefined;
   const read = async (): Promise<KubeObject | undefined> => {
@@ -59,7 +60,7 @@ async function readIfMoving(request: Request, bundleName: string): Promise<Facts
     if (!(error instanceof AbsentError)) throw error;
     return undefined;
   });
-  const facts = { bundleName, manifest, entry, live, applied: memo.applied };
+  const facts = { bundleName, revision, manifest, entry, live, applied: memo.applied };
   return wouldMove(facts) ? facts : undefined;
 }
 

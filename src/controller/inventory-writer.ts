@@ -2,7 +2,7 @@ import type { DesiredSet } from '../desired/desired-set.ts';
 import { isTemplate, type Entry, type Manifest } from '../model/bundle.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import { labelOf } from '../model/names.ts';
-import { keyIn, keyOf, type KubeObject } from '../model/object.ts';
+import { isSecret, keyIn, keyOf, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
 import type { Logger } from '../observe/log.ts';
 import { deletesItself, hasAlreadyRun } from '../policy/decide.ts';
@@ -23,6 +23,9 @@ const SAVE_DELAY_MS = 250;
 // Time for another instance to record an object that it has just created.
 const PEER_RECORDS_MS = 5000;
 const MAX_REASON_LENGTH = 1000;
+
+const hasNewNamespace = ({ namespaceId }: Manifest, entry: Entry | undefined): boolean =>
+  namespaceId !== undefined && (entry?.namespaceId ?? namespaceId) !== namespaceId;
 
 /** The only code that writes inventory entries. */
 export class InventoryWriter {
@@ -57,14 +60,17 @@ export class InventoryWriter {
     this.dropNamespaces(desired);
     const recorded = manifests.filter((manifest) => {
       const entry = this.entry(manifest.key);
-      return desired.isResolved(manifest) && entry?.uid !== undefined && !hasAlreadyRun(manifest, entry);
+      const isExpected = entry?.uid !== undefined && !hasAlreadyRun(manifest, entry);
+      return desired.isResolved(manifest) && (isExpected || hasNewNamespace(manifest, entry));
     });
     // No object may follow a manifest that is not stored, or a later merge would lack its base.
     const [gone] = await Promise.all([cluster.findMissing(recorded), this.manifests?.store(desired)]);
     const missing = new Set(gone);
     for (const manifest of manifests) {
       if (isTemplate(manifest) || (!desired.isResolved(manifest) && this.entry(keyIn(manifest.key, '')))) continue;
-      const entry = this.entry(manifest.key);
+      const known = this.entry(manifest.key);
+      // One that is there all the same has been restored from a backup.
+      const entry = missing.has(manifest) && hasNewNamespace(manifest, known) ? undefined : known;
       const uid = missing.has(manifest) ? undefined : entry?.uid;
       const directions = immediateDirectionsOf(manifest);
       const isSame =
@@ -109,10 +115,20 @@ export class InventoryWriter {
   }
 
   async record(manifest: Manifest, { entry, outcome, isMutated }: Result, desired: DesiredSet): Promise<void> {
-    if (!entry) return;
     const before = this.entry(manifest.key);
-    const finished = before?.uid === entry.uid ? before?.finished : undefined;
-    this.note(manifest.key, finished === entry.finished ? entry : { ...entry, finished });
+    const hasValues =
+      manifest.after &&
+      isSecret(manifest) &&
+      manifest === desired.get(manifest.key) &&
+      ['created', 'updated', 'unchanged'].includes(outcome);
+    const latest = entry ?? (hasValues ? before : undefined);
+    if (!latest) return;
+    const revision = hasValues ? desired.release.revision : manifest.after && before?.revision;
+    const finished = before?.uid === latest.uid ? before?.finished : undefined;
+    this.note(
+      manifest.key,
+      revision === latest.revision && finished === latest.finished ? latest : { ...latest, revision, finished },
+    );
     // Without the entry, other instances would take what admission made of a new object for a reason to recreate it.
     if (manifest.recreate && isMutated && isChange(outcome)) await this.save(desired).catch(() => undefined);
   }

@@ -108,6 +108,12 @@ export const GUARDS = [
         ? deferred('it is pruned once it has been gone for 10s from a bundle that loads')
         : undefined,
   },
+  {
+    // Past the deadline, the next guards would blame the server for the time that an object has used up.
+    name: 'deadline',
+    before: 'reading',
+    check: (object, pass) => (pass.cluster.signal.aborted ? awaitsBundle(object, pass) : undefined),
+  },
   { name: 'custom-resources-first', before: 'reading', check: awaitsCustomResource },
   { name: 'used-by-cached-workload', before: 'reading', check: usedByCachedWorkload },
   { name: 'used-by-orphan', before: 'reading', check: usedByOrphan },
@@ -118,12 +124,7 @@ export const GUARDS = [
     before: 'reading',
     check: (_, pass) => pass.once('writable', () => pass.checkWritable()).then(() => undefined),
   },
-  {
-    name: 'bundle-ensured',
-    before: 'pruning',
-    check: (_, { failed }) =>
-      failed && held(`it stays until the whole bundle is ensured, which ${describe(failed.manifest)} is not`),
-  },
+  { name: 'bundle-ensured', before: 'pruning', check: awaitsBundle },
   { name: 'mass-prune', before: 'pruning', check: (_, pass) => pass.once('mass', () => exceedsBudget(pass)) },
   { name: 'finalizers', before: 'pruning', check: awaitsFinalizers },
   { name: 'followers-first', before: 'pruning', check: awaitsFollowers },
@@ -138,6 +139,10 @@ export const GUARDS = [
 export type GuardName = (typeof GUARDS)[number]['name'];
 
 const resultsOf = ({ results }: PrunePass): Result[] => [...results.values()].filter((result) => result !== undefined);
+
+function awaitsBundle(_: Obsolete, { failed }: PrunePass): Obstacle | undefined {
+  return failed && held(`it stays until the whole bundle is ensured, which ${describe(failed.manifest)} is not`);
+}
 
 function awaitsCustomResource({ entry }: Obsolete, pass: PrunePass): Verdict {
   const resource = pass.once('deferred resource', () => resultsOf(pass).find(needsController));

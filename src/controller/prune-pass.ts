@@ -15,7 +15,7 @@ export interface PassOptions extends Omit<
   'observed' | 'due' | 'results' | 'once' | 'order' | 'awaitGone' | 'readNamespace'
 > {
   /** Absent where there is no bundle. */
-  namespaces?: Pick<Namespaces, 'labels' | 'note'>;
+  namespaces?: Pick<Namespaces, 'active' | 'note'>;
   guards: readonly Guard[];
   /** Why the objects go. */
   reason: string;
@@ -129,7 +129,7 @@ async function inDeletedNamespaces(
   readNamespace: PrunePass['readNamespace'],
 ): Promise<string[]> {
   const doubtful = [...obsolete].filter(
-    ([, entry]) => entry.namespaceSelector !== undefined && !namespaces?.labels?.has(entry.namespace),
+    ([, entry]) => entry.namespaceSelector !== undefined && !namespaces?.active?.has(entry.namespace),
   );
   const areGone = await Promise.all(
     doubtful.map(([, { namespace }]) =>

@@ -9,7 +9,7 @@ import { errorOf, type Result } from '../reconcile/result.ts';
 export interface ResolverOptions {
   desired: () => DesiredSet;
   onChange: (desired: DesiredSet) => void;
-  namespaces: Pick<Namespaces, 'labels' | 'isCurrent' | 'open' | 'close' | 'note' | 'refresh'>;
+  namespaces: Pick<Namespaces, 'active' | 'isCurrent' | 'open' | 'close' | 'note' | 'refresh'>;
   onError: (message: string) => void;
   signal: AbortSignal;
 }
@@ -27,7 +27,7 @@ export class Resolver {
     const { namespaces, onError } = this.options;
     if (desired.templates.length === 0) return (namespaces.close(), desired);
     try {
-      return desired.withNamespaces(namespaces.labels);
+      return desired.withNamespaces(namespaces.active);
     } catch (error) {
       if (!(error instanceof InputError)) throw error;
       onError(`${error.message}; until then, the copies stay as they are`);
@@ -44,16 +44,17 @@ export class Resolver {
     const { namespaces } = this.options;
     if (isTemplate(manifest)) {
       await namespaces.open();
-      return this.change((desired) => desired.withNamespaces(namespaces.labels));
+      return this.change((desired) => desired.withNamespaces(namespaces.active));
     }
     const scopes = new Map([[groupKindOf(manifest), await cluster.isNamespaced(manifest)]]);
     this.change((desired) => (desired.isResolved(manifest) ? desired : desired.withScopes(scopes)));
   }
 
-  /** While the watch is down, a namespace may have been replaced by one that does not match, and must not get a Secret. */
+  /** Without a watch, a namespace may have been replaced by one that does not match, and must not get a Secret. */
   async isStillSelected({ manifest, cluster }: Request): Promise<boolean> {
     const { namespaces, desired } = this.options;
-    if (manifest.namespaceSelector === undefined || namespaces.isCurrent || cluster.peek(manifest)) return true;
+    if (manifest.namespaceSelector === undefined || namespaces.isCurrent(manifest.namespace) || cluster.peek(manifest))
+      return true;
     await namespaces.refresh(manifest.namespace);
     this.followNamespaces();
     return desired().wants(manifest.key);

@@ -41,7 +41,7 @@ export interface Status {
 
 const COMPARED = [
   ...(['fingerprint', 'tier', 'prune', 'recreate', 'createdAsOperators', 'shipsMerge'] as const),
-  ...(['namespaceSelector', 'isOptional', 'ready', 'fault'] as const),
+  ...(['namespaceSelector', 'namespaceId', 'isOptional', 'ready', 'fault'] as const),
 ];
 
 export class Statuses {

@@ -2,7 +2,7 @@ import { MAX_OBJECTS } from '../bundle/limits.ts';
 import { isTemplate, type Manifest } from '../model/bundle.ts';
 import { InputError } from '../model/errors.ts';
 import { describe, keyIn } from '../model/object.ts';
-import { matcherOf, type Labels } from '../model/selector.ts';
+import { matcherOf, type ActiveNamespaces } from '../model/selector.ts';
 import { unique } from '../util/collections.ts';
 
 /** By the key of each template, its copies by namespace. */
@@ -11,13 +11,13 @@ export type Copies = ReadonlyMap<string, ReadonlyMap<string, Manifest>>;
 /** Gives `before` back if nothing changes. Else it keeps the copies that stay, so that a new namespace is little work. */
 export function copiesFor(
   templates: readonly Manifest[],
-  namespaces: ReadonlyMap<string, Labels>,
+  namespaces: ActiveNamespaces,
   before: Copies | undefined,
 ): Copies {
   const matching = new Map(
     unique(templates.map(({ namespaceSelector }) => namespaceSelector!)).map((selector) => {
       const isSelected = matcherOf(selector);
-      return [selector, [...namespaces.keys()].filter((name) => isSelected(namespaces.get(name)!)).sort()];
+      return [selector, [...namespaces.keys()].filter((name) => isSelected(namespaces.get(name)!.labels)).sort()];
     }),
   );
   const copies = new Map<string, Map<string, Manifest>>();
@@ -27,8 +27,15 @@ export function copiesFor(
     const known = before?.get(template.key);
     // Before they are made: a thousand templates for a thousand namespaces would take a gigabyte.
     if ((count += names.length) > 2 * MAX_OBJECTS) throw tooMany(template);
-    isSame &&= known?.size === names.length && names.every((name) => known.has(name));
-    copies.set(template.key, new Map(names.map((name) => [name, known?.get(name) ?? copyOf(template, name)])));
+    const own = new Map<string, Manifest>();
+    isSame &&= known?.size === names.length;
+    for (const name of names) {
+      const [copy, namespaceId] = [known?.get(name), namespaces.get(name)!.uid?.slice(0, 8)];
+      const stays = copy !== undefined && copy.namespaceId === namespaceId;
+      isSame &&= stays;
+      own.set(name, stays ? copy : copyOf(template, name, namespaceId));
+    }
+    copies.set(template.key, own);
   }
   return isSame && before ? before : copies;
 }
@@ -55,12 +62,13 @@ export function withCopies(manifests: readonly Manifest[], copies: Copies): Mani
 }
 
 /** It shares the template's content and fingerprint, so neither the revision nor the stored manifests grow. */
-function copyOf(template: Manifest, namespace: string): Manifest {
+function copyOf(template: Manifest, namespace: string, namespaceId: string | undefined): Manifest {
   const { body, after } = template;
   return {
     ...template,
     key: keyIn(template.key, namespace),
     namespace,
+    namespaceId,
     body: { ...body, metadata: { ...body.metadata, namespace } },
     after: after?.map((target) => (target === keyIn(target, '*') ? keyIn(target, namespace) : target)),
   };

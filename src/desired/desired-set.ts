@@ -1,7 +1,7 @@
 import { isTemplate, SELECTOR_ON_CLUSTER_SCOPE, type Bundle, type Manifest } from '../model/bundle.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
 import { describe, groupKindOf, isNamespace, keyIn, keyOf } from '../model/object.ts';
-import type { Labels } from '../model/selector.ts';
+import type { ActiveNamespaces } from '../model/selector.ts';
 import { Dependencies } from '../policy/dependencies.ts';
 import { groupBy, unique } from '../util/collections.ts';
 import { without } from '../util/json.ts';
@@ -78,7 +78,7 @@ export class DesiredSet extends Dependencies {
   }
 
   /** With copies for these namespaces. It is the same set if they change nothing, or are not known. */
-  withNamespaces(namespaces: ReadonlyMap<string, Labels> | undefined): DesiredSet {
+  withNamespaces(namespaces: ActiveNamespaces | undefined): DesiredSet {
     if (!namespaces || this.templates.length === 0) return this;
     const copies = copiesFor(this.templates, namespaces, this.copies);
     return copies === this.copies ? this : new DesiredSet(this.release, this.shipped, this.unresolved, copies);

@@ -36,5 +36,5 @@ export async function resolve(
   const unresolved = new Set([...doubtful.keys()].filter((groupKind) => namespaced.get(groupKind) !== true));
   const desired = new DesiredSet(bundle, bundle.manifests, unresolved);
   const scoped = [...namespaced.values()].includes(false) ? desired.withScopes(namespaced) : desired;
-  return scoped.withNamespaces(namespaces?.labels);
+  return scoped.withNamespaces(namespaces?.active);
 }

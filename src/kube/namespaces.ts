@@ -1,30 +1,34 @@
 import { EventEmitter } from 'node:events';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
-import { labelsOfNamespace, type Labels } from '../model/selector.ts';
+import { labelsOfNamespace, type ActiveNamespaces, type Labels } from '../model/selector.ts';
 import type { Logger } from '../observe/log.ts';
 import { remember, scopeOf, type Scope } from '../util/async.ts';
+import * as clock from '../util/clock.ts';
 import { isEqual } from '../util/json.ts';
 import type { Client } from './client.ts';
 import { listAndWatch, type EventHandler, type Watching } from './informer.ts';
 import { NAMESPACES } from './resources.ts';
 
-/** The labels of those that are not terminating. */
-export function activeAmong(namespaces: readonly KubeObject[]): Map<string, Labels> {
+// How long a read is trusted where there is no watch at all.
+const UNWATCHED_MS = 10_000;
+
+export function activeAmong(namespaces: readonly KubeObject[]): Map<string, { uid?: string; labels: Labels }> {
   const active = namespaces.filter(({ metadata }) => !metadata.deletionTimestamp);
-  return new Map(active.map(({ metadata }) => [metadata.name, labelsOfNamespace(metadata)]));
+  return new Map(
+    active.map(({ metadata }) => [metadata.name, { uid: metadata.uid, labels: labelsOfNamespace(metadata) }]),
+  );
 }
 
 /** The cluster's namespaces, from one list and at most one watch, however many selectors there are. */
 export class Namespaces extends EventEmitter<{ change: [] }> {
-  /** Of those that are not terminating. Undefined until a whole list has been read. */
-  labels: Map<string, Labels> | undefined;
-  /** False while the watch may miss changes. */
-  isCurrent = true;
   private readonly client: Client;
   private readonly logger: Logger;
   private readonly watching: () => Watching | undefined;
-  private readonly versions = new Map<string, number>();
+  private known: ReturnType<typeof activeAmong> | undefined;
+  /** Of the last that was seen of each. */
+  private readonly sightings = new Map<string, { version: number; at: number }>();
+  private isWatchLost = false;
   private readonly opening = new Map<string, Promise<void>>();
   private scope: Scope | undefined;
 
@@ -35,6 +39,11 @@ export class Namespaces extends EventEmitter<{ change: [] }> {
     this.watching = watching;
   }
 
+  /** Undefined until a whole list has been read. */
+  get active(): ActiveNamespaces | undefined {
+    return this.known;
+  }
+
   open(): Promise<void> {
     return remember(this.opening, '', () => this.list());
   }
@@ -42,28 +51,31 @@ export class Namespaces extends EventEmitter<{ change: [] }> {
   close(): void {
     this.scope?.end();
     this.opening.clear();
-    this.labels = undefined;
+    this.known = undefined;
+  }
+
+  isCurrent(name: string): boolean {
+    return this.watching() ? !this.isWatchLost : clock.now() - (this.sightings.get(name)?.at ?? 0) < UNWATCHED_MS;
   }
 
   /** Takes in what a request has shown of a namespace, unless something later is known. */
-  note(name: string, live: KubeObject | undefined): void {
-    const { labels, versions } = this;
-    const version = Number(live?.metadata.resourceVersion);
-    if (!labels || version < (versions.get(name) ?? 0)) return;
-    const before = labels.get(name);
-    if (live) versions.set(name, version);
-    else versions.delete(name);
-    if (live && !live.metadata.deletionTimestamp) labels.set(name, labelsOfNamespace(live.metadata));
-    else labels.delete(name);
-    if (!isEqual(before, labels.get(name))) this.emit('change');
+  note(name: string, live: KubeObject | undefined, version = Number(live?.metadata.resourceVersion)): void {
+    const { known, sightings } = this;
+    if (!known || version < (sightings.get(name)?.version ?? 0)) return;
+    const [before, now] = [known.get(name), live && activeAmong([live]).get(name)];
+    if (live) sightings.set(name, { version, at: clock.now() });
+    else sightings.delete(name);
+    if (now) known.set(name, now);
+    else known.delete(name);
+    if (!isEqual(before, now)) this.emit('change');
   }
 
   /** Asks the server about one. */
   async refresh(name: string): Promise<void> {
-    const known = this.versions.get(name);
+    const before = this.sightings.get(name);
     const live = await this.client.get({ resource: NAMESPACES, name }, 'metadata');
     // A 404 has no version, and the watch may have brought a new namespace of that name meanwhile.
-    if (live || this.versions.get(name) === known) this.note(name, live);
+    if (live || this.sightings.get(name) === before) this.note(name, live);
   }
 
   private async list(): Promise<void> {
@@ -80,20 +92,20 @@ export class Namespaces extends EventEmitter<{ change: [] }> {
     const watching = this.watching();
     const handler: EventHandler = {
       onList: (all) => this.fill(all),
-      onChange: (live, isGone) => {
-        const { name, resourceVersion: version } = live.metadata;
-        if (!(Number(version) < (this.versions.get(name) ?? 0))) this.note(name, isGone ? undefined : live);
-      },
-      onLost: () => (this.isCurrent = false),
+      onChange: (live, isGone) =>
+        this.note(live.metadata.name, isGone ? undefined : live, Number(live.metadata.resourceVersion)),
+      onLost: () => (this.isWatchLost = true),
     };
     if (watching) void listAndWatch(client, collection, handler, { ...watching, logger: this.logger, resourceVersion });
   }
 
   private fill(all: KubeObject[]): void {
-    this.labels = activeAmong(all);
-    this.versions.clear();
-    for (const { metadata } of all) this.versions.set(metadata.name, Number(metadata.resourceVersion));
-    this.isCurrent = true;
+    const at = clock.now();
+    this.known = activeAmong(all);
+    this.sightings.clear();
+    for (const { metadata } of all)
+      this.sightings.set(metadata.name, { version: Number(metadata.resourceVersion), at });
+    this.isWatchLost = false;
     this.emit('change');
   }
 }

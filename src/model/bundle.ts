@@ -16,6 +16,8 @@ export interface Directions {
   prune?: boolean;
   /** With no namespace, the manifest is a template. With one, it is the template's copy for that namespace. */
   namespaceSelector?: string;
+  /** Of a copy: the start of its namespace's UID, which tells that from an earlier one of the same name. */
+  namespaceId?: string;
   /** It is deferred while it cannot exist in the cluster. */
   isOptional?: boolean;
   /** The keys of what it waits for. One with the namespace `*` stands for a template's copies. */
@@ -115,6 +117,8 @@ export interface Entry extends Reference, Directions {
   conflictBase?: string;
   /** The last outcome, if it was failed, held or deferred. */
   problem?: { outcome: string; reason: string };
+  /** Of a Secret with `after`: the last revision whose values it had, as no fingerprint covers those. */
+  revision?: string;
   /** How a Job that deletes itself ended, if anything is `after` it. */
   finished?: 'ready' | 'failed';
   /** Objects that were orphaned while they were in this one, or used it. */

@@ -4,6 +4,9 @@ import { quote } from '../util/text.ts';
 
 export type Labels = Readonly<Record<string, string>>;
 
+/** By name, the namespaces that are not terminating. */
+export type ActiveNamespaces = ReadonlyMap<string, { uid?: string; labels: Labels }>;
+
 export interface Requirement {
   key: string;
   operator: 'exists' | '!' | 'in' | 'notin' | '>' | '<';

@@ -1,14 +1,13 @@
 import type { Entry, Manifest } from '../model/bundle.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
-import { childOf, isEqual, isObject } from '../util/json.ts';
+import { isEqual } from '../util/json.ts';
 import { baseIdOf, fingerprintIn } from './base.ts';
-import { fieldPathOf, reaches } from './field-set.ts';
-import { stringDataKeysOf, surveyOwnership } from './ownership.ts';
 import { hasOptedOut } from './protection.ts';
 import { seemsIncluded } from './shapes.ts';
 
 export interface Facts {
   bundleName: string;
+  revision: string;
   manifest: Manifest;
   entry: Entry | undefined;
   live: KubeObject | undefined;
@@ -29,14 +28,9 @@ export function wouldMove(facts: Facts): boolean {
   return lastAppliedOf(facts) !== manifest.fingerprint || (isSecret(manifest) && hasNewValues(facts));
 }
 
-/** A Secret's fingerprint leaves its values out. A key that we manage still has the value that we last applied. */
-function hasNewValues({ bundleName, manifest, live, applied }: Facts): boolean {
+/** A Secret's fingerprint leaves its values out. In doubt they are new, as an edit looks just like old values. */
+function hasNewValues({ revision, manifest, entry, live, applied }: Facts): boolean {
   const { data } = manifest.body;
-  if (!isObject(data) || (live && seemsIncluded(data, live.data))) return false;
-  if (applied) return !isEqual(applied.body.data, data);
-  if (!live) return false;
-  const { ours } = surveyOwnership(live, bundleName, manifest.mode);
-  const isOurs = (key: string): boolean =>
-    reaches(ours, fieldPathOf('data', key)) && !stringDataKeysOf(live).includes(key);
-  return Object.keys(data).some((key) => isOurs(key) && data[key] !== childOf(live.data, key));
+  if (entry?.revision === revision || (live && seemsIncluded(data, live.data))) return false;
+  return !applied || !isEqual(applied.body.data, data);
 }

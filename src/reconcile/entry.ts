@@ -35,9 +35,9 @@ export function newEntry(manifest: Manifest, previous?: Entry): Entry {
 /** The directions that take effect at once, whether or not the object gets the manifest. */
 export function immediateDirectionsOf(
   manifest: Manifest,
-): Pick<Entry, 'prune' | 'namespaceSelector' | 'isOptional' | 'after'> {
-  const { body, prune, namespaceSelector, isOptional, after } = manifest;
-  return { prune: keepMarkerOf(body) ? false : prune, namespaceSelector, isOptional, after };
+): Pick<Entry, 'prune' | 'namespaceSelector' | 'namespaceId' | 'isOptional' | 'after'> {
+  const { body, prune, namespaceSelector, namespaceId, isOptional, after } = manifest;
+  return { prune: keepMarkerOf(body) ? false : prune, namespaceSelector, namespaceId, isOptional, after };
 }
 
 /** Gives the result an entry with what the server made of the manifest, so that the next look needs no request. */

@@ -109,8 +109,10 @@ function textOf(entry: Entry): string {
     conflictBase: entry.conflictBase,
     problem: entry.problem,
     namespaceSelector: entry.namespaceSelector,
+    namespaceId: entry.namespaceId,
     isOptional: entry.isOptional,
     after: entry.after,
+    revision: entry.revision,
     finished: entry.finished,
   });
 }

@@ -60,6 +60,7 @@ test('once: a Deployment keeps its old image while the Job runs or has failed, a
   await s.expectAtRest();
 
   s.ship(s.release(2));
+  expect((await s.onceAlone('--deadline', '2s')).of('settings-1').reason).toMatch(/which Deployment .*app is not/);
   await s.damage();
   const running = s.onceAlone();
   await s.expectImage('app:1');
@@ -171,9 +172,16 @@ test("a Secret's new values wait too, and a merged object keeps its edits throug
 
   expect((await s.onceAlone('--deadline', '2s')).code).toBe(1);
   expect(await values()).toEqual(['v1', { key: 'v1', other: 'mine' }]);
+  await cluster.api.patch(s.secret('password'), { data: { key: btoa('hack') } });
+  expect((await s.onceAlone('--deadline', '2s')).of('password').outcome).toBe('failed');
+  expect((await values())[0]).toBe('hack');
   await finish(s.migration(2));
   await s.once();
   expect(await values()).toEqual(['v2', { key: 'v2', other: 'mine' }]);
+
+  // Once it has the release, it is repaired whatever becomes of the Job.
+  for (const gone of [s.migration(2), s.secret('password')]) await cluster.api.delete(gone);
+  expect({ code: (await s.once()).code, value: (await values())[0] }).toEqual({ code: 0, value: 'v2' });
 });
 
 test('a custom resource after its own mutating webhook is mutated on first install, and remove goes backwards', async () => {
@@ -290,5 +298,53 @@ test('a copy is after the copy in its own namespace', async () => {
     [`Deployment.apps/${a}/app`]: 'created',
     [`Deployment.apps/${b}/app`]: 'failed',
     'ConfigMap/all': 'failed',
+  });
+});
+
+describe('with tenants', () => {
+  async function tenants(jobSpec) {
+    const s = await migrating(jobSpec);
+    cluster.track(cluster.startControllers('namespace'));
+    const tenant = (name) => withMetadata(namespace(`${s.name}-${name}`), { labels: { [s.name]: '' } });
+    return Object.assign(s, {
+      tenant,
+      of: (name, manifest) => withMetadata(manifest, { namespace: `${s.name}-${name}` }),
+    });
+  }
+
+  test('a namespace that was created anew between two runs starts from nothing', async () => {
+    const s = await tenants({ ttlSecondsAfterFinished: 0 });
+    s.ship([s.migration(1), s.app(1)].map((manifest) => selecting(s.name, manifest)));
+    await cluster.api.create(s.tenant('a'));
+    await Promise.all([s.onceAlone(), finish(s.of('a', s.migration(1)))]);
+    await cluster.api.delete(s.tenant('a'));
+    await eventually(() => cluster.api.create(s.tenant('a')), 60_000);
+    expect((await s.onceAlone('--deadline', '2s')).outcomes).toEqual({
+      'Job/migrate': 'created',
+      'Deployment/app': 'failed',
+    });
+    expect(await cluster.api.get(s.of('a', s.app(1)))).toBeUndefined();
+  });
+
+  test('a waiting once gives no Secret to a namespace that has stopped matching, nor waits for a deleted one', async () => {
+    const s = await tenants();
+    const secret = after('Job/migrate', s.secret('token', { key: 'value' }));
+    for (const name of ['stays', 'leaves', 'goes']) await cluster.api.create(s.tenant(name));
+    s.ship([s.migration(1), secret].map((manifest) => selecting(s.name, manifest)));
+    const running = s.onceAlone();
+    await eventually(async () =>
+      expect(
+        (await cluster.api.list(withMetadata(s.migration(1), { namespace: '' }), `labelSelector=${s.label}`)).length,
+      ).toBe(3),
+    );
+    await cluster.api.patch(s.tenant('leaves'), { metadata: { labels: { [s.name]: null } } });
+    await cluster.api.delete(s.tenant('goes'));
+    for (const name of ['leaves', 'stays']) await finish(s.of(name, s.migration(1)));
+    const { code, report } = await running;
+    expect({ code, secrets: report.objects.filter(({ kind }) => kind === 'Secret') }).toMatchObject({
+      code: 0,
+      secrets: [{ namespace: `${s.name}-stays`, outcome: 'created' }],
+    });
+    expect(await cluster.api.get(s.of('leaves', secret))).toBeUndefined();
   });
 });

@@ -120,9 +120,10 @@ test('each direction changes the revision', () => {
 });
 
 describe('copies', () => {
+  const activeOf = (namespaces) => new Map(Object.entries(namespaces).map(([name, labels]) => [name, { labels }]));
   const setOf = (objects, namespaces) => {
     const bundle = bundleOf(objects);
-    return new DesiredSet(bundle, bundle.manifests).withNamespaces(namespaces && new Map(Object.entries(namespaces)));
+    return new DesiredSet(bundle, bundle.manifests).withNamespaces(namespaces && activeOf(namespaces));
   };
   const template = selecting('tenant', configMap('a'));
 
@@ -134,7 +135,7 @@ describe('copies', () => {
 
   test('a namespace that does not match gives the same set', () => {
     const desired = setOf([template], { x: { tenant: '' } });
-    expect(desired.withNamespaces(new Map(Object.entries({ x: { tenant: '1' }, y: {} })))).toBe(desired);
+    expect(desired.withNamespaces(activeOf({ x: { tenant: '1' }, y: {} }))).toBe(desired);
   });
 
   test('they count towards the limit', () => {
