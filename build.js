@@ -22,18 +22,26 @@ const SPLIT_OFF = ['prom-client', 'socks'];
 /** The rest is one file: a process that has run out of file descriptors could not load another, not even to say so. */
 async function buildExecutable() {
   const options = { ...common, format: 'cjs', minifyWhitespace: true, minifySyntax: true, lineLimit: 200 };
+  const define = { 'import.meta.dirname': '__dirname' };
   const chunks = SPLIT_OFF.map((name) => build({ ...options, entryPoints: [name], outfile: `dist/${name}.cjs` }));
   const executable = build({
     ...options,
     entryPoints: ['src/main.ts'],
     outfile: 'dist/kube-ensure.cjs',
-    define: { 'import.meta.dirname': '__dirname' },
+    define,
     alias: Object.fromEntries(SPLIT_OFF.map((name) => [name, `./${name}.cjs`])),
     external: SPLIT_OFF.map((name) => `./${name}.cjs`),
     // `require` gives a CommonJS chunk's exports by name, which `import()` does not.
     supported: { 'dynamic-import': false },
   });
-  await Promise.all([executable, ...chunks]);
+  const launcher = build({
+    ...common,
+    format: 'cjs',
+    entryPoints: ['src/launch.ts'],
+    outfile: 'dist/launch.cjs',
+    define,
+  });
+  await Promise.all([executable, launcher, ...chunks]);
   fs.chmodSync('dist/kube-ensure.cjs', 0o755);
 }
 

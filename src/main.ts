@@ -1,5 +1,4 @@
 #!/usr/bin/env node
-import path from 'node:path';
 import { prepareExit } from './cli/exit.ts';
 import { runProgram } from './cli/program.ts';
 import { ClusterError } from './model/errors.ts';
@@ -17,5 +16,5 @@ for (const name of ['SIGTERM', 'SIGINT'] as const) {
 }
 
 const exit = prepareExit();
-const environment = { signal: stopping.signal, shippedBundle: path.join(import.meta.dirname, '..', 'bootstrap') };
+const environment = { signal: stopping.signal, programFolder: import.meta.dirname };
 void runProgram(process.argv.slice(2), environment).then(exit);

@@ -5,7 +5,8 @@ kind: Kustomization
 resources:
   - rbac.yaml
   - service-account.yaml
-# The name gets a hash of the files, so a new bundle rolls the pods and `kubectl rollout undo` brings the old one back.
+# A ConfigMap has no folders, so list each file under the folder that gives it its tier. No Secret belongs here.
+# The names get a hash of the files, so a new bundle rolls the pods and `kubectl rollout undo` brings the old one back.
 # Set options.disableNameSuffixHash to have `run` pick a change up in place instead.
 configMapGenerator:
   - name: bundle
@@ -13,6 +14,14 @@ configMapGenerator:
     files:
       - bundle/bundle.yaml
       - bundle/priority-classes.yaml
+  - name: mandatory
+    namespace: kube-ensure
+    literals: [folder=bundle/mandatory]
+    files: []
+  - name: suggested
+    namespace: kube-ensure
+    literals: [folder=bundle/suggested]
+    files: []
 patches:
   - patch: |-
       apiVersion: v1

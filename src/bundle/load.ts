@@ -1,6 +1,6 @@
 import type { Bundle, Tier } from '../model/bundle.ts';
 import { BundleBuilder } from './builder.ts';
-import { readObjects } from './read.ts';
+import { readObjects, type Found } from './read.ts';
 import { revisionOf } from './revision.ts';
 import { listFiles, type Listing } from './sources.ts';
 import { toBundle } from './view.ts';
@@ -19,11 +19,24 @@ export function loadBundle(paths: string | readonly string[], options: LoadOptio
   return loadListing(listFiles([paths].flat()), options);
 }
 
-/** `nameless` stands in for a missing name where none is needed. */
-export async function loadListing(listing: Listing, options: LoadOptions, nameless?: string): Promise<Bundle> {
+interface Extras {
+  /** Stands in for a missing name where none is needed. */
+  nameless?: string;
+  /** Sees each object as it was written. */
+  onFound?: (found: Found) => void;
+}
+
+export async function loadListing(
+  listing: Listing,
+  options: LoadOptions,
+  { nameless, onFound }: Extras = {},
+): Promise<Bundle> {
   const builder = new BundleBuilder();
   for (const problem of listing.problems) builder.problems.push(problem);
-  await readObjects(listing, builder.problems, (found) => builder.add(found));
+  await readObjects(listing, builder.problems, (found) => {
+    builder.add(found);
+    onFound?.(found);
+  });
   const { name, namespace, stateNamespace, version, defaultTier } = options;
   const contents = builder.build({ name, namespace, stateNamespace, version, defaultTier }, nameless);
   return toBundle(contents, await revisionOf(contents));

@@ -2,10 +2,12 @@ import path from 'node:path';
 import type { Tier } from '../model/bundle.ts';
 import { InputError } from '../model/errors.ts';
 import { isObject, textAt, type Json, type JsonObject, type Path } from '../util/json.ts';
+import { groupBy } from '../util/collections.ts';
 import { decodeText } from './decode.ts';
 import { splitDocuments, type Document } from './documents.ts';
 import * as limits from './limits.ts';
 import { itemsOf } from './lists.ts';
+import { PACK_AGAIN, partNameOf, unpack } from './packed.ts';
 import { Problem } from './problem.ts';
 import { readSource, unreadable, type Listing, type SourceFile } from './sources.ts';
 
@@ -25,12 +27,26 @@ export async function readObjects(
   problems: string[],
   onFound: (found: Found) => void,
 ): Promise<void> {
-  let bytesLeft = limits.MAX_BUNDLE_BYTES;
-  for (const file of files) {
+  const budget = { bytesLeft: limits.MAX_BUNDLE_BYTES };
+  const checkProblems = (): void => {
+    if (problems.length > limits.MAX_PROBLEMS) throw new InputError([...problems, 'too many problems to go on']);
+  };
+  const packs = groupBy(
+    files.filter(({ part }) => part),
+    ({ part }) => part!.id,
+  );
+  for (const parts of packs.values()) {
+    const folder = path.dirname(parts[0]!.name);
+    for await (const { source, folderTier, object } of unpack(await join(parts, folder, budget), folder, budget)) {
+      onFound({ object, folderTier, placeOf: () => source });
+      checkProblems();
+    }
+  }
+  for (const file of files.filter(({ part }) => !part)) {
     let text: string;
     try {
-      const bytes = await readSource(file, bytesLeft);
-      bytesLeft -= bytes.length;
+      const bytes = await readSource(file, budget.bytesLeft);
+      budget.bytesLeft -= bytes.length;
       text = decodeText(bytes, file.name);
     } catch (error) {
       problems.push(error instanceof InputError ? error.message : unreadable(file.name, error));
@@ -38,9 +54,26 @@ export async function readObjects(
     }
     for (const document of splitDocuments(text)) {
       readDocument(file, document, problems, onFound);
-      if (problems.length > limits.MAX_PROBLEMS) throw new InputError([...problems, 'too many problems to go on']);
+      checkProblems();
     }
   }
+}
+
+async function join(files: SourceFile[], folder: string, { bytesLeft }: { bytesLeft: number }): Promise<Buffer> {
+  const { id, count } = files[0]!.part!;
+  const parts: Buffer[] = [];
+  for (let number = 1; number <= count; number += 1) {
+    const name = partNameOf({ id, number, count });
+    const file = files.find((candidate) => path.basename(candidate.name) === name);
+    if (!file)
+      throw new InputError(`${folder}: part ${number} of ${count} of the packed bundle is missing: ${PACK_AGAIN}`);
+    const bytes = await readSource(file, bytesLeft).catch((error: unknown) => {
+      throw error instanceof InputError ? error : new InputError(unreadable(file.name, error));
+    });
+    bytesLeft -= bytes.length;
+    parts.push(bytes);
+  }
+  return Buffer.concat(parts);
 }
 
 function readDocument(file: SourceFile, document: Document, problems: string[], onFound: (found: Found) => void): void {

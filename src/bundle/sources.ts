@@ -4,6 +4,7 @@ import { openFilesProblem } from '../kube/open-files.ts';
 import { TIERS, type Tier } from '../model/bundle.ts';
 import { fileProblem, InputError } from '../model/errors.ts';
 import { BUNDLE_TOO_LARGE, MAX_BUNDLE_BYTES } from './limits.ts';
+import { parsePartName, type PartName } from './packed.ts';
 
 export interface SourceFile {
   /** As the user would name it. */
@@ -14,6 +15,8 @@ export interface SourceFile {
   /** Changes when the file does. Absent for a pipe, which can be read only once. */
   stamp: string | undefined;
   size: number;
+  /** Set if it is a part of a packed bundle. */
+  part?: PartName;
 }
 
 export interface Listing {
@@ -29,20 +32,28 @@ export function listFiles(paths: readonly string[]): Listing {
   const seen = new Set<string>();
 
   function visit(name: string, location: string, isNamed: boolean): void {
+    const part = parsePartName(path.basename(name));
     try {
       const stat = fs.statSync(location, { bigint: true });
-      const wanted = stat.isDirectory() || isNamed || (stat.isFile() && MANIFEST_EXTENSION.test(name));
+      const wanted = stat.isDirectory() || isNamed || (stat.isFile() && (MANIFEST_EXTENSION.test(name) || part));
       const real = wanted && (stat.isFIFO() || stat.isSocket() ? location : fs.realpathSync.native(location));
       if (!real || seen.has(real)) return;
       seen.add(real);
       if (stat.isDirectory()) return visitFolder(name, real);
       const stamp = stat.isFile() ? [real, stat.ino, stat.size, stat.mtimeNs, stat.ctimeNs].join(' ') : undefined;
-      listing.files.push({ name, location: real, folderTier: folderTierOf(name), stamp, size: Number(stat.size) });
+      listing.files.push({
+        name,
+        location: real,
+        folderTier: folderTierOf(name),
+        stamp,
+        size: Number(stat.size),
+        part,
+      });
     } catch (error) {
       // A link that loops leads to nothing. One that dangles may have been a folder of manifests.
       const isLoop = (error as NodeJS.ErrnoException).code === 'ELOOP';
       const isOtherFile = path.extname(name) !== '' || isLoop;
-      if (isNamed || MANIFEST_EXTENSION.test(name) || !isOtherFile || fs.existsSync(location)) {
+      if (isNamed || part || MANIFEST_EXTENSION.test(name) || !isOtherFile || fs.existsSync(location)) {
         listing.problems.push(unreadable(name, error));
       }
     }

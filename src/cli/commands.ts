@@ -64,7 +64,7 @@ export async function run(invocation: Invocation): Promise<number> {
 }
 
 export async function validate(invocation: Invocation): Promise<number> {
-  const bundle = await loadListing(listFiles(invocation.paths), invocation.loadOptions, '');
+  const bundle = await loadListing(listFiles(invocation.paths), invocation.loadOptions, { nameless: '' });
   warnOfLeftOut(invocation.logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
   const { name, revision, manifests } = bundle;

@@ -1,5 +1,6 @@
 import { Option } from 'commander';
 import { dnsLabelFault, versionFault } from '../bundle/settings.ts';
+import { FORMS } from '../deploy/container.ts';
 import { TIERS } from '../model/bundle.ts';
 import { parseOwner } from '../model/owner.ts';
 import { parseDuration } from '../model/duration.ts';
@@ -56,6 +57,14 @@ function serviceAccount(value: string): { namespace: string; name: string } {
   return namespace && name ? { namespace, name } : refuse(value, 'use NAMESPACE/NAME');
 }
 
+const image = (value: string): string =>
+  /^[\w][-\w.:/@]*$/.test(value) ? value : refuse(value, 'name an image, like kube-ensure:0.1.0');
+
+function mebibytes(value: string): number {
+  const [, amount, unit] = /^([1-9]\d{0,5})(Mi|Gi)$/.exec(value) ?? [];
+  return amount ? Number(amount) * (unit === 'Gi' ? 1024 : 1) : refuse(value, 'write it like 512Mi or 2Gi');
+}
+
 const flag = <T>(usage: string, help: string, parse: (text: string) => T): Flag<T> => ({ usage, help, parse });
 
 export const FLAGS = {
@@ -97,6 +106,17 @@ export const FLAGS = {
   previous: flag('--previous <path>', 'the release before, so that what it had can be pruned', text),
   anyName: flag('--any-name', "allow any name within the bundle's kinds and namespaces", yesOrNo),
 
+  form: flag('--form <form>', 'deployment, job, sidecar or init-container (default: deployment)', oneOf(...FORMS)),
+  inject: flag('--inject <file>', 'the workload that gets the sidecar or the init container', text),
+  image: flag(
+    '--image <image>',
+    'your own image of kube-ensure (default: Node.js, with the program in a Secret)',
+    image,
+  ),
+  replicas: flag('--replicas <count>', 'of the Deployment (default: 2)', count),
+  memory: flag('--memory <size>', "the container's limit, like 512Mi (default: to fit the bundle)", mebibytes),
+  createNamespace: flag('--create-namespace', 'also print the namespaces that the bundle uses and lacks', yesOrNo),
+
   kubeconfig: flag('--kubeconfig <file>', "(default: $KUBECONFIG, ~/.kube/config, the pod's service account)", text),
   context: flag('--context <name>', "the kubeconfig's context to use", text),
   as: flag('--as <user>', 'the user to impersonate', text),
@@ -120,6 +140,12 @@ export const FLAGS = {
 
 export type FlagName = keyof typeof FLAGS;
 export type Flags = { [Name in FlagName]?: ReturnType<(typeof FLAGS)[Name]['parse']> };
+
+export interface Given {
+  flags: Flags;
+  /** Each as one word of a command line. */
+  words: Partial<Record<FlagName, string>>;
+}
 
 const longNameOf = (name: FlagName): string => /--[a-z-]+/.exec(FLAGS[name].usage)![0];
 const variableOf = (name: FlagName): string =>
@@ -152,19 +178,22 @@ export function readFlags(
   given: Record<string, string | true | undefined>,
   switchedOff: string[],
   env: NodeJS.ProcessEnv,
-): Flags {
+): Given {
   const flags: Record<string, unknown> = {};
+  const words: Given['words'] = {};
   const problems: string[] = [];
   for (const name of Object.keys(FLAGS) as FlagName[]) {
     const typed = switchedOff.includes(longNameOf(name)) ? 'false' : given[name]?.toString();
     const value = typed ?? (env[variableOf(name)] || undefined);
     try {
-      if (value !== undefined) flags[name] = FLAGS[name].parse(value);
+      if (value === undefined) continue;
+      flags[name] = FLAGS[name].parse(value);
+      words[name] = flags[name] === true ? longNameOf(name) : `${longNameOf(name)}=${value}`;
     } catch (error) {
       if (!(error instanceof InputError)) throw error;
       problems.push(`${typed === undefined ? variableOf(name) : longNameOf(name)}: ${error.message}`);
     }
   }
   if (problems.length > 0) throw new InputError(problems);
-  return flags;
+  return { flags, words };
 }

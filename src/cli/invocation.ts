@@ -1,3 +1,4 @@
+import path from 'node:path';
 import type { LoadOptions } from '../bundle/load.ts';
 import { readSingleDocument } from '../bundle/read.ts';
 import { withDefaults, type Options } from '../commands/options.ts';
@@ -10,14 +11,14 @@ import { unicodeEscape } from '../util/text.ts';
 import { createLogger, type Logger } from '../observe/log.ts';
 import type { Meter } from '../observe/meter.ts';
 import type { StateLocation } from '../state/store.ts';
-import type { Flags } from './flags.ts';
+import type { FlagName, Flags, Given } from './flags.ts';
 import { Console, painterFor, type Paint } from './terminal.ts';
 
 export interface Environment {
   /** Ends with SIGTERM or SIGINT. */
   signal: AbortSignal;
-  /** The `bootstrap/` folder of the package. */
-  shippedBundle: string;
+  /** Where the executable is. */
+  programFolder: string;
 }
 
 const SERVICE_ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -28,16 +29,22 @@ export class Invocation {
   readonly operands: string[];
   readonly logger: Logger;
   readonly console = new Console(process.stderr);
+  private readonly words: Given['words'];
   private readonly environment: Environment;
   private resolved: Access | undefined;
 
-  constructor(command: string, operands: string[], flags: Flags, environment: Environment) {
+  constructor(command: string, operands: string[], { flags, words }: Given, environment: Environment) {
     this.flags = flags;
+    this.words = words;
     this.operands = operands;
     this.environment = environment;
     const format = flags.logFormat ?? (process.stderr.isTTY ? 'text' : 'json');
     const style = format === 'text' && command === 'run' ? 'timed text' : format;
     this.logger = createLogger(flags.logLevel ?? 'info', style, this.console.write);
+  }
+
+  get programFolder(): string {
+    return this.environment.programFolder;
   }
 
   get usesShippedBundle(): boolean {
@@ -47,7 +54,7 @@ export class Invocation {
   get paths(): string[] {
     return this.operands.length > 0
       ? this.operands
-      : [process.env.KUBE_ENSURE_BUNDLE || this.environment.shippedBundle];
+      : [process.env.KUBE_ENSURE_BUNDLE || path.join(this.programFolder, '..', 'bootstrap')];
   }
 
   get loadOptions(): LoadOptions {
@@ -63,6 +70,11 @@ export class Invocation {
     const { name } = this.flags;
     if (name === undefined) throw new InputError('which bundle? Name it with --name');
     return { name, stateNamespace: this.stateNamespace };
+  }
+
+  /** Those of these flags that were given, for another command line. */
+  wordsFor(names: readonly FlagName[]): string[] {
+    return names.flatMap((name) => this.words[name] ?? []);
   }
 
   /** Read once, as a kubeconfig may be a pipe. */

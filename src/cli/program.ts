@@ -75,6 +75,21 @@ const DEFINITIONS: Definition[] = [
     action: async (invocation) => (await import('./rbac.ts')).rbac(invocation),
   },
   {
+    usage: 'manifests [path...]',
+    summary: 'print all that it takes to keep a bundle from a pod',
+    flags: [
+      ...(['form', 'inject', 'image', 'replicas', 'memory', 'createNamespace', 'previous', 'anyName'] as const),
+      ...[...BUNDLE, ...POLICY],
+      ...(['wait', 'interval', 'deadline', 'output'] as const),
+    ],
+    examples: [
+      'kube-ensure manifests ./platform | kubectl apply --server-side -f -',
+      'helm template my-chart | kube-ensure manifests - --name my-chart --form job',
+      'kube-ensure manifests ./platform --form sidecar --inject operator.yaml',
+    ],
+    action: async (invocation) => (await import('./manifests.ts')).manifests(invocation),
+  },
+  {
     usage: 'list',
     summary: 'show the bundles in a cluster, and what needs attention',
     flags: ['allNamespaces', 'stateNamespace', 'output', ...CLUSTER],

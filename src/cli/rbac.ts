@@ -1,15 +1,14 @@
-import { Document, isScalar, visit } from 'yaml';
 import { warnOfLeftOut } from '../bundle/left-out.ts';
 import { loadBundle } from '../bundle/load.ts';
-import { isTemplate } from '../model/bundle.ts';
+import { isTemplate, type Bundle } from '../model/bundle.ts';
 import { parseOwner } from '../model/owner.ts';
 import { InputError } from '../model/errors.ts';
-import type { KubeObject } from '../model/object.ts';
 import { guessPlural } from '../policy/rbac-resources.ts';
-import { rbacFor, type RbacRequest } from '../policy/rbac.ts';
+import { rbacFor, type Rbac, type RbacRequest } from '../policy/rbac.ts';
 import { quote } from '../util/text.ts';
 import { EXIT } from './commands.ts';
 import type { Invocation } from './invocation.ts';
+import { asYaml } from './yaml.ts';
 
 const OWNER_GROUPS = new Map([
   ...['deployments', 'daemonsets', 'statefulsets', 'replicasets'].map((resource) => [resource, 'apps'] as const),
@@ -17,23 +16,34 @@ const OWNER_GROUPS = new Map([
 ]);
 
 export async function rbac(invocation: Invocation): Promise<number> {
-  const { flags } = invocation;
-  const { serviceAccount, anyName = false } = flags;
+  const { serviceAccount } = invocation.flags;
   if (!serviceAccount) throw new InputError('who is it for? Pass --service-account NAMESPACE/NAME');
   const bundle = await loadBundle(invocation.paths, invocation.loadOptions);
   warnOfLeftOut(invocation.logger, bundle);
-  const previous = flags.previous
-    ? (await loadBundle(flags.previous, { ...invocation.loadOptions, ...bundle })).manifests
-    : [];
-  const { objects, widened, guessed, unscoped, unknownParams } = rbacFor({
+  const request = { ...(await rbacRequestOf(invocation, bundle)), serviceAccount };
+  const granted = rbacFor(request);
+  const { objects } = granted;
+  invocation.print({ apiVersion: 'v1', kind: 'List', items: objects }, () =>
+    asYaml(notesOn(request, granted), objects),
+  );
+  return EXIT.done;
+}
+
+export async function rbacRequestOf(
+  { flags, loadOptions }: Invocation,
+  bundle: Bundle,
+): Promise<Omit<RbacRequest, 'serviceAccount'>> {
+  return {
     bundle,
-    serviceAccount,
-    previous,
-    anyName,
+    previous: flags.previous ? (await loadBundle(flags.previous, { ...loadOptions, ...bundle })).manifests : [],
+    anyName: flags.anyName ?? false,
     history: !flags.noHistory,
     owner: ownerOf(flags.owner),
-  });
+  };
+}
 
+export function notesOn({ bundle, serviceAccount, anyName, history }: RbacRequest, granted: Rbac): string[] {
+  const { objects, widened, guessed, unscoped, unknownParams } = granted;
   const has = (test: (kind: string) => boolean): boolean => bundle.manifests.some(({ kind }) => test(kind));
   const notes = [
     `What kube-ensure needs to keep the bundle ${bundle.name}, as ${serviceAccount.namespace}/${serviceAccount.name}.`,
@@ -46,9 +56,9 @@ export async function rbac(invocation: Invocation): Promise<number> {
     bundle.manifests.some(isTemplate) &&
       '- A rule cannot select namespaces, so those for objects with a namespace-selector hold in all of them.',
     '- Leases and Events have generated names.',
-    !flags.noHistory &&
+    history &&
       `- So have the stored manifests, so any ConfigMap in ${bundle.stateNamespace} may be read, created and deleted.`,
-    !flags.noHistory && '  With --no-history that is left out.',
+    history && '  With --no-history that is left out.',
     has((kind) => /Role(Binding)?$/.test(kind)) &&
       '- escalate and bind let the holder put any permission into the roles that it keeps.',
     has((kind) => kind === 'CustomResourceDefinition') &&
@@ -71,12 +81,7 @@ export async function rbac(invocation: Invocation): Promise<number> {
       unknownParams.map((name) => quote(name)),
     ),
   ];
-  const header = notes.filter((line) => line !== false).map((line) => `# ${line}`.trimEnd());
-  invocation.print({ apiVersion: 'v1', kind: 'List', items: objects }, () => [
-    ...header,
-    ...objects.flatMap((object) => ['---', asYaml(object)]),
-  ]);
-  return EXIT.done;
+  return notes.filter((line) => line !== false);
 }
 
 function listed(heading: string, items: string[]): string[] {
@@ -90,12 +95,4 @@ function ownerOf(text: string | undefined): RbacRequest['owner'] {
   const [word = '', ...group] = kind.split('.');
   const resource = /^[a-z]*[^s]s$/.test(word) ? word : guessPlural(word);
   return { group: group.join('.') || (OWNER_GROUPS.get(resource) ?? ''), resource, namespace, name };
-}
-
-function asYaml(object: KubeObject): string {
-  const document = new Document(object, { version: '1.1', aliasDuplicateObjects: false });
-  visit(document, { Seq: (_key, list) => void (list.flow = list.items.every(isScalar)) });
-  return document
-    .toString({ singleQuote: true, flowCollectionPadding: false, lineWidth: 120, directives: false })
-    .trimEnd();
 }

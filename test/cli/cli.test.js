@@ -11,6 +11,7 @@ const COMMANDS = [
   'plan',
   'validate',
   'rbac',
+  'manifests',
   'list',
   'status',
   'diff',

@@ -1,4 +1,4 @@
-# A stand-in for your own bundle. A ConfigMap has no folders, so tiers are annotations here.
+# A stand-in for your own bundle.
 apiVersion: kube-ensure.io/v1
 kind: Bundle
 name: baseline

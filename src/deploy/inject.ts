@@ -1,0 +1,103 @@
+import { checkObject } from '../bundle/check.ts';
+import { readObjects, type Found } from '../bundle/read.ts';
+import { listFiles } from '../bundle/sources.ts';
+import { InputError } from '../model/errors.ts';
+import { traitsOf } from '../model/kinds.ts';
+import { describe, groupKindOf, referenceTo, type KubeObject } from '../model/object.ts';
+import { isObject, objectsAt, textAt, valueAt, without, withValueAt, type JsonObject } from '../util/json.ts';
+import { BUNDLE_VOLUME, CONTAINER_NAME, containerFor, PROGRAM_VOLUME, volumesFor } from './container.ts';
+import type { ContainerRequest } from './container.ts';
+
+/** Somebody's workload, and the objects that stand in its file beside it. */
+export interface Host {
+  workload: KubeObject;
+  others: KubeObject[];
+  namespace: string;
+  /** Undefined if it names none. */
+  serviceAccount: string | undefined;
+}
+
+const TEMPLATE = ['spec', 'template', 'spec'];
+const POD_SPECS = new Map([
+  ...['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'ReplicaSet.apps', 'Job.batch'].map(
+    (kind) => [kind, TEMPLATE] as const,
+  ),
+  ['CronJob.batch', ['spec', 'jobTemplate', ...TEMPLATE]],
+  ['Pod', ['spec']],
+]);
+// What a dump has, and an apply must not.
+const SERVER_FIELDS = [
+  ['status'],
+  ...['uid', 'resourceVersion', 'generation', 'creationTimestamp', 'managedFields'].map((field) => ['metadata', field]),
+];
+// Few programs use it, and one need not declare the ports that it listens on.
+const FIRST_PORT = 10270;
+const TOKEN_VOLUME = 'kube-ensure-token';
+
+const podSpecOf = (workload: KubeObject): JsonObject =>
+  valueAt(workload, POD_SPECS.get(groupKindOf(workload))!) as JsonObject;
+
+/** `fallback` is the namespace of a workload that names none. */
+export async function readHost(file: string, fallback: string): Promise<Host> {
+  const listing = listFiles([file]);
+  const { problems } = listing;
+  const all: Found[] = [];
+  await readObjects(listing, problems, (found) => {
+    all.push(found);
+    for (const { at, message } of checkObject(found.object)) problems.push(`${found.placeOf(at)}: ${message}`);
+  });
+  if (problems.length > 0) throw new InputError(problems);
+
+  const [found, second] = all.filter(({ object }) => POD_SPECS.has(groupKindOf(object as KubeObject)));
+  if (!found)
+    throw new InputError(
+      `${file}: there is no workload in it: --inject takes a Deployment, StatefulSet, DaemonSet, Job, CronJob or Pod`,
+    );
+  const complain = (at: Found, message: string): InputError =>
+    new InputError(`${at.placeOf()}: ${describe(referenceTo(at.object as KubeObject))}: ${message}`);
+  if (second) throw complain(second, `a second workload, after ${found.placeOf()}: give --inject a file with just one`);
+  const spec = podSpecOf(found.object as KubeObject);
+  if (!isObject(spec) || objectsAt(spec, ['containers']).length === 0) throw complain(found, 'it has no containers');
+  if (objectsAt(spec, ['containers']).some(({ name }) => name === CONTAINER_NAME))
+    throw complain(found, `it has a container named ${CONTAINER_NAME} already: take that out`);
+
+  const namespace = textAt(found.object, ['metadata', 'namespace']) || fallback;
+  const placed = ({ object }: Found): KubeObject => {
+    const clean = without(object as KubeObject, SERVER_FIELDS);
+    if (traitsOf(clean).clusterScoped) return clean;
+    return { ...clean, metadata: { ...clean.metadata, namespace: clean.metadata.namespace || namespace } };
+  };
+  return {
+    workload: placed(found),
+    others: all.filter((other) => other !== found).map(placed),
+    namespace,
+    serviceAccount: textAt(spec, ['serviceAccountName']) || textAt(spec, ['serviceAccount']) || undefined,
+  };
+}
+
+/** It goes before the workload's own init containers, which may need the bundle. An earlier injection is replaced. */
+export function inject({ workload, others }: Host, request: ContainerRequest, serviceAccountName: string): KubeObject {
+  const spec = podSpecOf(workload);
+  const theirs = (field: string, ours: string[]): JsonObject[] =>
+    objectsAt(spec, [field]).filter(({ name }) => !ours.includes(name as string));
+  const initContainers = theirs('initContainers', [CONTAINER_NAME]);
+  const ports = [...initContainers, ...theirs('containers', [])].flatMap((container) =>
+    objectsAt(container, ['ports']),
+  );
+  let containerPort = FIRST_PORT;
+  while (ports.some((port) => port.containerPort === containerPort)) containerPort += 1;
+
+  const container = containerFor(request, { name: CONTAINER_NAME, containerPort });
+  const volumes = [...theirs('volumes', [BUNDLE_VOLUME, PROGRAM_VOLUME, TOKEN_VOLUME]), ...volumesFor(request)];
+  const account = others.find(
+    ({ kind, metadata }) => kind === 'ServiceAccount' && metadata.name === serviceAccountName,
+  );
+  if ((spec.automountServiceAccountToken ?? account?.automountServiceAccountToken) === false) {
+    const mount = { name: TOKEN_VOLUME, mountPath: '/var/run/secrets/kubernetes.io/serviceaccount', readOnly: true };
+    const sources = [{ serviceAccountToken: { path: 'token' } }, { configMap: { name: 'kube-root-ca.crt' } }];
+    container.volumeMounts = [...objectsAt(container, ['volumeMounts']), mount];
+    volumes.push({ name: TOKEN_VOLUME, projected: { sources } });
+  }
+  const injected = { ...spec, serviceAccountName, initContainers: [container, ...initContainers], volumes };
+  return withValueAt(workload, POD_SPECS.get(groupKindOf(workload))!, injected);
+}

@@ -1,0 +1,35 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { compileFunction } from 'node:vm';
+import { gunzipSync } from 'node:zlib';
+
+/** Runs the executable from the gzipped files beside this one, in a pod that has nowhere to unpack them to. */
+
+const folder = import.meta.dirname;
+const loaded = new Map<string, { exports: unknown }>();
+
+function load(name: string): unknown {
+  if (!name.startsWith('./')) return process.getBuiltinModule(name);
+  if (!loaded.has(name)) {
+    const filename = path.join(folder, name);
+    const module = { exports: {} };
+    loaded.set(name, module);
+    const run = compileFunction(read(filename), ['exports', 'require', 'module', '__dirname'], { filename });
+    run.call(undefined, module.exports, load, module, folder);
+  }
+  return loaded.get(name)!.exports;
+}
+
+function read(filename: string): string {
+  try {
+    return gunzipSync(fs.readFileSync(`${filename}.gz`))
+      .toString()
+      .replace(/^#!.*/, '');
+  } catch {
+    const wayOut = 'delete its Secret, then run `kube-ensure manifests` again, and apply all of its output';
+    process.stderr.write(`error: ${path.basename(filename)}.gz of the program is missing or damaged: ${wayOut}\n`);
+    process.exit(2);
+  }
+}
+
+load('./kube-ensure.cjs');

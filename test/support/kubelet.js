@@ -1,0 +1,82 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { object } from './objects.js';
+import { freePort, scratchFolder } from './processes.js';
+import { EXECUTABLE, launch, mountConfigMap } from './product.js';
+
+/** What a kubelet does for one container, without being one. */
+
+const TOKEN_PATH = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+export const podSpecOf = ({ spec }) => (spec.jobTemplate ?? { spec }).spec.template?.spec ?? spec;
+export const containerOf = (spec) =>
+  [...(spec.initContainers ?? []), ...spec.containers].find(({ name }) => name === 'kube-ensure');
+
+/** Lays the container's volumes out from the objects in the cluster, its token among them. Gives `mountPath` and `folder` of each. */
+export async function layOutVolumes(cluster, namespace, spec, container = containerOf(spec)) {
+  const token = () => cluster.kubectl('-n', namespace, 'create', 'token', spec.serviceAccountName);
+  async function dataOf(kind, name, decode) {
+    const live = await cluster.api.get(object('v1', kind, name, { metadata: { namespace } }));
+    if (!live) throw new Error(`the pod cannot start: there is no ${kind} ${namespace}/${name}`);
+    return Object.fromEntries(Object.entries(live.data ?? {}).map(([key, value]) => [key, decode(value)]));
+  }
+  async function filesOf({ projected, secret, configMap, serviceAccountToken }) {
+    if (projected) return Object.assign({}, ...(await Promise.all(projected.sources.map(filesOf))));
+    if (secret) return dataOf('Secret', secret.name ?? secret.secretName, (value) => Buffer.from(value, 'base64'));
+    if (serviceAccountToken) return { [serviceAccountToken.path]: await token() };
+    // No controller runs to publish it.
+    if (configMap.name === 'kube-root-ca.crt') return { 'ca.crt': cluster.serving.cert };
+    return dataOf('ConfigMap', configMap.name, String);
+  }
+
+  const mounts = [];
+  for (const { name, mountPath } of container.volumeMounts) {
+    const files = await filesOf(spec.volumes.find((volume) => volume.name === name));
+    mounts.push({ mountPath, folder: mountConfigMap(files) });
+  }
+  if (spec.automountServiceAccountToken !== false && !mounts.some(({ mountPath }) => mountPath === TOKEN_PATH))
+    mounts.push({
+      mountPath: TOKEN_PATH,
+      folder: mountConfigMap({ token: await token(), 'ca.crt': cluster.serving.cert }),
+    });
+  return mounts;
+}
+
+/** Runs the container's own command, with its paths under `root` and its port on loopback. */
+export async function startContainer(cluster, container, root, { nodeFlags } = {}) {
+  const port = await freePort();
+  const [program, ...words] = [...(container.command ?? ['node', EXECUTABLE]), ...container.args].map((word) =>
+    word === EXECUTABLE
+      ? word
+      : word
+          .replaceAll('$$', '$')
+          .replace(/(?<=^|=)\//, `${root}/`)
+          .replace(/(?<=--listen=).*/, `127.0.0.1:${port}`),
+  );
+  expect(program).toBe('node');
+  const env = {
+    ...Object.fromEntries((container.env ?? []).map(({ name, value }) => [name, value])),
+    KUBERNETES_SERVICE_HOST: '127.0.0.1',
+    KUBERNETES_SERVICE_PORT: `${cluster.port}`,
+    KUBE_ENSURE_SERVICE_ACCOUNT_DIR: root + TOKEN_PATH,
+  };
+  const child = cluster.track(launch(words.slice(1), { executable: words[0], env, nodeFlags }));
+
+  /** The status that a probe gets. It must name the port that the container listens on. */
+  async function probe({ httpGet }) {
+    const number = container.ports?.find(({ name }) => name === httpGet.port)?.containerPort ?? httpGet.port;
+    expect(container.args).toContain(`--listen=${httpGet.host ?? ''}:${number}`);
+    return (await fetch(`http://127.0.0.1:${port}${httpGet.path}`)).status;
+  }
+  return Object.assign(child, { probe });
+}
+
+/** A folder that stands for the container's root, with the volumes linked in. */
+export function rootWith(mounts) {
+  const root = scratchFolder();
+  for (const { mountPath, folder } of mounts) {
+    fs.mkdirSync(path.dirname(root + mountPath), { recursive: true });
+    fs.symlinkSync(folder, root + mountPath);
+  }
+  return root;
+}
