@@ -1,113 +1,108 @@
+import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { parse, parseAllDocuments } from 'yaml';
 import { VERSION } from '../support/binaries.js';
+import { admit, containerOf, podSpecOf, rootWith, startContainer, startPod } from '../support/kubelet.js';
 import { directed, mandatory, namespace, object, objectsIn, widgetCrd, withMetadata } from '../support/objects.js';
-import { eventually, freePort, scratchFolder } from '../support/processes.js';
-import { kubeEnsure, launch, mountConfigMap, ROOT, writeFiles } from '../support/product.js';
+import { eventually, scratchFolder, start } from '../support/processes.js';
+import { kubeEnsure, ROOT, writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
 
 const deploy = (name) => path.join(ROOT, 'deploy', name);
+const read = (file) => fs.readFileSync(file, 'utf8');
 const critical = object('scheduling.k8s.io/v1', 'PriorityClass', 'baseline-critical');
 
 test('base/rbac.yaml is what the command in base/kustomization.yaml prints', async () => {
-  const [, command] = /kube-ensure (rbac .*) > rbac.yaml/.exec(
-    fs.readFileSync(deploy('base/kustomization.yaml'), 'utf8'),
-  );
-  expect((await kubeEnsure(command.split(' '), { cwd: deploy('base') })).stdout).toBe(
-    fs.readFileSync(deploy('base/rbac.yaml'), 'utf8'),
-  );
+  const [, command] = /kube-ensure (rbac .*) > rbac.yaml/.exec(read(deploy('base/kustomization.yaml')));
+  expect((await kubeEnsure(command.split(' '), { cwd: deploy('base') })).stdout).toBe(read(deploy('base/rbac.yaml')));
 });
+
+test('the workloads are what `make deploy` makes of the output of manifests', () => {
+  const folder = scratchFolder();
+  execFileSync(process.execPath, [deploy('generate.js'), folder]);
+  const files = fs.readdirSync(folder, { recursive: true }).filter((name) => name.endsWith('.yaml'));
+  expect(files).toHaveLength(6);
+  for (const file of files) expect(read(deploy(file))).toBe(read(path.join(folder, file)));
+});
+
+test.each(['sidecar', 'init-container'])(
+  "%s's placeholder has a handler for SIGTERM, which process 1 needs",
+  async (name) => {
+    const [program, ...args] = parse(read(deploy(`${name}/deployment.yaml`))).spec.template.spec.containers[0].command;
+    const child = start(program, args, { stdio: 'ignore', detached: true });
+    await eventually(() => expect(read(`/proc/${child.pid}/task/${child.pid}/children`)).not.toBe(''));
+    expect(await child.stop('SIGTERM')).toBe(0);
+    process.kill(-child.pid);
+  },
+);
 
 describe(`on ${VERSION}`, () => {
   const cluster = useCluster({ version: VERSION });
-  const tokenOfAccount = () => cluster.kubectl('-n', 'kube-ensure', 'create', 'token', 'kube-ensure');
 
-  /** Plays kubelet: the container's files go under a scratch root, and its port on loopback. */
-  async function play(spec, lay) {
-    const container = [...(spec.initContainers ?? []), ...spec.containers].find(({ name }) => name === 'kube-ensure');
-    expect(container).toMatchObject({
-      securityContext: { readOnlyRootFilesystem: true },
-      resources: { limits: { memory: expect.any(String) } },
-    });
-    const [root, port] = [scratchFolder(), await freePort()];
-    for (const { name, mountPath } of container.volumeMounts)
-      await lay(
-        spec.volumes.find((volume) => volume.name === name),
-        root + mountPath,
-      );
-    const env = Object.fromEntries((container.env ?? []).map(({ name, value }) => [name, value]));
-    if (spec.serviceAccountName) {
-      expect(spec.serviceAccountName).toBe('kube-ensure');
-      const KUBE_ENSURE_SERVICE_ACCOUNT_DIR = mountConfigMap({
-        token: await tokenOfAccount(),
-        'ca.crt': cluster.serving.cert,
-      });
-      Object.assign(env, {
-        KUBERNETES_SERVICE_HOST: '127.0.0.1',
-        KUBERNETES_SERVICE_PORT: `${cluster.port}`,
-        KUBE_ENSURE_SERVICE_ACCOUNT_DIR,
-      });
-    }
+  async function expectToKeep(starting) {
     await cluster.api.delete(critical);
-    const child = cluster.track(
-      launch(
-        container.args.map((arg) =>
-          arg.replace(/(?<=^|=)\//, `${root}/`).replace(/(?<=--listen=).*/, `127.0.0.1:${port}`),
-        ),
-        { env },
-      ),
-    );
-
-    if (container.args[0] === 'run') {
-      for (const { httpGet } of [container.startupProbe, container.readinessProbe, container.livenessProbe]) {
-        const number = container.ports?.find(({ name }) => name === httpGet.port)?.containerPort ?? httpGet.port;
-        expect(container.args.join(' ')).toMatch(new RegExp(`--listen=${httpGet.host ?? ''}:${number}`));
-        await eventually(async () => expect((await fetch(`http://127.0.0.1:${port}${httpGet.path}`)).status).toBe(200));
-      }
+    const child = await starting();
+    await child.started();
+    if (child.exitCode === null) {
       await cluster.api.delete(critical);
       await eventually(async () => expect(await cluster.api.get(critical)).toBeDefined());
-      child.kill('SIGTERM');
     }
-    expect(await child.exited).toBe(0);
+    expect(await child.stop('SIGTERM')).toBe(0);
     expect(await cluster.api.get(critical)).toBeDefined();
     expect(child.output.stderr).not.toMatch(/forbidden|"error"/);
+  }
+
+  /** Gives the workload. */
+  async function apply(folder) {
+    await cluster.kubectl('apply', '--validate=strict', '-k', folder);
+    const rendered = parseAllDocuments(await cluster.kubectl('kustomize', folder)).map((document) => document.toJS());
+    return rendered.find(({ kind }) => kind === 'Job' || kind === 'Deployment');
   }
 
   test.each(['job', 'init-container', 'sidecar', 'replicas'])(
     '%s is accepted, is restricted, and works with the RBAC shipped',
     async (name) => {
-      await cluster.kubectl('apply', '--validate=strict', '-k', deploy(name));
-      const rendered = parseAllDocuments(await cluster.kubectl('kustomize', deploy(name))).map((document) =>
-        document.toJS(),
-      );
-      const { spec } = rendered.find(({ kind }) => kind === 'Job' || kind === 'Deployment').spec.template;
-      const admit = async (pod) =>
-        (
-          await cluster.api.request(
-            'POST',
-            '/api/v1/namespaces/kube-ensure/pods?dryRun=All',
-            object('v1', 'Pod', 'p', { spec: pod }),
-          )
-        ).status;
-      expect([await admit(spec), await admit({ ...spec, securityContext: {} })]).toEqual([201, 403]);
-
+      const spec = podSpecOf(await apply(deploy(name)));
+      expect([await admit(cluster, spec), await admit(cluster, { ...spec, hostPID: true })]).toEqual([201, 403]);
+      expect(containerOf(spec).args.includes('--allow-downgrade')).toBe(containerOf(spec).args[0] === 'run');
       const requests = await cluster.recordRequests();
-      await play(spec, async ({ configMap }, at) =>
-        mountConfigMap((await cluster.api.get(objectsIn('kube-ensure').configMap(configMap.name))).data, at),
-      );
+      await expectToKeep(() => startPod(cluster, 'kube-ensure', spec));
       expect((await requests()).filter(({ code }) => code === 403)).toEqual([]);
     },
   );
+
+  test("a folder's tier survives the ConfigMaps, and each release of the Job applies beside the last", async () => {
+    const copy = scratchFolder();
+    fs.cpSync(deploy(''), copy, { recursive: true });
+    const kustomization = read(deploy('base/kustomization.yaml')).replace(
+      'files: []',
+      'files: [bundle/mandatory/a.yaml]',
+    );
+    const jobs = [];
+    for (const description of ['first', 'second']) {
+      const added = object(critical.apiVersion, critical.kind, 'added', { value: 1, description });
+      writeFiles({ 'base/kustomization.yaml': kustomization, 'base/bundle/mandatory/a.yaml': [added] }, copy);
+      jobs.push(await apply(path.join(copy, 'job')));
+      await (await startPod(cluster, 'kube-ensure', podSpecOf(jobs.at(-1)))).started();
+      const labels = { 'bundle.kube-ensure.io/baseline': 'mandatory' };
+      expect(await cluster.api.get(added)).toMatchObject({ description, metadata: { labels } });
+    }
+    expect(jobs[0].metadata.name).not.toBe(jobs[1].metadata.name);
+  });
 
   test('the static pod is accepted, and works from files on the host', async () => {
     const file = deploy('static-pod/kube-ensure.yaml');
     await cluster.kubectl('apply', '-k', deploy('base'));
     await cluster.kubectl('create', '--validate=strict', '--dry-run=server', '-f', file);
-    const kubeconfig = cluster.writeKubeconfig(cluster.port, { token: await tokenOfAccount() });
-    await play(parse(fs.readFileSync(file, 'utf8')).spec, ({ hostPath }, at) =>
-      fs.cpSync(hostPath.type === 'File' ? kubeconfig : deploy('base/bundle'), at, { recursive: true }),
-    );
+    const token = await cluster.kubectl('-n', 'kube-ensure', 'create', 'token', 'kube-ensure');
+    const onHost = { File: cluster.writeKubeconfig(cluster.port, { token }), Directory: deploy('base/bundle') };
+    const { volumes, containers } = parse(read(file)).spec;
+    const mounts = containers[0].volumeMounts.map(({ name, mountPath }) => ({
+      mountPath,
+      folder: onHost[volumes.find((volume) => volume.name === name).hostPath.type],
+    }));
+    await expectToKeep(() => startContainer(cluster, containers[0], rootWith(mounts)));
   });
 
   test('rbac gives all that an install, an upgrade, a migration and a prune need, and nothing on other names', async () => {

@@ -1,46 +1,26 @@
 import { X509Certificate } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import { text } from 'node:stream/consumers';
 import { findHelm } from '../support/binaries.js';
 import { CHART } from '../support/chart.js';
+import { podSpecOf, startPod } from '../support/kubelet.js';
 import { object, switchOf, widgetCrd } from '../support/objects.js';
 import { mispredicted, outcomesOf } from '../support/outcomes.js';
-import { eventually, scratchFolder, start } from '../support/processes.js';
-import { EXECUTABLE, ROOT, writeFiles } from '../support/product.js';
+import { eventually } from '../support/processes.js';
+import { ROOT, writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
+import { commandsUnder, shell as runScript } from '../support/shell.js';
 
-const PAGE = fs.readFileSync(path.join(ROOT, 'docs/moving.md'), 'utf8');
 const cluster = useCluster({ concurrent: true });
 const get = (target) => cluster.api.get(target);
-let env;
+const env = { KUBE_ENSURE_OUTPUT: 'json', KUBE_ENSURE_DEADLINE: '60s' };
+const shell = (cwd, command) => runScript(cluster, cwd, command, { env, folders: [path.dirname(findHelm())] });
 
-beforeAll(() => {
-  const bin = scratchFolder();
-  fs.writeFileSync(path.join(bin, 'kube-ensure'), `#!/bin/sh\nexec '${process.execPath}' '${EXECUTABLE}' "$@"\n`, {
-    mode: 0o755,
-  });
-  env = {
-    PATH: [bin, path.dirname(findHelm()), cluster.bin, process.env.PATH].join(path.delimiter),
-    HOME: scratchFolder(),
-    KUBECONFIG: cluster.kubeconfig,
-    KUBE_ENSURE_OUTPUT: 'json',
-    KUBE_ENSURE_DEADLINE: '60s',
-  };
-  cluster.track(cluster.startControllers('deployment'));
-});
-
-async function shell(cwd, command) {
-  const options = { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] };
-  const child = cluster.track(start('bash', ['-o', 'pipefail', '-c', command], options));
-  const [stdout, stderr, code] = await Promise.all([text(child.stdout), text(child.stderr), child.exited]);
-  if (code !== 0) throw new Error(`${command} exited with ${code}:\n${stdout}\n${stderr}`);
-  return stdout;
-}
+beforeAll(() => void cluster.track(cluster.startControllers('deployment')));
 
 /** Runs the commands under a heading of the page. Gives the outcomes of its `once`, which its `plan` must predict. */
 async function follow(heading, cwd) {
-  const [, commands] = PAGE.match(new RegExp(`^#+ ${heading}\\n[^#]*?\`\`\`sh\\n(.*?)\\n\`\`\``, 'ms'));
+  const commands = commandsUnder('docs/moving.md', heading);
   const reports = [];
   for (const command of commands.split('\n')) {
     const stdout = await shell(cwd, command);
@@ -174,4 +154,17 @@ test.concurrent('what kubectl applied from a kustomization is adopted without a 
   expect(Object.values(await follow('From kustomize or kubectl', cwd))).toEqual(['unchanged', 'unchanged']);
   expect(await state()).toEqual(before);
   expect(switchOf(await get(deployment))).toBe('true');
+});
+
+test("the README's one command has the cluster keep a chart", async () => {
+  const [command] = /^helm template .*\n.*/m.exec(fs.readFileSync(path.join(ROOT, 'README.md'), 'utf8'));
+  await shell(writeFiles(CHART), command.replaceAll(/\bshop\b/g, 'fresh'));
+  const deployment = await get(
+    object('apps/v1', 'Deployment', 'kube-ensure-fresh', { metadata: { namespace: 'kube-ensure' } }),
+  );
+  const pod = await startPod(cluster, 'kube-ensure', podSpecOf(deployment));
+  await pod.started();
+  const status = JSON.parse(await shell(ROOT, 'kube-ensure status --name fresh --exit-code'));
+  expect({ enforced: status.enforced, count: status.objects.length }).toEqual({ enforced: true, count: 9 });
+  expect(await pod.stop('SIGTERM')).toBe(0);
 });

@@ -69,6 +69,22 @@ test("installed globally from the tarball, by the README's line, it has only wha
   const prefix = scratchFolder();
   await shell(source, `export npm_config_prefix=${prefix}; ${line}`);
   const installed = fs.readdirSync(path.join(prefix, 'lib/node_modules/kube-ensure'));
-  expect(installed).toEqual(['README.md', 'bootstrap', 'dist', 'node_modules', 'package.json']);
+  expect(installed).toEqual([
+    'README.md',
+    'bootstrap',
+    'deploy',
+    'dist',
+    'docs',
+    'examples',
+    'node_modules',
+    'package.json',
+  ]);
+  const links = [...fs.readFileSync(path.join(ROOT, 'README.md'), 'utf8').matchAll(/\]\(([^)#]+)/g)].map(
+    ([, link]) => link,
+  );
+  expect(links.filter((link) => !fs.existsSync(path.join(prefix, 'lib/node_modules/kube-ensure', link)))).toEqual([]);
+  expect(await shell(prefix, 'bin/kube-ensure manifests lib/node_modules/kube-ensure/bootstrap')).toContain(
+    'launch.cjs: ',
+  );
   expect(await shell(prefix, 'bin/kube-ensure once')).toContain('apf: 19 unchanged');
 }, 400_000);

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { object } from './objects.js';
-import { freePort, scratchFolder } from './processes.js';
+import { eventually, freePort, scratchFolder } from './processes.js';
 import { EXECUTABLE, launch, mountConfigMap } from './product.js';
 
 /** What a kubelet does for one container, without being one. */
@@ -68,8 +68,41 @@ export async function startContainer(cluster, container, root, { nodeFlags } = {
     expect(container.args).toContain(`--listen=${httpGet.host ?? ''}:${number}`);
     return (await fetch(`http://127.0.0.1:${port}${httpGet.path}`)).status;
   }
-  return Object.assign(child, { probe });
+  /** Waits until a pod's other containers would start, and every probe passes. */
+  async function started() {
+    const probes = [container.startupProbe, container.readinessProbe, container.livenessProbe].filter(Boolean);
+    if (probes.length === 0) await child.exited;
+    await eventually(async () => {
+      for (const each of child.exitCode === null ? probes : []) expect(await probe(each)).toBe(200);
+    }, 120_000);
+    expect({ code: child.exitCode, stderr: child.output.stderr }).toMatchObject({ code: probes.length > 0 ? null : 0 });
+  }
+  return Object.assign(child, { started });
 }
+
+/** Starts kube-ensure's container of a pod. `change` may tamper with the volumes first. */
+export async function startPod(cluster, namespace, spec, { change, ...options } = {}) {
+  const root = rootWith(await layOutVolumes(cluster, namespace, spec));
+  await change?.(root);
+  return Object.assign(await startContainer(cluster, containerOf(spec), root, options), { root });
+}
+
+/** The status of a dry-run creation of the pod, in a namespace that enforces the restricted level. */
+export async function admit(cluster, spec) {
+  const metadata = { labels: { 'pod-security.kubernetes.io/enforce': 'restricted' } };
+  await cluster.api.apply(object('v1', 'Namespace', 'restricted', { metadata }), 'test');
+  const pod = object('v1', 'Pod', 'pod', { spec });
+  return (
+    await cluster.api.request('POST', '/api/v1/namespaces/restricted/pods?dryRun=All&fieldValidation=Strict', pod)
+  ).status;
+}
+
+/** Node.js flags with which a process prints its peak memory as it ends, and the way to read that and the limit in MiB. */
+export const memory = {
+  nodeFlags: ['--import', 'data:text/javascript,process.on("exit",()=>console.log(process.resourceUsage().maxRSS))'],
+  peakOf: ({ output }) => Number(output.stdout.trim().split('\n').at(-1)) / 1024,
+  limitOf: (spec) => Number(/^(\d+)Mi$/.exec(containerOf(spec).resources.limits.memory)[1]),
+};
 
 /** A folder that stands for the container's root, with the volumes linked in. */
 export function rootWith(mounts) {

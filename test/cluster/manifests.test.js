@@ -1,0 +1,167 @@
+import { randomBytes } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
+import { parseAllDocuments } from 'yaml';
+import { admit, memory, podSpecOf, startPod } from '../support/kubelet.js';
+import { object, range, withMetadata } from '../support/objects.js';
+import { eventually } from '../support/processes.js';
+import { kubeEnsure, settings, writeFiles } from '../support/product.js';
+import { useCluster } from '../support/scenario.js';
+import { commandsUnder, shell } from '../support/shell.js';
+import { expectRepaired } from '../support/sidecar.js';
+
+const cluster = useCluster();
+
+/** Applies what `manifests` prints, and gives the workload as the cluster has it. */
+async function deploy(folder, ...flags) {
+  const { code, stdout, stderr } = await kubeEnsure(['manifests', folder, ...flags]);
+  expect({ code, stderr }).toMatchObject({ code: 0 });
+  await cluster.kubectl('apply', '--server-side', '-f', `${writeFiles({ 'all.yaml': stdout })}/all.yaml`);
+  return cluster.api.get(parseAllDocuments(stdout).at(-1).toJS());
+}
+
+const start = (workload, options) => startPod(cluster, workload.metadata.namespace, podSpecOf(workload), options);
+
+function hostFor(s, pod) {
+  const securityContext = {
+    ...{ runAsNonRoot: true, allowPrivilegeEscalation: false },
+    ...{ seccompProfile: { type: 'RuntimeDefault' }, capabilities: { drop: ['ALL'] } },
+  };
+  const workload = s.deployment('app', {}, { securityContext, ports: [{ containerPort: 10270 }] });
+  Object.assign(workload.spec.template.spec, pod);
+  return `${writeFiles({ 'app.yaml': [s.make('v1', 'ServiceAccount', 'app'), workload] })}/app.yaml`;
+}
+
+test.each(
+  [
+    ['deployment', []],
+    ['deployment', ['--image', 'kube-ensure:test']],
+    ['job', []],
+    ['sidecar', [], { serviceAccountName: 'app', automountServiceAccountToken: false }],
+    ['init-container', [], { serviceAccountName: 'app' }],
+    ['init-container', ['--image', 'kube-ensure:test'], {}],
+  ].map(([form, flags, pod]) => ({ form, flags, pod })),
+)('$form $flags is restricted, and keeps the bundle as the folder has it', async ({ form, flags, pod }) => {
+  const s = await cluster.scenario();
+  const folder = writeFiles({
+    'bundle.yaml': [settings(s.name)],
+    'mandatory/a.yaml': [s.configMap('a'), s.secret('token', { key: 'value' })],
+    'more/suggested/b.yaml': [s.configMap('b')],
+    'c.yaml': [withMetadata(s.configMap('c'), { namespace: undefined })],
+  });
+  const overrides = ['-n', s.name, '--default-tier', 'mandatory', '--bundle-version', '1.2.3'];
+  const workload = await deploy(
+    folder,
+    '--form',
+    form,
+    ...flags,
+    ...overrides,
+    ...(pod ? ['--inject', hostFor(s, pod)] : []),
+  );
+  expect(await admit(cluster, podSpecOf(workload))).toBe(201);
+
+  const requests = await cluster.recordRequests();
+  const child = await start(workload);
+  await child.started();
+  if (child.exitCode === null) await expectRepaired(cluster, s.configMap('a'));
+  expect(await child.stop('SIGTERM')).toBe(0);
+  expect((await requests()).filter(({ code }) => code === 403)).toEqual([]);
+  const { revision, entries } = await s.inventory();
+  expect(revision).toBe((await kubeEnsure(['validate', folder, ...overrides, '-o', 'json'])).report.revision);
+  expect(Object.fromEntries(entries.map(({ name, tier }) => [name, tier]))).toEqual({
+    ...{ a: 'mandatory', token: 'mandatory' },
+    ...{ b: 'suggested', c: 'mandatory' },
+  });
+});
+
+test('a bundle in several parts is kept within the printed memory; a missing or damaged part prunes nothing', async () => {
+  const s = await cluster.scenario();
+  const large = range(6).map((index) =>
+    s.configMap(`large-${index}`, { key: randomBytes(400_000).toString('base64') }),
+  );
+  s.ship(large);
+  const job = await deploy(s.folder, '--form', 'job');
+  expect(podSpecOf(job).volumes[0].projected.sources).toHaveLength(4);
+  const child = await start(job, memory);
+  await child.started();
+  expect(memory.peakOf(child)).toBeLessThan(memory.limitOf(podSpecOf(job)));
+  expect((await cluster.api.get(large[5])).data).toEqual(large[5].data);
+
+  const flip = (file) => fs.writeFileSync(file, fs.readFileSync(file).fill(0, 1000, 1010));
+  for (const [volume, ending, damage, message] of [
+    ['etc', '.4-of-4', fs.rmSync, /part 4 of 4 of the packed bundle is missing: run `kube-ensure manifests` again/],
+    ['etc', '.4-of-4', (file) => fs.truncateSync(file, 100), /the packed bundle is damaged/],
+    ['etc', '.2-of-4', flip, /the packed bundle is damaged/],
+    ['opt', 'kube-ensure.cjs.gz', flip, /kube-ensure.cjs.gz of the program is missing or damaged/],
+  ]) {
+    const change = (root) => {
+      const folder = path.join(root, volume, 'kube-ensure/..data');
+      damage(
+        path.join(
+          folder,
+          fs.readdirSync(folder).find((name) => name.endsWith(ending)),
+        ),
+      );
+    };
+    const broken = await start(job, { change });
+    expect({ code: await broken.exited, lines: broken.output.stderr.trim().split('\n') }).toEqual({
+      code: 2,
+      lines: [expect.stringMatching(message)],
+    });
+  }
+  expect(await s.configMapNames()).toHaveLength(6);
+});
+
+test('the next Job applies while the last is still there, and with --previous it prunes', async () => {
+  const s = await cluster.scenario();
+  const first = s.ship([s.configMap('stays'), s.configMap('dropped')]);
+  await (await start(await deploy(first, '--form', 'job'))).started();
+  const second = s.ship([s.configMap('stays')], {}, writeFiles({}));
+  await (await start(await deploy(second, '--form', 'job', '--previous', first))).started();
+  expect(await s.configMapNames()).toEqual(['stays']);
+});
+
+test("the manual's commands upgrade, roll back, clear old releases away and uninstall", async () => {
+  const s = await cluster.scenario('platform');
+  cluster.track(cluster.startControllers('deployment', 'garbagecollector'));
+  const release = (number) => ({
+    [`v${number}/bundle.yaml`]: [settings('platform', { version: `${number}.0.0` }), s.configMap(`only-${number}`)],
+  });
+  const cwd = writeFiles({ ...release(0), ...release(1), ...release(2) });
+  const follow = (heading) => shell(cluster, cwd, commandsUnder('docs/deploy.md', heading));
+  const where = { metadata: { namespace: 'kube-ensure' } };
+  const list = (apiVersion, kind) =>
+    cluster.api.list(object(apiVersion, kind, '', where), 'labelSelector=app.kubernetes.io/instance=platform');
+  let pod;
+  async function rollOut(wanted) {
+    const next = await start((await list('apps/v1', 'Deployment'))[0]);
+    await next.started();
+    await pod?.stop('SIGTERM');
+    pod = next;
+    await eventually(async () => expect(await s.configMapNames()).toEqual([wanted]), 60_000);
+  }
+
+  await deploy(`${cwd}/v0`, '--form', 'job');
+  await cluster.kubectl('delete', 'jobs', '-n', 'kube-ensure', '-l', 'app.kubernetes.io/instance=platform');
+  await deploy(`${cwd}/v1`);
+  await rollOut('only-1');
+  await follow('Upgrade');
+  await rollOut('only-2');
+  expect(await list('v1', 'Secret')).toHaveLength(4);
+  await follow('Clear old releases away');
+  expect(await list('v1', 'Secret')).toHaveLength(3);
+  await follow('Roll back');
+  await rollOut('only-1');
+
+  await pod.stop('SIGTERM');
+  await follow('Uninstall');
+  expect(await s.configMapNames()).toEqual([]);
+  const left = await cluster.kubectl(
+    'get',
+    'all,secrets,sa,cm,roles,rolebindings,clusterroles,clusterrolebindings',
+    '-A',
+    '-o',
+    'name',
+  );
+  expect(left).not.toContain('platform');
+});
