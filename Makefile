@@ -1,7 +1,18 @@
-.PHONY: build test test-unit test-slow lint format demo bench soak clean
+.PHONY: build image deploy test test-unit test-slow test-container lint format demo bench soak clean
+
+IMAGE ?= kube-ensure:0.1.0
+# `info` fails for a client that has no engine.
+IMAGE_BUILDER ?= $(shell for tool in docker podman buildah; do $$tool info >/dev/null 2>&1 && echo $$tool && break; done)
+NO_BUILDER = Cannot build an image: none of docker, podman and buildah is installed and answers `info`
 
 build: node_modules/.package-lock.json
 	npm run build
+
+image:
+	$(or $(IMAGE_BUILDER),$(error $(NO_BUILDER))) build $(IMAGE_FLAGS) -f deploy/Dockerfile -t $(IMAGE) .
+
+deploy: build
+	node deploy/generate.js
 
 test: build
 	npm test -- --selectProjects unit cli cluster
@@ -13,6 +24,10 @@ test-unit: node_modules/.package-lock.json
 
 test-slow: build
 	npm test -- --selectProjects slow oldest
+
+# Needs Linux, root and buildah.
+test-container: build
+	npm test -- --selectProjects container
 
 lint: node_modules/.package-lock.json
 	npm run lint

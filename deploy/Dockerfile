@@ -1,5 +1,5 @@
-# From the project's root: docker build -f deploy/Dockerfile -t kube-ensure:0.1.0 .
-FROM node:20-alpine AS build
+# From the project's root: make image IMAGE=kube-ensure:0.1.0
+FROM node:26-alpine AS build
 WORKDIR /build
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
@@ -9,7 +9,7 @@ COPY src src
 RUN node build.js
 
 # The executable has its libraries inside, so the image needs no node_modules.
-FROM node:20-alpine
+FROM node:26-alpine
 COPY --from=build /build/dist /opt/kube-ensure/dist
 COPY bootstrap /opt/kube-ensure/bootstrap
 USER 65532:65532
