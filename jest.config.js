@@ -16,6 +16,7 @@ export default {
     project('cli', ['cli']),
     project('cluster', ['cluster'], withServers),
     project('slow', ['slow', ...supplied], withServers),
+    project('container', ['container'], withServers),
     project('oldest', ['cluster'], {
       ...withServers,
       testMatch: ['**/{restore,deploy}.test.js'],

@@ -53,11 +53,16 @@ export async function findBinaries(version, { env = process.env, archive = ARCHI
   );
 }
 
-export function findHelm() {
-  const home = path.join(cacheFolder(), 'helm');
-  if (!fs.existsSync(path.join(home, 'bin/helm'))) installFromConda(home, ['kubernetes-helm']);
-  return path.join(home, 'bin/helm');
+function findFromConda(folder, program, spec) {
+  const home = path.join(cacheFolder(), folder);
+  const file = path.join(home, 'bin', program);
+  if (!fs.existsSync(file)) installFromConda(home, [spec]);
+  return file;
 }
+
+export const findHelm = () => findFromConda('helm', 'helm', 'kubernetes-helm');
+export const findRunc = () => findFromConda('runc', 'runc', 'runc=1.4');
+export const findNode = (release) => findFromConda(`node-${release}`, 'node', `nodejs=${release}`);
 
 /** `prometheus` or `promtool`. They come from Debian's package, as conda-forge's has no promtool. */
 export function findPrometheus(program) {
