@@ -58,6 +58,10 @@ function creatorsOf({ metadata }) {
   return new Set(creations.map(({ user }) => user.username));
 }
 
+test('the image is not root where a pod names no user', () => {
+  expect(images[IMAGE].config.User).toBe('65532:65532');
+});
+
 describe.each([
   { form: 'the image', flags: ['--image', IMAGE], program: '/opt/kube-ensure/dist/kube-ensure.cjs' },
   { form: 'the program on the Node.js image', flags: [], program: '/opt/kube-ensure/launch.cjs' },
