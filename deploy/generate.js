@@ -34,7 +34,7 @@ function workloadOf(form, name, host) {
   template.metadata = { labels };
   if (selector) selector.matchLabels = labels;
   for (const spread of template.spec.topologySpreadConstraints ?? []) spread.labelSelector.matchLabels = labels;
-  template.spec.serviceAccountName = ACCOUNT;
+  Object.assign(template.spec, { serviceAccountName: ACCOUNT, serviceAccount: undefined });
   template.spec.volumes = CONFIG_MAPS.map((it) => ({ name: it, configMap: { name: it } }));
   const container = ownContainerOf(template.spec);
   container.volumeMounts = CONFIG_MAPS.map((it) => ({ name: it, mountPath: `${BUNDLE_PATH}/${it}`, readOnly: true }));

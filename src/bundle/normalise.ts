@@ -14,7 +14,7 @@ const SERVER_METADATA = new Set([
 ]);
 
 // Bookkeeping that comes along in a dump. Declaring it would start a fight with whoever keeps it.
-const BOOKKEEPING = new Set([
+export const BOOKKEEPING = new Set([
   APF_SWITCH,
   'kubectl.kubernetes.io/last-applied-configuration',
   'deployment.kubernetes.io/revision',

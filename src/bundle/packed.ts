@@ -37,17 +37,16 @@ export function parsePartName(fileName: string): PartName | undefined {
   return id ? { id, number: Number(number), count: Number(count) } : undefined;
 }
 
-export function pack(objects: readonly PackedObject[]): { parts: (PartName & { bytes: Buffer })[]; size: number } {
+export function pack(objects: readonly PackedObject[]): (PartName & { bytes: Buffer })[] {
   const text = [{ format: FORMAT }, ...objects].map((line) => `${stringifyJson(line)}\n`).join('');
   const bytes = gzipSync(text);
   // Whoever may see a pod, but no Secret, must not be able to try passwords against the name quickly.
   const id = scryptSync(fingerprint(bytes.toString('base64')), 'kube-ensure', 5).toString('hex');
   const count = Math.ceil(bytes.length / PART_BYTES);
-  const parts = Array.from({ length: count }, (_, index) => ({
+  return Array.from({ length: count }, (_, index) => ({
     ...{ id, count, number: index + 1 },
     bytes: bytes.subarray(index * PART_BYTES, (index + 1) * PART_BYTES),
   }));
-  return { parts, size: Buffer.byteLength(text) };
 }
 
 /** It throws at the first fault. gzip's checksum comes last, so nothing counts until the end has been reached. */

@@ -62,7 +62,8 @@ const image = (value: string): string =>
 
 function mebibytes(value: string): number {
   const [, amount, unit] = /^([1-9]\d{0,5})(Mi|Gi)$/.exec(value) ?? [];
-  return amount ? Number(amount) * (unit === 'Gi' ? 1024 : 1) : refuse(value, 'write it like 512Mi or 2Gi');
+  const mib = Number(amount) * (unit === 'Gi' ? 1024 : 1);
+  return mib >= 128 ? mib : refuse(value, 'write it like 512Mi or 2Gi, and give it at least 128Mi');
 }
 
 const flag = <T>(usage: string, help: string, parse: (text: string) => T): Flag<T> => ({ usage, help, parse });
@@ -115,7 +116,11 @@ export const FLAGS = {
   ),
   replicas: flag('--replicas <count>', 'of the Deployment (default: 2)', count),
   memory: flag('--memory <size>', "the container's limit, like 512Mi (default: to fit the bundle)", mebibytes),
-  createNamespace: flag('--create-namespace', 'also print the namespaces that the bundle uses and lacks', yesOrNo),
+  createNamespace: flag(
+    '--create-namespace',
+    'also print the namespaces that the bundle lacks; =false prints none at all',
+    yesOrNo,
+  ),
 
   kubeconfig: flag('--kubeconfig <file>', "(default: $KUBECONFIG, ~/.kube/config, the pod's service account)", text),
   context: flag('--context <name>', "the kubeconfig's context to use", text),

@@ -4,7 +4,7 @@ import { readHost } from '../deploy/inject.ts';
 import { objectsFor } from '../deploy/objects.ts';
 import { packBundle, packProgram } from '../deploy/pack.ts';
 import { InputError } from '../model/errors.ts';
-import { describe, isSecret } from '../model/object.ts';
+import { describe, isSecret, referenceTo } from '../model/object.ts';
 import { countOf } from '../util/text.ts';
 import { EXIT } from './commands.ts';
 import type { FlagName } from './flags.ts';
@@ -23,30 +23,36 @@ const DEFAULT_REPLICAS = 2;
 export async function manifests(invocation: Invocation): Promise<number> {
   const { flags, logger } = invocation;
   const form = formOf(invocation);
-  const { bundle, parts, size } = await packBundle(invocation.paths, invocation.loadOptions);
+  const { bundle, parts } = await packBundle(invocation.paths, invocation.loadOptions);
   warnOfLeftOut(logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
-  const host = flags.inject === undefined ? undefined : await readHost(flags.inject, flags.namespace ?? 'default');
+  const host =
+    flags.inject === undefined ? undefined : await readHost(flags.inject, bundle.name, flags.namespace ?? 'default');
+  const rights = await rbacRequestOf(invocation, bundle);
   const request = {
-    ...(await rbacRequestOf(invocation, bundle)),
+    ...rights,
     ...{ form, host, parts, image: flags.image },
     program: flags.image === undefined ? packProgram(invocation.programFolder) : undefined,
     flags: invocation.wordsFor([...CARRIED, keepsRunning(form) ? 'interval' : 'allowStandby']),
     deadlineMs: invocation.options().deadlineMs,
-    memoryMib: flags.memory ?? memoryMibFor(bundle, size),
+    // To prune the release before, it reads those objects.
+    memoryMib: flags.memory ?? Math.max(memoryMibFor(bundle.manifests), memoryMibFor(rights.previous)),
     replicas: flags.replicas ?? DEFAULT_REPLICAS,
-    createsNamespaces: flags.createNamespace ?? false,
+    createsNamespaces: flags.createNamespace,
   };
   const { objects, rbac, serviceAccount, presumed } = objectsFor(request);
 
-  const secrets = bundle.manifests.filter(isSecret);
+  const secrets = [...bundle.manifests, ...(host?.others ?? []).map(referenceTo)].filter(isSecret);
   const warnings = [
     secrets[0] &&
       `the output holds the values of ${secrets.length > 1 ? countOf(secrets.length, 'Secret') : describe(secrets[0])}, ` +
-        'packed and not encrypted: keep it out of version control and logs',
+        'not encrypted: keep it out of version control and logs',
     presumed.length > 0 &&
-      `these namespaces must exist before it is applied, or pass --create-namespace: ${presumed.join(', ')}`,
-    host && !host.serviceAccount && `the workload names no ServiceAccount, so it gets ${serviceAccount.name}`,
+      flags.createNamespace === undefined &&
+      `these namespaces must exist before it is applied; if none does, pass --create-namespace: ${presumed.join(', ')}`,
+    host &&
+      !host.serviceAccount &&
+      `the workload names no ServiceAccount, so it gets ${serviceAccount.name}, without the rights and pull secrets of default`,
     serviceAccount.name === 'default' &&
       `every pod in ${serviceAccount.namespace} that names no other ServiceAccount gets these rights too`,
   ];
@@ -54,6 +60,7 @@ export async function manifests(invocation: Invocation): Promise<number> {
   const comment = [
     `Revision ${bundle.revision} of the bundle ${bundle.name}. Apply it with kubectl apply --server-side.`,
     'Never give it to kubectl delete, which would delete its Namespaces with all that is in them.',
+    'The apply takes from a Namespace the labels that an earlier one gave it. --create-namespace=false prints none.',
     '',
     ...notesOn({ ...request, serviceAccount }, rbac),
   ];

@@ -1,5 +1,5 @@
 import { MAX_OBJECTS } from '../bundle/limits.ts';
-import { isTemplate, type Bundle } from '../model/bundle.ts';
+import { isTemplate, type Manifest } from '../model/bundle.ts';
 import { stringifyJson, type JsonObject } from '../util/json.ts';
 import { LAUNCHER } from './pack.ts';
 
@@ -36,11 +36,12 @@ export const keepsRunning = (form: Form): boolean => form === 'deployment' || fo
 export const startupSecondsOf = (deadlineMs: number): number => Math.ceil(deadlineMs / 1000) + PROBE_MARGIN_SECONDS;
 
 /** About twice the peaks in docs/performance.md, as a second release is in memory beside the first. */
-export function memoryMibFor({ manifests }: Bundle, bytes: number): number {
+export function memoryMibFor(manifests: readonly Manifest[]): number {
+  const sizeOf = (some: readonly Manifest[]): number =>
+    some.reduce((sum, { body }) => sum + stringifyJson(body).length, 0);
   const templates = manifests.filter(isTemplate);
   const count = Math.min(manifests.length + ASSUMED_NAMESPACES * templates.length, MAX_OBJECTS);
-  const copied = ASSUMED_NAMESPACES * stringifyJson(templates.map(({ body }) => body)).length;
-  const mib = 192 + 0.03 * count + (12 * bytes + 3 * copied) / 2 ** 20;
+  const mib = 192 + 0.03 * count + (12 * sizeOf(manifests) + 3 * ASSUMED_NAMESPACES * sizeOf(templates)) / 2 ** 20;
   return 64 * Math.ceil(mib / 64);
 }
 

@@ -1,4 +1,6 @@
 import { checkObject } from '../bundle/check.ts';
+import { hookOf } from '../bundle/hooks.ts';
+import { BOOKKEEPING } from '../bundle/normalise.ts';
 import { readObjects, type Found } from '../bundle/read.ts';
 import { listFiles } from '../bundle/sources.ts';
 import { InputError } from '../model/errors.ts';
@@ -29,6 +31,12 @@ const POD_SPECS = new Map([
 const SERVER_FIELDS = [
   ['status'],
   ...['uid', 'resourceVersion', 'generation', 'creationTimestamp', 'managedFields'].map((field) => ['metadata', field]),
+  ...[...BOOKKEEPING].map((key) => ['metadata', 'annotations', key]),
+];
+const JOB_LABELS = ['controller-uid', 'job-name'].flatMap((key) => [key, `batch.kubernetes.io/${key}`]);
+const GENERATED_FOR_JOBS = [
+  ['spec', 'selector'],
+  ...JOB_LABELS.flatMap((key) => [[], ['spec', 'template']].map((at) => [...at, 'metadata', 'labels', key])),
 ];
 // Few programs use it, and one need not declare the ports that it listens on.
 const FIRST_PORT = 10270;
@@ -38,11 +46,12 @@ const podSpecOf = (workload: KubeObject): JsonObject =>
   valueAt(workload, POD_SPECS.get(groupKindOf(workload))!) as JsonObject;
 
 /** `fallback` is the namespace of a workload that names none. */
-export async function readHost(file: string, fallback: string): Promise<Host> {
+export async function readHost(file: string, bundleName: string, fallback: string): Promise<Host> {
   const listing = listFiles([file]);
   const { problems } = listing;
   const all: Found[] = [];
   await readObjects(listing, problems, (found) => {
+    if (hookOf(found.object)?.isInstalled === false) return;
     all.push(found);
     for (const { at, message } of checkObject(found.object)) problems.push(`${found.placeOf(at)}: ${message}`);
   });
@@ -61,9 +70,16 @@ export async function readHost(file: string, fallback: string): Promise<Host> {
   if (objectsAt(spec, ['containers']).some(({ name }) => name === CONTAINER_NAME))
     throw complain(found, `it has a container named ${CONTAINER_NAME} already: take that out`);
 
+  const volume = objectsAt(spec, ['volumes']).find(({ name }) => name === BUNDLE_VOLUME);
+  const secretName = textAt(volume, ['projected', 'sources', 0, 'secret', 'name']) ?? '';
+  const [, kept = bundleName] = /^kube-ensure-(.+)-[\da-f]+-1$/.exec(secretName) ?? [];
+  if (kept !== bundleName)
+    throw complain(found, `it keeps the bundle ${kept} already: use another workload, or --form deployment`);
+
   const namespace = textAt(found.object, ['metadata', 'namespace']) || fallback;
   const placed = ({ object }: Found): KubeObject => {
-    const clean = without(object as KubeObject, SERVER_FIELDS);
+    const isGenerated = object.kind === 'Job' && valueAt(object, ['spec', 'manualSelector']) !== true;
+    const clean = without(object as KubeObject, [...SERVER_FIELDS, ...(isGenerated ? GENERATED_FOR_JOBS : [])]);
     if (traitsOf(clean).clusterScoped) return clean;
     return { ...clean, metadata: { ...clean.metadata, namespace: clean.metadata.namespace || namespace } };
   };
@@ -98,6 +114,13 @@ export function inject({ workload, others }: Host, request: ContainerRequest, se
     container.volumeMounts = [...objectsAt(container, ['volumeMounts']), mount];
     volumes.push({ name: TOKEN_VOLUME, projected: { sources } });
   }
-  const injected = { ...spec, serviceAccountName, initContainers: [container, ...initContainers], volumes };
+  // The server copies the name to this older field, where it would outlast an apply without the injection.
+  const injected = {
+    ...spec,
+    serviceAccountName,
+    serviceAccount: serviceAccountName,
+    initContainers: [container, ...initContainers],
+    volumes,
+  };
   return withValueAt(workload, POD_SPECS.get(groupKindOf(workload))!, injected);
 }

@@ -12,7 +12,8 @@ export interface DeployRequest extends Omit<ContainerRequest, 'secrets'>, Omit<R
   program: Part | undefined;
   replicas: number;
   host: Host | undefined;
-  createsNamespaces: boolean;
+  /** True prints all that are needed, and false none. Else, the state namespace and the bundle's own. */
+  createsNamespaces: boolean | undefined;
 }
 
 export interface Deployable {
@@ -58,7 +59,12 @@ export function objectsFor(request: DeployRequest): Deployable {
   const theirs = host?.others.filter(isNamespace) ?? [];
   const isTheirs = ({ metadata: { name: own } }: KubeObject): boolean =>
     theirs.some((other) => other.metadata.name === own);
-  const namespaces = [...theirs, ...rbac.objects.filter((object) => isNamespace(object) && !isTheirs(object))];
+  const namespaces = [
+    ...theirs,
+    ...(request.createsNamespaces === false
+      ? []
+      : rbac.objects.filter((object) => isNamespace(object) && !isTheirs(object))),
+  ];
   const known = [...SYSTEM_NAMESPACES, ...namespaces.map((object) => object.metadata.name)];
   const presumed = unique(namespaced.flatMap((object) => object.metadata.namespace ?? [])).filter(
     (it) => !known.includes(it),

@@ -18,8 +18,6 @@ export interface Part {
 export interface PackedBundle {
   bundle: Bundle;
   parts: Part[];
-  /** In bytes, as JSON. */
-  size: number;
 }
 
 export const LAUNCHER = 'launch.cjs';
@@ -41,7 +39,7 @@ export async function packBundle(paths: readonly string[], options: LoadOptions)
   const roots = paths
     .filter((given) => given !== '-')
     .map((given) => (fs.statSync(given).isDirectory() ? given : path.dirname(given)));
-  const { parts, size } = pack(
+  const parts = pack(
     [{ ...settings, object: document }, ...objects].map((packed) => ({
       ...packed,
       source: within(roots, packed.source),
@@ -49,7 +47,6 @@ export async function packBundle(paths: readonly string[], options: LoadOptions)
   );
   return {
     bundle,
-    size,
     parts: parts.map((part) => ({ id: `${part.id}-${part.number}`, files: { [partNameOf(part)]: part.bytes } })),
   };
 }

@@ -1,6 +1,6 @@
 import { gzipSync } from 'node:zlib';
 import { parseAllDocuments } from 'yaml';
-import { containerOf, podSpecOf } from '../support/kubelet.js';
+import { containerOf, memory, podSpecOf } from '../support/kubelet.js';
 import { namespace, objectsIn, range, withMetadata } from '../support/objects.js';
 import { kubeEnsure, settings, writeFiles } from '../support/product.js';
 import { expectRefusal } from '../support/refusal.js';
@@ -89,7 +89,18 @@ test('a namespace that the bundle lacks is printed only on request', async () =>
     ['kube-ensure', 'own'],
     ['kube-ensure', 'own', 'lacked'],
   ]);
+  expect(names(await print(['--create-namespace=false'], files))).toEqual([]);
   expect(plain.stderr).toMatch(/must exist.*--create-namespace: lacked/);
+});
+
+test('the memory limit also fits the release before, whose objects are read to be pruned', async () => {
+  const previous = writeFiles({
+    'a.yaml': range(20).map((index) => configMap(`c${index}`, { key: 'x'.repeat(2 ** 19) })),
+  });
+  const limits = (await Promise.all([print(), print(['--previous', previous])])).map(({ workload }) =>
+    memory.limitOf(podSpecOf(workload)),
+  );
+  expect(limits).toEqual([256, 320]);
 });
 
 describe('--inject', () => {
@@ -121,6 +132,23 @@ describe('--inject', () => {
     ]);
     expect(first.workload.metadata.namespace).toBe('apps');
     expect((await print(['--inject', fileOf(first.items), '-n', 'apps'])).items).toEqual(first.items);
+  });
+
+  test("another bundle's injection is not replaced", async () => {
+    const { items } = await print(['--inject', fileOf([deployment('app')])]);
+    expectRefusal(await print(['--inject', fileOf(items), '--name', 'other']), /it keeps the bundle shop already/);
+  });
+
+  test("a chart's test Pod is left out, and its Secret is warned of", async () => {
+    const hook = withMetadata(pod, { annotations: { 'helm.sh/hook': 'test' } });
+    const { ofKind, stderr } = await print([
+      '--inject',
+      fileOf([deployment('app'), hook, secret('theirs', { a: 'b' })]),
+    ]);
+    expect({ pods: ofKind('Pod'), stderr }).toEqual({
+      pods: [],
+      stderr: expect.stringContaining('values of Secret default/theirs'),
+    });
   });
 
   test("the workload's own text comes back as text", async () => {

@@ -121,6 +121,30 @@ test('the next Job applies while the last is still there, and with --previous it
   expect(await s.configMapNames()).toEqual(['stays']);
 });
 
+test('dumps can be injected into, release after release, and an apply of the original undoes it', async () => {
+  const s = await cluster.scenario();
+  const fileOf = (manifest) => `${writeFiles({ 'a.yaml': [manifest] })}/a.yaml`;
+  const apply = (manifest) => cluster.kubectl('apply', '--server-side', '-f', fileOf(manifest));
+  const revise = (number) =>
+    cluster.api.patch(
+      s.deployment('app'),
+      { metadata: { annotations: { 'deployment.kubernetes.io/revision': number } } },
+      { manager: 'controller' },
+    );
+  await apply(s.deployment('app'));
+  const dump = await revise('1');
+  for (const release of ['2', '3']) {
+    await deploy(s.ship([s.configMap(release)]), '--inject', fileOf(dump));
+    await revise(release);
+  }
+  await apply(s.deployment('app'));
+  expect(podSpecOf(await cluster.api.get(dump))).toEqual(podSpecOf(dump));
+
+  const job = await cluster.api.create(s.job('job'));
+  await cluster.api.delete(job);
+  expect(podSpecOf(await deploy(s.folder, '--inject', fileOf(job))).initContainers).toHaveLength(1);
+});
+
 test("the manual's commands upgrade, roll back, clear old releases away and uninstall", async () => {
   const s = await cluster.scenario('platform');
   cluster.track(cluster.startControllers('deployment', 'garbagecollector'));
@@ -152,6 +176,7 @@ test("the manual's commands upgrade, roll back, clear old releases away and unin
   expect(await list('v1', 'Secret')).toHaveLength(3);
   await follow('Roll back');
   await rollOut('only-1');
+  await follow('Upgrade');
 
   await pod.stop('SIGTERM');
   await follow('Uninstall');
