@@ -9,7 +9,7 @@ import { withDefaults, type Options, type Tuning } from './commands/options.ts';
 import { remove as removeBundle } from './commands/remove.ts';
 import { Instance, type Listeners } from './commands/run.ts';
 import { status as readStatus, type Status } from './commands/status.ts';
-import type { Access } from './kube/credentials.ts';
+import type { Access } from './kube/auth/credentials.ts';
 import { isBundle, type Bundle as LoadedBundle } from './model/bundle.ts';
 import { InputError, messageOf } from './model/errors.ts';
 import { DEFAULT_STATE_NAMESPACE, isDnsLabel } from './model/names.ts';

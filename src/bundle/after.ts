@@ -3,7 +3,7 @@ import { AFTER } from '../model/names.ts';
 import { describe, groupKindOf, groupOf, isNamespace, keyIn } from '../model/object.ts';
 import { labelsOfNamespace, matcherOf } from '../model/selector.ts';
 import { Dependencies } from '../policy/dependencies.ts';
-import { resourcesOf, type ResourceOf } from '../policy/rbac-resources.ts';
+import { resourcesOf, type ResourceOf } from '../policy/rbac/resources.ts';
 import { groupBy, unique } from '../util/collections.ts';
 import { sortTopologically } from '../util/graph.ts';
 import { nearestTo, quote } from '../util/text.ts';

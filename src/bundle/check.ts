@@ -2,7 +2,7 @@ import { isObject, type Json, type JsonObject, type Path } from '../util/json.ts
 import { isDnsLabel } from '../model/names.ts';
 import { quote } from '../util/text.ts';
 import { mayBeSecret } from '../observe/redact.ts';
-import { lookAlikeIn } from './pasted.ts';
+import { lookAlikeIn } from './yaml/pasted.ts';
 import { Problem } from './problem.ts';
 
 const API_VERSION = /^([a-z0-9][-a-z0-9.]*\/)?[a-z0-9][-a-z0-9]*$/;

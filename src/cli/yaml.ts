@@ -1,5 +1,5 @@
 import { Document, isScalar, Scalar, visit } from 'yaml';
-import { resolvePlain } from '../bundle/scalars.ts';
+import { resolvePlain } from '../bundle/yaml/scalars.ts';
 import type { KubeObject } from '../model/object.ts';
 import { unicodeEscape } from '../util/text.ts';
 

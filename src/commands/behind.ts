@@ -1,8 +1,8 @@
 import type { Entry, StoredManifest } from '../model/bundle.ts';
 import type { KubeObject } from '../model/object.ts';
-import { baseIdOf } from '../policy/base.ts';
-import { compare, lacksIgnoredChange, type Version } from '../policy/comparison.ts';
-import { ignoredTokens } from '../policy/ignore.ts';
+import { baseIdOf } from '../policy/merge/base.ts';
+import { compare, lacksIgnoredChange, type Version } from '../policy/merge/comparison.ts';
+import { ignoredTokens } from '../policy/fields/ignore.ts';
 import { isEqual } from '../util/json.ts';
 import type { Reader } from './reader.ts';
 

@@ -1,13 +1,13 @@
 import type { InformerCache } from '../kube/cache.ts';
 import { Client } from '../kube/client.ts';
-import type { Access } from '../kube/credentials.ts';
+import type { Access } from '../kube/auth/credentials.ts';
 import { Discovery } from '../kube/discovery.ts';
 import { EVENTS } from '../kube/resources.ts';
 import { deadlineOf, retry } from '../kube/retry.ts';
-import { Transport } from '../kube/transport.ts';
+import { Transport } from '../kube/http/transport.ts';
 import { EventRecorder } from '../observe/events.ts';
 import type { Progress } from '../observe/meter.ts';
-import type { ClusterApi } from '../reconcile/api-cluster.ts';
+import type { ClusterApi } from '../reconcile/cluster/api-cluster.ts';
 import type { State } from '../state/state.ts';
 import { scopeOf, unlessAborted, type Scope } from '../util/async.ts';
 import type { Options } from './options.ts';

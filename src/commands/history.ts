@@ -1,5 +1,5 @@
 import { distance } from 'fastest-levenshtein';
-import type { Access } from '../kube/credentials.ts';
+import type { Access } from '../kube/auth/credentials.ts';
 import { InputError } from '../model/errors.ts';
 import { OMISSIONS, type HistoryRecord } from '../model/history.ts';
 import { describe, keyOf } from '../model/object.ts';

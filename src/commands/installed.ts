@@ -1,4 +1,4 @@
-import type { Access } from '../kube/credentials.ts';
+import type { Access } from '../kube/auth/credentials.ts';
 import { ClusterError, isTransient } from '../model/errors.ts';
 import { managerOf } from '../model/names.ts';
 import { State } from '../state/state.ts';

@@ -1,4 +1,4 @@
-import type { Access } from '../kube/credentials.ts';
+import type { Access } from '../kube/auth/credentials.ts';
 import { CONFIG_MAPS } from '../kube/resources.ts';
 import { RestoreDetector } from '../kube/restore-detector.ts';
 import { ClusterError, InputError } from '../model/errors.ts';

@@ -1,5 +1,5 @@
 import { hasCode } from '../kube/api-error.ts';
-import type { Access } from '../kube/credentials.ts';
+import type { Access } from '../kube/auth/credentials.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
 import { labelOf } from '../model/names.ts';
 import { keyOf, type Reference } from '../model/object.ts';

@@ -1,4 +1,4 @@
-import type { Access } from '../kube/credentials.ts';
+import type { Access } from '../kube/auth/credentials.ts';
 import { migrateResource, type Migrated } from '../migrate/resource.ts';
 import { Connection } from './connection.ts';
 import type { Options } from './options.ts';

@@ -1,10 +1,10 @@
 import type { Controller } from '../controller/controller.ts';
 import { Migrator } from '../controller/migrator.ts';
 import type { ControllerOptions } from '../controller/options.ts';
-import { Pruner, type PrunerOptions } from '../controller/pruner.ts';
+import { Pruner, type PrunerOptions } from '../controller/prune/pruner.ts';
 import type { DesiredSet } from '../desired/desired-set.ts';
 import { ApiError, isAdmissionFailure } from '../kube/api-error.ts';
-import type { Access } from '../kube/credentials.ts';
+import type { Access } from '../kube/auth/credentials.ts';
 import { isTemplate, type Bundle } from '../model/bundle.ts';
 import { ClusterError, isRetryable, isTransient } from '../model/errors.ts';
 import type { ObjectReport, Report } from '../model/outcome.ts';

@@ -1,5 +1,5 @@
 import { isStale } from '../kube/api-error.ts';
-import type { Access } from '../kube/credentials.ts';
+import type { Access } from '../kube/auth/credentials.ts';
 import { InputError, type ClusterError } from '../model/errors.ts';
 import { keyOf, type Reference } from '../model/object.ts';
 import { describePause, indexPauses, withoutObjects, withPause, type Pause } from '../policy/pause.ts';

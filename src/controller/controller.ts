@@ -5,7 +5,7 @@ import type { Manifest } from '../model/bundle.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import { isCrd, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure, MATCHES } from '../model/outcome.ts';
-import type { Cluster } from '../reconcile/cluster.ts';
+import type { Cluster } from '../reconcile/cluster/cluster.ts';
 import type { Request } from '../reconcile/request.ts';
 import { editsIn, errorOf, failureOf, resultOf, type Memo, type Result } from '../reconcile/result.ts';
 import { SupersededError } from '../state/store.ts';

@@ -4,7 +4,7 @@ import type { Draft, HistoryRecord } from '../model/history.ts';
 import { isCustom } from '../model/kinds.ts';
 import { isSecret, type Kind, type KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
-import { fingerprintIn } from '../policy/base.ts';
+import { fingerprintIn } from '../policy/merge/base.ts';
 import { retained } from '../policy/retention.ts';
 import type { Selection } from '../policy/selection.ts';
 import type { Evidence } from '../reconcile/result.ts';

@@ -3,7 +3,7 @@ import type { Manifest } from '../model/bundle.ts';
 import { AbsentError, ClusterError, messageOf } from '../model/errors.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
-import { contentOf } from '../policy/content.ts';
+import { contentOf } from '../policy/fields/content.ts';
 import { lastAppliedOf, wouldMove, type Facts } from '../policy/last-applied.ts';
 import * as clock from '../util/clock.ts';
 import type { Request } from '../reconcile/request.ts';

@@ -1,4 +1,4 @@
-import type { Cluster } from '../reconcile/cluster.ts';
+import type { Cluster } from '../reconcile/cluster/cluster.ts';
 import type { Request } from '../reconcile/request.ts';
 import type { Result } from '../reconcile/result.ts';
 import type { Pauses } from '../state/pauses.ts';

@@ -6,7 +6,7 @@ import { describe, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
 import { hasAlreadyRun } from '../policy/decide.ts';
 import { readinessOf, type Readiness } from '../policy/readiness.ts';
-import type { Cluster } from '../reconcile/cluster.ts';
+import type { Cluster } from '../reconcile/cluster/cluster.ts';
 import type { Request } from '../reconcile/request.ts';
 import { errorOf } from '../reconcile/result.ts';
 import * as clock from '../util/clock.ts';

@@ -1,6 +1,6 @@
 import { inventoryNameOf, SYSTEM_NAMESPACES } from '../model/names.ts';
 import { isNamespace, type KubeObject, type Metadata } from '../model/object.ts';
-import { rbacFor, type Rbac, type RbacRequest } from '../policy/rbac.ts';
+import { rbacFor, type Rbac, type RbacRequest } from '../policy/rbac/rbac.ts';
 import { unique } from '../util/collections.ts';
 import type { ContainerRequest } from './container.ts';
 import { inject, type Host } from './inject.ts';

@@ -5,8 +5,8 @@ import type { Kind, KubeObject } from '../model/object.ts';
 import { unicodeEscape } from '../util/text.ts';
 import { answerAt, CREATED, DELETED, LIST, OBJECT, WATCH_EVENT, type Answer } from './answers.ts';
 import { ApiError, ConnectionError, hasCode, tolerate } from './api-error.ts';
-import type { Request, Transport } from './transport.ts';
-import type { Subject } from './warnings.ts';
+import type { Request, Transport } from './http/transport.ts';
+import type { Subject } from './http/warnings.ts';
 
 export interface Resource extends Kind {
   plural: string;

@@ -3,8 +3,8 @@ import type { Json, JsonObject } from '../util/json.ts';
 import { APF_SWITCH, parseBool, parseSwitch, SWITCH } from '../model/names.ts';
 import { groupOf, type Kind, type KubeObject } from '../model/object.ts';
 import stock from './apf-stock.json' with { type: 'json' };
-import { locate, membersOf } from './field-set.ts';
-import { mergeInto, seemsIncluded } from './shapes.ts';
+import { locate, membersOf } from './fields/field-set.ts';
+import { mergeInto, seemsIncluded } from './fields/shapes.ts';
 import { followsBundle, spell, type SwitchFacts } from './switch.ts';
 
 /**

@@ -5,7 +5,7 @@ import { BASE, IGNORE, isMerge, labelOf, MERGE, PLACEHOLDER, SWITCH } from '../m
 import { groupKindOf, isSecret, type Autoscaler, type KubeObject, type OwnerReference } from '../model/object.ts';
 import { formatPointer } from '../util/pointer.ts';
 import { quote } from '../util/text.ts';
-import { withAdmittedValues } from './admission.ts';
+import { withAdmittedValues } from './fields/admission.ts';
 import {
   apfRowOf,
   apfSwitchesAtCreation,
@@ -15,20 +15,20 @@ import {
   type ApfRow,
   type Switches,
 } from './apf.ts';
-import { baseIdOf } from './base.ts';
-import { contentFingerprint } from './content.ts';
-import { decideMerge, isAsMerged, mergedFields, withBaseAsItIs } from './decide-merge.ts';
-import { desiredOf } from './desired.ts';
-import { driftOf, type Drift } from './drift.ts';
-import { garbledPointer, ignoredTokens } from './ignore.ts';
-import type { Marks } from './marks.ts';
-import { contestedField, rivalOwners, surveyOwnership } from './ownership.ts';
-import { hasOptedOut, keepMarkerOf, manifestsProtection, operatorsProtection } from './protection.ts';
-import { isContainer } from './prune.ts';
-import { replicasUnlessAutoscaled } from './replicas.ts';
-import { seemsIncluded } from './shapes.ts';
+import { baseIdOf } from './merge/base.ts';
+import { contentFingerprint } from './fields/content.ts';
+import { decideMerge, isAsMerged, mergedFields, withBaseAsItIs } from './merge/decide-merge.ts';
+import { desiredOf } from './fields/desired.ts';
+import { driftOf, type Drift } from './fields/drift.ts';
+import { garbledPointer, ignoredTokens } from './fields/ignore.ts';
+import type { Marks } from './fields/marks.ts';
+import { contestedField, rivalOwners, surveyOwnership } from './fields/ownership.ts';
+import { hasOptedOut, keepMarkerOf, manifestsProtection, operatorsProtection } from './prune/protection.ts';
+import { isContainer } from './prune/prune.ts';
+import { replicasUnlessAutoscaled } from './fields/replicas.ts';
+import { seemsIncluded } from './fields/shapes.ts';
 import { followsBundle, spell, type SwitchFacts } from './switch.ts';
-import type { Target } from './target.ts';
+import type { Target } from './fields/target.ts';
 
 export interface Situation {
   bundleName: string;

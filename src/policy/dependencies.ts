@@ -5,7 +5,7 @@ import { groupKindOf, isCrd, isNamespace, keyOf, type Kind, type Reference } fro
 import { groupBy } from '../util/collections.ts';
 import { isObject, textAt, valueAt } from '../util/json.ts';
 import { parsePointer } from '../util/pointer.ts';
-import { expand, seemsIncluded } from './shapes.ts';
+import { expand, seemsIncluded } from './fields/shapes.ts';
 
 /** Which of some manifests need which, by what they are. */
 export class Dependencies {

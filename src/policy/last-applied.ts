@@ -1,9 +1,9 @@
 import type { Entry, Manifest } from '../model/bundle.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { isEqual } from '../util/json.ts';
-import { baseIdOf, fingerprintIn } from './base.ts';
-import { hasOptedOut } from './protection.ts';
-import { seemsIncluded } from './shapes.ts';
+import { baseIdOf, fingerprintIn } from './merge/base.ts';
+import { hasOptedOut } from './prune/protection.ts';
+import { seemsIncluded } from './fields/shapes.ts';
 
 export interface Facts {
   bundleName: string;

@@ -2,7 +2,7 @@ import { groupBy } from '../util/collections.ts';
 import { definitionOf, type DefinedVersion, type Definition } from '../model/crd.ts';
 import { childOf, isObject, valueAt, type Json, type JsonObject, type Path } from '../util/json.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../model/object.ts';
-import { fieldSetOf, membersOf } from './field-set.ts';
+import { fieldSetOf, membersOf } from './fields/field-set.ts';
 
 /** The versions that the live CRD has and the bundle's does not. */
 export function droppedVersions(desired: KubeObject, live: KubeObject): DefinedVersion[] {

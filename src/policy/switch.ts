@@ -1,7 +1,7 @@
 import type { Tier } from '../model/bundle.ts';
 import { parseBool, parseSwitch, SWITCH } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
-import { fieldPathOf, reaches } from './field-set.ts';
+import { fieldPathOf, reaches } from './fields/field-set.ts';
 
 export interface SwitchFacts {
   tier: Tier;

@@ -4,9 +4,9 @@ import type { KubeObject } from '../model/object.ts';
 import { parsePointer, splitPointers } from '../util/pointer.ts';
 import { quote } from '../util/text.ts';
 import { isBuiltIn } from './apf.ts';
-import { ignoredTokens } from './ignore.ts';
-import { hasOptedOut } from './protection.ts';
-import { expand } from './shapes.ts';
+import { ignoredTokens } from './fields/ignore.ts';
+import { hasOptedOut } from './prune/protection.ts';
+import { expand } from './fields/shapes.ts';
 
 export interface AnnotationWarning {
   message: string;

@@ -9,12 +9,12 @@ import {
   hasLostTrack,
   leftoverFields,
   mayHaveApplied,
-} from '../policy/base.ts';
-import { desiredOf } from '../policy/desired.ts';
-import type { Side } from '../policy/merge-object.ts';
-import { surveyOwnership } from '../policy/ownership.ts';
-import { replicasUnlessAutoscaled } from '../policy/replicas.ts';
-import type { Target } from '../policy/target.ts';
+} from '../policy/merge/base.ts';
+import { desiredOf } from '../policy/fields/desired.ts';
+import type { Side } from '../policy/merge/merge-object.ts';
+import { surveyOwnership } from '../policy/fields/ownership.ts';
+import { replicasUnlessAutoscaled } from '../policy/fields/replicas.ts';
+import type { Target } from '../policy/fields/target.ts';
 import type { Attempt } from './request.ts';
 
 /** The manifest that an object last followed, in the present manifest's API version. */

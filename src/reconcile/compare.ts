@@ -1,10 +1,10 @@
 import { ApiError, hasCode, isStale } from '../kube/api-error.ts';
 import type { KubeObject } from '../model/object.ts';
-import { differsOnlyByAdmission } from '../policy/admission.ts';
-import { mutatedFields } from '../policy/mutation.ts';
-import { contentFingerprint } from '../policy/content.ts';
-import { surveyOwnership } from '../policy/ownership.ts';
-import type { Target } from '../policy/target.ts';
+import { differsOnlyByAdmission } from '../policy/fields/admission.ts';
+import { mutatedFields } from '../policy/fields/mutation.ts';
+import { contentFingerprint } from '../policy/fields/content.ts';
+import { surveyOwnership } from '../policy/fields/ownership.ts';
+import type { Target } from '../policy/fields/target.ts';
 import { isEqual, type Path } from '../util/json.ts';
 import type { Attempt } from './request.ts';
 import { changeOf } from './result.ts';

@@ -1,7 +1,7 @@
 import { definitionOf } from '../model/crd.ts';
 import { BASE } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
-import { driftOf } from '../policy/drift.ts';
+import { driftOf } from '../policy/fields/drift.ts';
 import { bridgeOf, droppedVersions, narrowsStoredVersion } from '../policy/storage.ts';
 import type { Attempt } from './request.ts';
 import { predict } from './restore.ts';

@@ -1,5 +1,5 @@
-import { contentOf } from '../policy/content.ts';
-import { withMarks, type Marks } from '../policy/marks.ts';
+import { contentOf } from '../policy/fields/content.ts';
+import { withMarks, type Marks } from '../policy/fields/marks.ts';
 import { confirmed } from './entry.ts';
 import { checkBackends, checkServiceAccount } from './needs.ts';
 import type { Attempt } from './request.ts';

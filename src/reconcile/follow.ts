@@ -1,5 +1,5 @@
 import { isCrd } from '../model/object.ts';
-import type { Side } from '../policy/merge-object.ts';
+import type { Side } from '../policy/merge/merge-object.ts';
 import { withLeftovers } from './base.ts';
 import { updateCrd } from './crd.ts';
 import type { Attempt } from './request.ts';

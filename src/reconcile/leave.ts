@@ -1,7 +1,7 @@
 import { ClusterError } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
-import { baseIdOf } from '../policy/base.ts';
-import { conflictsOf } from '../policy/conflicts.ts';
+import { baseIdOf } from '../policy/merge/base.ts';
+import { conflictsOf } from '../policy/merge/conflicts.ts';
 import type { Decision } from '../policy/decide.ts';
 import { newEntry } from './entry.ts';
 import { setMarks } from './marks.ts';

@@ -1,6 +1,6 @@
 import type { KubeObject } from '../model/object.ts';
-import { marksPatch } from '../policy/marks.ts';
-import type { Target } from '../policy/target.ts';
+import { marksPatch } from '../policy/fields/marks.ts';
+import type { Target } from '../policy/fields/target.ts';
 import { isEqual } from '../util/json.ts';
 import type { Attempt } from './request.ts';
 import type { Memo } from './result.ts';

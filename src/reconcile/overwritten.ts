@@ -1,7 +1,7 @@
 import type { KubeObject } from '../model/object.ts';
-import { baseIdOf } from '../policy/base.ts';
-import { contentOf } from '../policy/merge-object.ts';
-import type { Target } from '../policy/target.ts';
+import { baseIdOf } from '../policy/merge/base.ts';
+import { contentOf } from '../policy/merge/merge-object.ts';
+import type { Target } from '../policy/fields/target.ts';
 import { isEqual } from '../util/json.ts';
 import type { Attempt } from './request.ts';
 import { changeOf, type Change, type Evidence, type Result } from './result.ts';

@@ -3,14 +3,14 @@ import type { Entry } from '../model/bundle.ts';
 import { labelOf, managerOf } from '../model/names.ts';
 import { keyOf, namespaceNamed, type KubeObject } from '../model/object.ts';
 import { redactMessage } from '../observe/redact.ts';
-import { contentOf } from '../policy/content.ts';
-import { marksPatch, type Marks } from '../policy/marks.ts';
-import { surveyOwnership } from '../policy/ownership.ts';
-import { decidePrune } from '../policy/prune.ts';
-import { referencesOf } from '../policy/references.ts';
-import { released } from '../policy/take-ownership.ts';
+import { contentOf } from '../policy/fields/content.ts';
+import { marksPatch, type Marks } from '../policy/fields/marks.ts';
+import { surveyOwnership } from '../policy/fields/ownership.ts';
+import { decidePrune } from '../policy/prune/prune.ts';
+import { referencesOf } from '../policy/prune/references.ts';
+import { released } from '../policy/fields/take-ownership.ts';
 import type { JsonObject } from '../util/json.ts';
-import type { ObjectClient } from './cluster.ts';
+import type { ObjectClient } from './cluster/cluster.ts';
 import { failureOf, masked, resultOf, type Next, type Result } from './result.ts';
 
 /** Why an object is not pruned. */

@@ -8,7 +8,7 @@ import { isApf } from '../policy/apf.ts';
 import { decide, hasAlreadyRun, type Situation } from '../policy/decide.ts';
 import * as clock from '../util/clock.ts';
 import { baseForRestore } from './base.ts';
-import type { ObjectClient } from './cluster.ts';
+import type { ObjectClient } from './cluster/cluster.ts';
 import { matchesBundle } from './compare.ts';
 import { create } from './create.ts';
 import { follow } from './follow.ts';

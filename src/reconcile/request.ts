@@ -1,8 +1,8 @@
 import type { Entry, Manifest } from '../model/bundle.ts';
 import type { Autoscaler, KubeObject } from '../model/object.ts';
-import type { Target } from '../policy/target.ts';
+import type { Target } from '../policy/fields/target.ts';
 import type { StoredManifests } from '../state/manifests.ts';
-import type { Cluster, ObjectClient } from './cluster.ts';
+import type { Cluster, ObjectClient } from './cluster/cluster.ts';
 import type { Needs } from './needs.ts';
 import type { Owner } from './owner.ts';
 import type { Change, Memo } from './result.ts';

@@ -3,13 +3,18 @@ import { preconditionsOf, type Address, type Client } from '../kube/client.ts';
 import { isEqual, valueAt, without, type Path } from '../util/json.ts';
 import { MANAGER_PREFIX } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
-import { unwantedFields, type Target } from '../policy/target.ts';
-import { locate, type FieldPath } from '../policy/field-set.ts';
-import { droppedFields, planTakeOwnership, withoutFields, type OwnershipTransfer } from '../policy/take-ownership.ts';
-import { withMarks } from '../policy/marks.ts';
-import { surveyOwnership, type Ownership } from '../policy/ownership.ts';
-import { mergeInto } from '../policy/shapes.ts';
-import { fieldsInTheWay } from '../policy/union.ts';
+import { unwantedFields, type Target } from '../policy/fields/target.ts';
+import { locate, type FieldPath } from '../policy/fields/field-set.ts';
+import {
+  droppedFields,
+  planTakeOwnership,
+  withoutFields,
+  type OwnershipTransfer,
+} from '../policy/fields/take-ownership.ts';
+import { withMarks } from '../policy/fields/marks.ts';
+import { surveyOwnership, type Ownership } from '../policy/fields/ownership.ts';
+import { mergeInto } from '../policy/fields/shapes.ts';
+import { fieldsInTheWay } from '../policy/fields/union.ts';
 
 // One for the usual case, one after `before-first-apply` has appeared, and one after a union was cleared.
 const MAX_ROUNDS = 3;

@@ -3,9 +3,9 @@ import { AbsentError, messageOf, PausedError } from '../model/errors.ts';
 import { isSecret, type KubeObject, type Reference } from '../model/object.ts';
 import type { ObjectReport, Outcome } from '../model/outcome.ts';
 import { maskValues } from '../observe/redact.ts';
-import { contentOf } from '../policy/content.ts';
-import type { MergedObject } from '../policy/merge-object.ts';
-import type { Target } from '../policy/target.ts';
+import { contentOf } from '../policy/fields/content.ts';
+import type { MergedObject } from '../policy/merge/merge-object.ts';
+import type { Target } from '../policy/fields/target.ts';
 import type { JsonObject } from '../util/json.ts';
 
 /** An object's content before and after a write, a Secret's values masked. */

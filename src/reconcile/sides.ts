@@ -1,9 +1,9 @@
 import { isCustom } from '../model/kinds.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
-import { baseBodyOf } from '../policy/base.ts';
-import { restoreLocally } from '../policy/local-restore.ts';
-import type { Side } from '../policy/merge-object.ts';
-import type { Target } from '../policy/target.ts';
+import { baseBodyOf } from '../policy/merge/base.ts';
+import { restoreLocally } from '../policy/predict/local-restore.ts';
+import type { Side } from '../policy/merge/merge-object.ts';
+import type { Target } from '../policy/fields/target.ts';
 import { previewBase, previewOf, withLeftovers, type Base } from './base.ts';
 import type { Attempt } from './request.ts';
 

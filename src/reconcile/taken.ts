@@ -1,7 +1,7 @@
 import { ApiError } from '../kube/api-error.ts';
 import { ClusterError } from '../model/errors.ts';
 import { describe, groupKindOf, type KubeObject } from '../model/object.ts';
-import { expand } from '../policy/shapes.ts';
+import { expand } from '../policy/fields/shapes.ts';
 import { valueAt } from '../util/json.ts';
 import type { Request } from './request.ts';
 

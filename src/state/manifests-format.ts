@@ -4,7 +4,7 @@ import { MAX_BUNDLE_BYTES } from '../bundle/limits.ts';
 import { MODES, TIERS, type StoredManifest } from '../model/bundle.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { isPlainName, mayBeSecret } from '../observe/redact.ts';
-import { withBlankValues } from '../policy/base.ts';
+import { withBlankValues } from '../policy/merge/base.ts';
 import { groupBy } from '../util/collections.ts';
 import { fingerprint, parseJson, stringifyJson, textAt } from '../util/json.ts';
 import { fromParts, toParts } from './format.ts';

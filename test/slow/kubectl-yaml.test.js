@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import path from 'node:path';
 import { loadBundle } from '../../src/bundle/load.ts';
-import { parsePlainYaml } from '../../src/bundle/plain-yaml.ts';
+import { parsePlainYaml } from '../../src/bundle/yaml/plain.ts';
 import { InputError } from '../../src/model/errors.ts';
 import { parseJson, sortKeys, stringifyJson } from '../../src/util/json.ts';
 import { findBinaries, NEWEST } from '../support/binaries.js';

@@ -3,9 +3,9 @@ import { readDirections } from '../../src/bundle/directions.ts';
 import { normalise } from '../../src/bundle/normalise.ts';
 import { canonicalText } from '../../src/bundle/revision.ts';
 import { keyOf, referenceTo } from '../../src/model/object.ts';
-import { contentFingerprint } from '../../src/policy/content.ts';
-import { fieldSetOf, membersOf } from '../../src/policy/field-set.ts';
-import { surveyOwnership } from '../../src/policy/ownership.ts';
+import { contentFingerprint } from '../../src/policy/fields/content.ts';
+import { fieldSetOf, membersOf } from '../../src/policy/fields/field-set.ts';
+import { surveyOwnership } from '../../src/policy/fields/ownership.ts';
 import { fingerprint, isEqual, isObject } from '../../src/util/json.ts';
 import { directed, SWITCH } from './objects.js';
 

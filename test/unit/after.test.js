@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { loadBundle } from '../../src/bundle/load.ts';
 import { DesiredSet } from '../../src/desired/desired-set.ts';
-import { pruneOrderOf, pruneStageOf } from '../../src/policy/prune.ts';
+import { pruneOrderOf, pruneStageOf } from '../../src/policy/prune/prune.ts';
 import { readinessOf } from '../../src/policy/readiness.ts';
 import { newEntry } from '../../src/reconcile/entry.ts';
 import { after, directed, namespace, objectsIn, optional, range, selecting } from '../support/objects.js';

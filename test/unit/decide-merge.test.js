@@ -1,6 +1,6 @@
 // The expected values are those of docs/merging.md.
 import { decide } from '../../src/policy/decide.ts';
-import { decidePrune } from '../../src/policy/prune.ts';
+import { decidePrune } from '../../src/policy/prune/prune.ts';
 import { BASE, CONFLICTS, objectsIn, SWITCH } from '../support/objects.js';
 import { annotated, BUNDLE, createdBy, entryOf, liveOf, manifestOf, writtenBy } from '../support/policy.js';
 

@@ -1,6 +1,6 @@
 // The expected values are those of "Pruning" in docs/policy.md.
 import fc from 'fast-check';
-import { decidePrune, pruneStageOf } from '../../src/policy/prune.ts';
+import { decidePrune, pruneStageOf } from '../../src/policy/prune/prune.ts';
 import {
   APF_SWITCH,
   IGNORE,

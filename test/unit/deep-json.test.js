@@ -1,4 +1,4 @@
-import { membersOf } from '../../src/policy/field-set.ts';
+import { membersOf } from '../../src/policy/fields/field-set.ts';
 import { isEqual, parseJson, stringifyJson, TOO_DEEP } from '../../src/util/json.ts';
 
 const MANIFEST_LIMIT = 500;

@@ -1,6 +1,6 @@
 // `none` costs no request, `unlikely` a dry run, and `likely` a write. Only a wrong `none` would miss a repair.
 import { decide } from '../../src/policy/decide.ts';
-import { driftOf } from '../../src/policy/drift.ts';
+import { driftOf } from '../../src/policy/fields/drift.ts';
 import { IGNORE, objectsIn, priorityLevel, withMetadata } from '../support/objects.js';
 import {
   annotated,

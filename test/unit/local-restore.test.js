@@ -1,6 +1,6 @@
-import { caughtUp } from '../../src/policy/caught-up.ts';
-import { restoreLocally } from '../../src/policy/local-restore.ts';
-import { surveyOwnership } from '../../src/policy/ownership.ts';
+import { caughtUp } from '../../src/policy/merge/caught-up.ts';
+import { restoreLocally } from '../../src/policy/predict/local-restore.ts';
+import { surveyOwnership } from '../../src/policy/fields/ownership.ts';
 import { object } from '../support/objects.js';
 
 describe('restoreLocally', () => {

@@ -1,4 +1,4 @@
-import { partyOf } from '../../src/policy/managers.ts';
+import { partyOf } from '../../src/policy/fields/managers.ts';
 
 const PARTIES = {
   person: [

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import fc from 'fast-check';
-import { MAX_EDIT_LENGTH, MAX_LINES, mergeText } from '../../src/policy/merge-text.ts';
+import { MAX_EDIT_LENGTH, MAX_LINES, mergeText } from '../../src/policy/merge/merge-text.ts';
 
 const dir = fs.mkdtempSync(path.join(os.tmpdir(), 'merge-text-'));
 afterAll(() => fs.rmSync(dir, { recursive: true }));

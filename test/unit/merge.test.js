@@ -1,7 +1,7 @@
 import fc from 'fast-check';
-import { editsOf } from '../../src/policy/edits.ts';
-import { MAX_CHANGED_ITEMS } from '../../src/policy/list-items.ts';
-import { mergeValues } from '../../src/policy/merge.ts';
+import { editsOf } from '../../src/policy/merge/edits.ts';
+import { MAX_CHANGED_ITEMS } from '../../src/policy/merge/list-items.ts';
+import { mergeValues } from '../../src/policy/merge/merge.ts';
 import { formatPointer } from '../../src/util/pointer.ts';
 import { range } from '../support/objects.js';
 

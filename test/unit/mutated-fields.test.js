@@ -1,4 +1,4 @@
-import { mutatedFields } from '../../src/policy/mutation.ts';
+import { mutatedFields } from '../../src/policy/fields/mutation.ts';
 import { object } from '../support/objects.js';
 
 const pod = (spec) => object('v1', 'Pod', 'web', { spec });

@@ -1,8 +1,8 @@
 // The expected values are those of "What a restore changes" in docs/policy.md.
 import fc from 'fast-check';
-import { membersOf } from '../../src/policy/field-set.ts';
-import { surveyOwnership } from '../../src/policy/ownership.ts';
-import { planTakeOwnership } from '../../src/policy/take-ownership.ts';
+import { membersOf } from '../../src/policy/fields/field-set.ts';
+import { surveyOwnership } from '../../src/policy/fields/ownership.ts';
+import { planTakeOwnership } from '../../src/policy/fields/take-ownership.ts';
 import { object, objectsIn, validatingWebhook } from '../support/objects.js';
 import {
   appliedBy,

@@ -6,7 +6,7 @@ import {
   manifestsProtection,
   operatorsProtection,
   strangersProtection,
-} from '../../src/policy/protection.ts';
+} from '../../src/policy/prune/protection.ts';
 import { APF_SWITCH, IGNORE, object, objectsIn, priorityLevel, SWITCH, withMetadata } from '../support/objects.js';
 import { APF_MANAGER, BUNDLE, createdBy, MANAGER, PRUNE } from '../support/policy.js';
 

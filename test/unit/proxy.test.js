@@ -1,4 +1,4 @@
-import { proxyFromEnvironment } from '../../src/kube/proxy.ts';
+import { proxyFromEnvironment } from '../../src/kube/http/proxy.ts';
 
 test.each([
   ['https://api.kube.test', '', true],

@@ -1,6 +1,6 @@
 import { jest } from '@jest/globals';
-import { GUARDS } from '../../src/controller/prune-guards.ts';
-import { Pruner } from '../../src/controller/pruner.ts';
+import { GUARDS } from '../../src/controller/prune/guards.ts';
+import { Pruner } from '../../src/controller/prune/pruner.ts';
 import { labelOf } from '../../src/model/names.ts';
 import * as clock from '../../src/util/clock.ts';
 import { objectsIn, range, SWITCH } from '../support/objects.js';

@@ -1,6 +1,6 @@
 // The expected values are those of "Pruning" in docs/policy.md.
 import { keyOf, referenceTo } from '../../src/model/object.ts';
-import { referencesOf, usersOf } from '../../src/policy/references.ts';
+import { referencesOf, usersOf } from '../../src/policy/prune/references.ts';
 import { IGNORE, objectsIn, SWITCH, withMetadata } from '../support/objects.js';
 
 const { claim, configMap, make, secret } = objectsIn('shop');

@@ -1,4 +1,4 @@
-import { droppedServiceAccount } from '../../src/policy/service-account-alias.ts';
+import { droppedServiceAccount } from '../../src/policy/fields/service-account-alias.ts';
 
 const POD_SPEC = ['f:spec', 'f:template', 'f:spec'];
 const BOTH = ['f:serviceAccount', 'f:serviceAccountName'].map((field) => [...POD_SPEC, field]);

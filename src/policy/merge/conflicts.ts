@@ -1,0 +1,37 @@
+import type { Entry } from '../../model/bundle.ts';
+import { CONFLICTS, LABEL_PREFIX, labelOf } from '../../model/names.ts';
+import type { KubeObject } from '../../model/object.ts';
+import { unique } from '../../util/collections.ts';
+import { startsWith, type Path } from '../../util/json.ts';
+import { parsePointer, splitPointers } from '../../util/pointer.ts';
+import { pointersOf, type Edit } from './edits.ts';
+
+/** The pointers in the object's annotation. Where several bundles keep it, each looks after those that it added. */
+export function conflictsOf(
+  live: KubeObject,
+  bundleName: string,
+  entry: Entry | undefined,
+): { own: string[]; others: string[] } {
+  const all = unique(splitPointers(live.metadata.annotations?.[CONFLICTS])).filter((pointer) => parsePointer(pointer));
+  const isShared =
+    all.length > 0 &&
+    Object.keys(live.metadata.labels ?? {}).some((key) => key.startsWith(LABEL_PREFIX) && key !== labelOf(bundleName));
+  const isOwn = (pointer: string): boolean => !isShared || entry?.conflicts?.[pointer] !== undefined;
+  return { own: all.filter(isOwn), others: all.filter((pointer) => !isOwn(pointer)) };
+}
+
+/** A conflict lasts while its field differs from the manifest. */
+export function unresolved(conflicts: readonly Path[], edits: readonly Edit[]): string[] {
+  const differs = (conflict: Path): boolean =>
+    edits.some(({ path, isShallow }) => {
+      const [place, edited] = [conflict.map(String), path.map(String)];
+      return startsWith(edited, place) || (!isShallow && startsWith(place, edited));
+    });
+  return pointersOf(conflicts.filter(differs).map(fittingAnnotation));
+}
+
+/** A comma, or a space at the end, would not be read back, so such a key is named by the map that has it. */
+function fittingAnnotation(path: Path): Path {
+  const end = path.findIndex((step) => /,|\s$/.test(String(step)));
+  return end < 1 ? path : path.slice(0, end);
+}

@@ -1,0 +1,113 @@
+import type { Manifest } from '../../model/bundle.ts';
+import { traitsOf } from '../../model/kinds.ts';
+import { managerOf } from '../../model/names.ts';
+import type { KubeObject } from '../../model/object.ts';
+import { childOf, differences, isEqual, isObject, setKey, without, withValueAt } from '../../util/json.ts';
+import type { JsonObject, Path } from '../../util/json.ts';
+import { parsePointer } from '../../util/pointer.ts';
+import { isMark } from '../fields/content.ts';
+import { desiredOf } from '../fields/desired.ts';
+import { pointersOf } from './edits.ts';
+import { restoreLocally } from '../predict/local-restore.ts';
+import { marked } from '../fields/marks.ts';
+import { contentOf } from './merge-object.ts';
+import { mergeValues } from './merge.ts';
+import { managersOf } from '../fields/ownership.ts';
+import { schemaOf } from '../fields/schema.ts';
+import { expand } from '../fields/shapes.ts';
+import type { Target } from '../fields/target.ts';
+
+/** What it takes to put an edit or an object back, and putting it back. */
+
+/** The content as the bundle has it in `after`, and the same with the edit in `before`. */
+export interface Edit {
+  before: JsonObject;
+  after: JsonObject;
+}
+
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+
+/** All that differs. Of two objects, what the server allocated to each is left out. */
+export function editBetween(live: KubeObject, written: KubeObject, declarations: readonly KubeObject[]): Edit {
+  const isSame = live.metadata.uid === written.metadata.uid;
+  const [before, after] = [live, written].map((object) =>
+    contentOf(isSame ? object : withoutAllocated(object), declarations),
+  );
+  return { before: before!, after: after! };
+}
+
+/** For a write that also brought a release. The edit is what a restore to `base` would have undone. */
+export function editSince(base: Manifest, target: Target, written: KubeObject, crd?: KubeObject): Edit {
+  const { live, ownership, desired } = target;
+  const followed = desiredOf(base, live, ownership).content;
+  const restored = restoreLocally({ live, ownership, crd, followed, declared: followed });
+  const declarations = [followed, desired.content];
+  const old = editBetween(restored, written, declarations).before;
+  const { before, after } = editBetween(live, written, declarations);
+  return { before: mergeValues(old, before, after, schemaOf(live, written)).value as JsonObject, after };
+}
+
+/** The same without a base: the edit is what others managed, so a removed field is missed. */
+export function editOfOthers({ live, ownership, desired }: Target, written: KubeObject): Edit {
+  const { before, after } = editBetween(live, written, [desired.content]);
+  const edited = differences(before, after)
+    .filter(({ path }) => managersOf(live, [path], ownership.manager).length > 0)
+    .reduce(
+      (into, { path, before: value }) => (value === undefined ? without(into, [path]) : withValueAt(into, path, value)),
+      after,
+    );
+  return { before: edited, after };
+}
+
+/** Without the keys that are alike. A list that differs stays whole, as its items are told apart by their content. */
+export function narrowed({ before, after }: Edit): Edit {
+  const edit: Edit = { before: {}, after: {} };
+  for (const key of new Set([...Object.keys(before), ...Object.keys(after)])) {
+    const [ours, theirs] = [childOf(before, key), childOf(after, key)];
+    if (isEqual(ours, theirs)) continue;
+    const inner = isObject(ours) && isObject(theirs) ? narrowed({ before: ours, after: theirs }) : undefined;
+    if (ours !== undefined) setKey(edit.before, key, inner?.before ?? ours);
+    if (theirs !== undefined) setKey(edit.after, key, inner?.after ?? theirs);
+  }
+  return edit;
+}
+
+/** `changed` points to the fields of the edit that have a third value by now. */
+export function withEdit(live: KubeObject, { before, after }: Edit): { object: KubeObject; changed: string[] } {
+  const { value, conflicts } = mergeValues(after, live, before, schemaOf(live));
+  return { object: value as KubeObject, changed: pointersOf(conflicts) };
+}
+
+/** An object as it can be created again, with nothing on it of ours or of the server's. */
+export function asNobodys(live: KubeObject, bundleName: string): JsonObject {
+  const unmarked = marked(live, { labels: {}, annotations: {}, owner: undefined }, managerOf(bundleName), {
+    ...live,
+    metadata: { name: live.metadata.name },
+  });
+  const { labels = {}, annotations = {}, ownerReferences = [] } = unmarked.metadata;
+  const others = (map: Record<string, string>): JsonObject | undefined => {
+    const entries = Object.entries(map).filter(([key]) => !isMark(key) && key !== LAST_APPLIED);
+    return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+  };
+  const metadata = {
+    labels: others(labels),
+    annotations: others(annotations),
+    ownerReferences: ownerReferences.length > 0 ? ownerReferences : undefined,
+  };
+  return { ...contentOf(withoutAllocated(live), []), metadata };
+}
+
+function withoutAllocated(object: KubeObject): KubeObject {
+  const { allocated = [] } = traitsOf(object);
+  const spec = isObject(object.spec) ? object.spec : {};
+  // These were asked for: a headless Service, a Job's own selector, and where a claim's data is.
+  const isChosen = ([, field]: Path): boolean =>
+    (spec.clusterIP === 'None' && (field === 'clusterIP' || field === 'clusterIPs')) ||
+    spec.manualSelector === true ||
+    field === 'storageClassName';
+  const paths = allocated.flatMap((pointer) => expand(object, parsePointer(pointer)!));
+  return without(
+    object,
+    paths.filter((path) => !isChosen(path)),
+  );
+}

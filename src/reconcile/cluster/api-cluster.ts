@@ -1,0 +1,192 @@
+import { tolerate } from '../../kube/api-error.ts';
+import type { Collection, Resource } from '../../kube/client.ts';
+import { CRDS } from '../../kube/resources.ts';
+import { mendManagedFields, migrateCrd, showsStorageVersion, type MigrationContext } from '../../migrate/custom.ts';
+import { checkNoLoss, resourceOf } from '../../migrate/loss.ts';
+import type { Manifest } from '../../model/bundle.ts';
+import { conditionOf, definitionOf, servedApiVersion, storageHashOf } from '../../model/crd.ts';
+import { ClusterError } from '../../model/errors.ts';
+import { isCrd, type Autoscaler, type Kind, type KubeObject, type Reference } from '../../model/object.ts';
+import { droppedVersions } from '../../policy/storage.ts';
+import { waitAtMost } from '../../util/async.ts';
+import * as clock from '../../util/clock.ts';
+import { groupBy } from '../../util/collections.ts';
+import { textAt } from '../../util/json.ts';
+import { ApiObject, type Api } from './api-object.ts';
+import type { Cluster, ObjectClient } from './cluster.ts';
+
+export interface ClusterApi extends Api {
+  migration: Omit<MigrationContext, 'client' | 'discovery'>;
+  /** Hears the storage version that this API server shows for a CRD with several stored ones. */
+  onStorageVersion: (crdName: string, hash: string) => void;
+}
+
+// How long one slow API may hold up the start. What has not answered by then is asked again object by object.
+const LISTS_MS = 1000;
+const LISTS_MS_PER_OBJECT = 0.3;
+
+/** The cluster behind an API server. */
+export class ApiCluster implements Cluster {
+  readonly signal: AbortSignal;
+  protected readonly api: ClusterApi;
+
+  constructor(api: ClusterApi) {
+    this.api = api;
+    this.signal = api.client.options.signal;
+  }
+
+  async open(reference: Reference): Promise<ObjectClient> {
+    return this.clientFor(await this.api.discovery.require(reference), reference);
+  }
+
+  async openInAnyVersion(reference: Reference): Promise<ObjectClient | undefined> {
+    const resource = await this.api.discovery.findInAnyVersion(reference);
+    return resource && this.clientFor(resource, reference);
+  }
+
+  async read(reference: Reference): Promise<KubeObject | undefined> {
+    return (await this.openInAnyVersion(reference))?.get();
+  }
+
+  peek(reference: Reference): KubeObject | undefined {
+    return this.api.cache.peek(reference);
+  }
+
+  async findIn(container: KubeObject, test: (content: KubeObject) => boolean): Promise<KubeObject | undefined> {
+    const search = async (collection: Collection): Promise<KubeObject | undefined> => {
+      for await (const { items } of this.api.client.pages(collection, { part: 'metadata' })) {
+        const found = items.find(test);
+        if (found) return found;
+      }
+      return undefined;
+    };
+    if (isCrd(container)) {
+      const definition = definitionOf(container);
+      const apiVersion = definition.isEstablished ? servedApiVersion(definition) : undefined;
+      return apiVersion === undefined ? undefined : search({ resource: resourceOf(definition, apiVersion) });
+    }
+    const resources = (await this.api.discovery.listable()).filter(
+      ({ namespaced, kind }) => namespaced && kind !== 'Event',
+    );
+    // The least RBAC covers only the bundle's kinds in a Namespace, and the inventory knows the objects of those.
+    const searches = resources.map((resource) =>
+      search({ resource, namespace: container.metadata.name }).catch(tolerate(403, 404, 405)),
+    );
+    return (await Promise.all(searches)).find(Boolean);
+  }
+
+  autoscalerOf(workload: Reference): Promise<Autoscaler> {
+    const { autoscalers, watching } = this.api.cache;
+    return autoscalers.find(workload, watching);
+  }
+
+  crdOf(kind: Kind): Promise<KubeObject | undefined> {
+    return this.api.discovery.crdOf(kind);
+  }
+
+  cache(references: readonly Reference[]): void {
+    this.api.cache.cover(references);
+  }
+
+  async findMissing<T extends Reference>(references: readonly T[]): Promise<T[]> {
+    const { client, discovery, cache } = this.api;
+    const missing: T[] = [];
+    const lists = [...groupBy(references, ({ apiVersion, kind }) => `${apiVersion} ${kind}`).values()].map(
+      async (all) => {
+        const resource = await discovery.find(all[0]!);
+        const unlisted: T[] = [];
+        for (const reference of all)
+          if (!resource || !(await cache.lookUp(resource, reference))) unlisted.push(reference);
+        // An object may only have lost our label.
+        const checks = unlisted.map(async (reference) => {
+          const address = resource && { resource, namespace: reference.namespace, name: reference.name };
+          if (!address || !(await client.get(address, 'metadata'))) missing.push(reference);
+        });
+        await Promise.allSettled(checks);
+      },
+    );
+    await waitAtMost(LISTS_MS + LISTS_MS_PER_OBJECT * references.length, Promise.allSettled(lists), this.signal);
+    this.signal.throwIfAborted();
+    return [...missing];
+  }
+
+  async isNamespaced(kind: Kind): Promise<boolean> {
+    return (await this.api.discovery.require(kind)).namespaced;
+  }
+
+  rediscover(kinds: Iterable<Kind>): void {
+    for (const { apiVersion } of kinds) this.api.discovery.forget(apiVersion);
+  }
+
+  async checkServed(crd: Reference): Promise<void> {
+    const client = this.clientFor(CRDS, crd);
+    const cached = await client.cached();
+    const live = cached && definitionOf(cached).isEstablished ? cached : await client.get();
+    const names = live && conditionOf(live, 'NamesAccepted');
+    if (live && names?.status === 'False') {
+      await this.checkNamesFree(live);
+      throw new ClusterError('terminal', `the names of ${crd.name} are not accepted: ${textAt(names, ['message'])}`);
+    }
+    const definition = live && definitionOf(live);
+    if (!definition?.isEstablished) {
+      const condition = live && conditionOf(live, 'Established');
+      const why = ['reason', 'message'].flatMap((field) => textAt(condition, [field]) || []).join(': ');
+      throw new ClusterError('waiting', `${crd.name} is not Established yet${why && ` (${why})`}`);
+    }
+    if (!(await showsStorageVersion(this.api.discovery, definition)))
+      throw new ClusterError('waiting', `the server does not show the storage version of ${crd.name} yet`);
+    if (definition.storedVersions.length > 1) this.api.onStorageVersion(crd.name, storageHashOf(definition));
+  }
+
+  checkNoLoss(live: KubeObject, next: KubeObject): Promise<void> {
+    return checkNoLoss(this.api.client, live, next);
+  }
+
+  async migrate(crd: Manifest, awaitAgreement: (hash: string) => Promise<void>): Promise<KubeObject | undefined> {
+    const context = this.migrationContext();
+    const client = this.clientFor(CRDS, crd);
+    const live = await client.get();
+    if (!live || live.metadata.deletionTimestamp) return undefined;
+    const dropping = droppedVersions(crd.body, live).map(({ name }) => name);
+    await migrateCrd(context, live, { dropping, awaitAgreement });
+    // The cache must show the trimmed storedVersions, or the next look would ask for another migration.
+    await client.get();
+    return live;
+  }
+
+  async mendManagedFields(crd: Reference): Promise<void> {
+    const live = await this.clientFor(CRDS, crd).get();
+    if (live) await mendManagedFields(this.migrationContext(), live);
+  }
+
+  /** Throws if another resource of the group has the CRD's kind, or one of its names. */
+  protected async checkNamesFree(crd: KubeObject): Promise<void> {
+    const { group, kind, plural, aliases } = definitionOf(crd);
+    for (const other of await this.api.discovery.resourcesOfGroup(group)) {
+      const taken =
+        other.kind === kind
+          ? kind
+          : [plural, ...aliases].find((name) => [other.plural, ...other.aliases].includes(name));
+      if (other.plural === plural || taken === undefined) continue;
+      const wayOut = 'choose other names, or first delete that CRD, which deletes its objects';
+      throw new ClusterError(
+        'terminal',
+        `the names of ${crd.metadata.name} are not accepted: ${taken} is already in use by ${other.plural}.${group}: ${wayOut}`,
+      );
+    }
+  }
+
+  protected clientFor(resource: Resource, reference: Reference): ObjectClient {
+    return new ApiObject(this.api, resource, reference);
+  }
+
+  private migrationContext(): MigrationContext {
+    const { client, discovery, migration, fence, pauses } = this.api;
+    const startedAt = clock.now();
+    return {
+      ...migration,
+      discovery,
+      client: client.with({ beforeWrite: () => fence(startedAt).then(() => pauses.check()) }),
+    };
+  }
+}

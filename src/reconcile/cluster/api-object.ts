@@ -1,0 +1,119 @@
+import { hasCode } from '../../kube/api-error.ts';
+import type { InformerCache } from '../../kube/cache.ts';
+import { preconditionsOf, type Address, type Client, type Resource } from '../../kube/client.ts';
+import type { Discovery } from '../../kube/discovery.ts';
+import { keyOf, type KubeObject, type Reference } from '../../model/object.ts';
+import type { Target } from '../../policy/fields/target.ts';
+import type { Pauses } from '../../state/pauses.ts';
+import * as clock from '../../util/clock.ts';
+import { mergePatchOf, type JsonObject } from '../../util/json.ts';
+import type { ObjectClient } from './cluster.ts';
+import { preview, restore } from '../restore.ts';
+
+export interface Api {
+  client: Client;
+  discovery: Discovery;
+  cache: InformerCache;
+  /** Throws unless the revision is still selected, by a read that began after the given time. */
+  fence: (seenAt: number) => Promise<void>;
+  pauses: Pick<Pauses, 'check'>;
+}
+
+/** One object on the API server. What it reads and writes goes into the informer cache. */
+export class ApiObject implements ObjectClient {
+  hasWritten = false;
+  hasPredicted = false;
+  seenAt = -Infinity;
+  protected readonly address: Address;
+  protected readonly reference: Reference;
+  private readonly api: Api;
+  private hasDeleted = false;
+
+  constructor(api: Api, resource: Resource, reference: Reference) {
+    this.api = api;
+    this.reference = reference;
+    this.address = { resource, namespace: reference.namespace, name: reference.name };
+  }
+
+  /** Most objects are found in the cache as they should be, and never need it. */
+  protected get client(): Client {
+    return this.api.client.with({
+      beforeWrite: async () => {
+        await this.api.fence(this.seenAt);
+        // A recreation that has begun must not leave the object missing for the length of a pause.
+        if (!this.hasDeleted) this.api.pauses.check(keyOf(this.reference));
+      },
+      afterWrite: () => (this.hasWritten = true),
+    });
+  }
+
+  async cached({ current } = { current: false }): Promise<KubeObject | undefined> {
+    const { cache } = this.api;
+    if (current && !cache.watching) return undefined;
+    const observed = await cache.lookUp(this.address.resource, this.reference).catch((error) => this.fail(error));
+    this.seenAt = observed?.seenAt ?? this.seenAt;
+    return observed?.live;
+  }
+
+  async get(): Promise<KubeObject | undefined> {
+    const live = await this.client.get(this.address);
+    this.seenAt = clock.now();
+    this.api.cache.note(this.address.resource, this.reference, live);
+    return live;
+  }
+
+  async isTerminating({ metadata }: KubeObject): Promise<boolean> {
+    return (await this.client.get(this.address, 'metadata'))?.metadata.uid === metadata.uid;
+  }
+
+  create(body: KubeObject): Promise<KubeObject> {
+    return this.noted(this.client.applyIfAbsent(this.address, body));
+  }
+
+  restore(target: Target, onWritten: () => void): Promise<KubeObject> {
+    return this.noted(restore(this.client, this.address, target, onWritten));
+  }
+
+  patch(live: KubeObject, wanted: KubeObject): Promise<KubeObject> {
+    return this.noted(this.client.patchAsRead(this.address, live, mergePatchOf(live, wanted)));
+  }
+
+  patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject> {
+    return this.noted(this.client.patchAsRead(this.address, live, { metadata }));
+  }
+
+  unapply(live: KubeObject): Promise<KubeObject> {
+    const { apiVersion, kind, metadata } = live;
+    const identity = { name: metadata.name, namespace: metadata.namespace, ...preconditionsOf(live) };
+    return this.noted(this.client.apply(this.address, { apiVersion, kind, metadata: identity }));
+  }
+
+  async delete(live: KubeObject): Promise<void> {
+    await this.client.delete(this.address, live);
+    this.hasDeleted = true;
+  }
+
+  previewRestore(target: Target): Promise<KubeObject> {
+    return preview(this.client.with({ dryRun: true }), this.address, target);
+  }
+
+  async previewCreate(body: KubeObject): Promise<void> {
+    const { resource, namespace } = this.address;
+    await this.client.with({ dryRun: true }).post({ resource, namespace }, body);
+  }
+
+  async previewReplace(body: KubeObject): Promise<void> {
+    await this.client.with({ dryRun: true }).replace(this.address, body);
+  }
+
+  private async noted(write: Promise<KubeObject>): Promise<KubeObject> {
+    const written = await write.catch((error: unknown) => this.fail(error));
+    if (this.hasWritten) this.api.cache.note(this.address.resource, this.reference, written);
+    return written;
+  }
+
+  private fail(error: unknown): never {
+    if (hasCode(error, 404) && error.unknownResource) this.api.discovery.forget(this.address.resource.apiVersion);
+    throw error;
+  }
+}

@@ -1,0 +1,71 @@
+import type { Manifest } from '../../model/bundle.ts';
+import type { Autoscaler, Kind, KubeObject, Reference } from '../../model/object.ts';
+import type { Target } from '../../policy/fields/target.ts';
+import type { JsonObject } from '../../util/json.ts';
+
+/** All that reconciling sees of the cluster. `ApiCluster` writes for real, and `DryRunCluster` only pretends. */
+export interface Cluster {
+  readonly signal: AbortSignal;
+  /** Throws if the kind is not served in this version. */
+  open(reference: Reference): Promise<ObjectClient>;
+  /** Undefined if no version serves the kind. */
+  openInAnyVersion(reference: Reference): Promise<ObjectClient | undefined>;
+  /** Another object than the one in hand, fresh. */
+  read(reference: Reference): Promise<KubeObject | undefined>;
+  /** Likewise, but only if the informer cache has it. */
+  peek(reference: Reference): KubeObject | undefined;
+  /** The metadata of an object in a Namespace or CRD that passes the test. */
+  findIn(container: KubeObject, test: (content: KubeObject) => boolean): Promise<KubeObject | undefined>;
+
+  autoscalerOf(workload: Reference): Promise<Autoscaler>;
+  /** Undefined if no CRD that we may read defines the kind. */
+  crdOf(kind: Kind): Promise<KubeObject | undefined>;
+
+  /** Has the informer cache keep these objects, and no others. */
+  cache(references: readonly Reference[]): void;
+  /** Which of these are gone. It starts all the lists at once, and does not wait long for a slow one. */
+  findMissing<T extends Reference>(references: readonly T[]): Promise<T[]>;
+  /** Throws if the kind is not served. */
+  isNamespaced(kind: Kind): Promise<boolean>;
+  /** Makes discovery ask again for these kinds. */
+  rediscover(kinds: Iterable<Kind>): void;
+
+  /** Throws until the CRD is Established and this API server shows its storage version. At rest it asks nothing. */
+  checkServed(crd: Reference): Promise<void>;
+  /** Throws if storing the CRD's objects under the next schemas would drop a field. */
+  checkNoLoss(live: KubeObject, next: KubeObject): Promise<void>;
+  /** Clears the versions that the manifest drops. Gives the CRD as it was before, unless it is gone. */
+  migrate(crd: Manifest, awaitAgreement: (hash: string) => Promise<void>): Promise<KubeObject | undefined>;
+  mendManagedFields(crd: Reference): Promise<void>;
+}
+
+/** Reads and writes one object. A write holds only for the object as it was read, and while the revision is selected. */
+export interface ObjectClient {
+  /** Whether the server has accepted a write. */
+  readonly hasWritten: boolean;
+  /** Whether a preview has been worked out here, as the server could not be asked. */
+  readonly hasPredicted: boolean;
+  /** When the object was last read. */
+  readonly seenAt: number;
+  /** Undefined if the cache lacks it, or if it must be `current` and no watch keeps it so. It may exist all the same. */
+  cached(options?: { current: boolean }): Promise<KubeObject | undefined>;
+  get(): Promise<KubeObject | undefined>;
+  /** Whether an object that was deleted is still there, waiting for its finalizers. */
+  isTerminating(deleted: KubeObject): Promise<boolean>;
+
+  /** A conflict if it exists. */
+  create(body: KubeObject): Promise<KubeObject>;
+  /** `onWritten` is called after each step that may have changed content, as a later one can still fail. */
+  restore(target: Target, onWritten: () => void): Promise<KubeObject>;
+  /** Changes just the fields in which the two differ, whoever manages them, in one write. */
+  patch(live: KubeObject, wanted: KubeObject): Promise<KubeObject>;
+  patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject>;
+  /** Removes the fields that we alone manage. */
+  unapply(live: KubeObject): Promise<KubeObject>;
+  delete(live: KubeObject): Promise<void>;
+
+  /** These three are dry runs. They throw what the write would. */
+  previewRestore(target: Target): Promise<KubeObject>;
+  previewCreate(body: KubeObject): Promise<void>;
+  previewReplace(body: KubeObject): Promise<void>;
+}

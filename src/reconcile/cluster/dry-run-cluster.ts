@@ -1,0 +1,262 @@
+import { ApiError, tolerate } from '../../kube/api-error.ts';
+import type { Resource } from '../../kube/client.ts';
+import { NAMESPACES } from '../../kube/resources.ts';
+import { resourceOf } from '../../migrate/loss.ts';
+import type { Manifest } from '../../model/bundle.ts';
+import { definitionOf } from '../../model/crd.ts';
+import { MANAGER_PREFIX } from '../../model/names.ts';
+import { groupKindOf, isCrd, keyOf, namespaceNamed, versionOf } from '../../model/object.ts';
+import type { KubeObject, Reference } from '../../model/object.ts';
+import { bridgeOf } from '../../policy/storage.ts';
+import type { Target } from '../../policy/fields/target.ts';
+import { remember } from '../../util/async.ts';
+import type { JsonObject } from '../../util/json.ts';
+import { ApiCluster, type ClusterApi } from './api-cluster.ts';
+import { ApiObject, type Api } from './api-object.ts';
+import type { ObjectClient } from './cluster.ts';
+import { DryRunRights, isForbidden } from './forbidden.ts';
+import { checkMutable, predictRestore, predictUnapply, type Subject } from './prediction.ts';
+import { predict } from '../restore.ts';
+
+/** What the dry runs so far would have done. The server knows nothing of it, so later ones are judged by this. */
+export class Plan {
+  /** By key. Undefined for a deleted one. */
+  readonly objects = new Map<string, KubeObject | undefined>();
+  /** By the kind that they define. */
+  readonly crds = new Map<string, KubeObject>();
+  readonly migrated = new Set<string>();
+  readonly rights = new DryRunRights();
+  /** By name: whether it is known not to exist. */
+  readonly missingNamespaces = new Map<string, Promise<boolean>>();
+
+  constructor(stateNamespace: string) {
+    const metadata = { name: stateNamespace };
+    this.objects.set(keyOf(namespaceNamed(stateNamespace)), { apiVersion: 'v1', kind: 'Namespace', metadata });
+  }
+
+  write(reference: Reference, object: KubeObject): KubeObject {
+    this.objects.set(keyOf(reference), object);
+    if (isCrd(reference)) this.crds.set(definitionOf(object).groupKind, object);
+    return object;
+  }
+
+  /** Whether a dry run failed only because the Namespace, the CRD, its migration or a binding's policy is still to come. */
+  explains(reference: Reference, error: unknown): boolean {
+    if (!(error instanceof ApiError) || error.errorClass === 'transient') return false;
+    if (error.missingNamespace) return this.objects.has(keyOf(namespaceNamed(reference.namespace)));
+    const policy = /unable to get policy (\S+) to determine minimum required permissions/.exec(error.message)?.[1];
+    if (policy)
+      return this.objects.has(keyOf({ ...reference, kind: reference.kind.replace(/Binding$/, ''), name: policy }));
+    return this.crds.has(groupKindOf(reference)) || this.migrated.has(keyOf(reference));
+  }
+}
+
+/** A cluster that is only asked what it would do. Its client must send dry runs. Those that RBAC forbids are predicted. */
+export class DryRunCluster extends ApiCluster {
+  readonly plan: Plan;
+  private readonly subject: Subject | undefined;
+
+  constructor(api: ClusterApi, plan: Plan, subject?: Subject) {
+    super(api);
+    this.plan = plan;
+    this.subject = subject;
+  }
+
+  /** The same cluster for reconciling one object, as predicting its restore takes its entry and its base. */
+  about(subject: Subject): DryRunCluster {
+    return new DryRunCluster(this.api, this.plan, subject);
+  }
+
+  override async open(reference: Reference): Promise<ObjectClient> {
+    const crd = this.plan.crds.get(groupKindOf(reference));
+    const definition = crd && definitionOf(crd);
+    if (!definition?.versions.some(({ name, served }) => served && name === versionOf(reference.apiVersion)))
+      return super.open(reference);
+    const resource = resourceOf(definition, reference.apiVersion);
+    return (await this.openInAnyVersion(reference)) ?? new UnservedObject(this.api, resource, reference, this.plan);
+  }
+
+  override async read(reference: Reference): Promise<KubeObject | undefined> {
+    const { objects } = this.plan;
+    return objects.has(keyOf(reference)) ? objects.get(keyOf(reference)) : super.read(reference);
+  }
+
+  override peek(reference: Reference): KubeObject | undefined {
+    return this.plan.objects.get(keyOf(reference)) ?? super.peek(reference);
+  }
+
+  override findIn(container: KubeObject, test: (content: KubeObject) => boolean): Promise<KubeObject | undefined> {
+    const { objects } = this.plan;
+    const isDeleted = (key: string): boolean => objects.has(key) && !objects.get(key);
+    return super.findIn(container, (content) => {
+      const { name, namespace = '' } = content.metadata;
+      return (
+        !isDeleted(keyOf({ apiVersion: content.apiVersion, kind: content.kind, name, namespace })) && test(content)
+      );
+    });
+  }
+
+  override async checkServed(crd: Reference): Promise<void> {
+    const planned = this.plan.objects.get(keyOf(crd));
+    await (planned ? this.checkNamesFree(planned) : super.checkServed(crd));
+  }
+
+  override async migrate(crd: Manifest): Promise<KubeObject | undefined> {
+    const live = await (await this.open(crd)).get();
+    if (live) await this.checkNoLoss(live, bridgeOf(crd.body, live));
+    this.plan.migrated.add(crd.key);
+    return live;
+  }
+
+  override async mendManagedFields(): Promise<void> {}
+
+  protected override clientFor(resource: Resource, reference: Reference): ObjectClient {
+    return new DryRunObject(this.api, resource, reference, this.plan, this.subject);
+  }
+}
+
+class DryRunObject extends ApiObject {
+  private readonly plan: Plan;
+  private readonly subject: Subject | undefined;
+  private lastPreview: { target: Target; restored: Promise<KubeObject> } | undefined;
+
+  constructor(api: Api, resource: Resource, reference: Reference, plan: Plan, subject?: Subject) {
+    super(api, resource, reference);
+    this.subject = subject;
+    this.plan = plan;
+  }
+
+  override isTerminating(): Promise<boolean> {
+    return Promise.resolve(false);
+  }
+
+  override async create(body: KubeObject): Promise<KubeObject> {
+    const { plan, reference } = this;
+    const isRecreation = plan.objects.has(keyOf(reference)) && !plan.objects.get(keyOf(reference));
+    if (isRecreation) return plan.write(reference, body);
+    const created = await this.ask(
+      () => super.create(body),
+      () => this.predictCreate(body),
+    ).catch(async (error: unknown) => {
+      if (!plan.explains(reference, error)) throw error;
+      if ((error as ApiError).missingNamespace && !this.hasPredicted) await this.checkInAnotherNamespace(body);
+      return body;
+    });
+    return plan.write(reference, created);
+  }
+
+  override async restore(target: Target): Promise<KubeObject> {
+    return this.plan.write(this.reference, await this.previewRestore(target));
+  }
+
+  override async patch(live: KubeObject, wanted: KubeObject): Promise<KubeObject> {
+    const { plan, reference } = this;
+    // The present schema would drop the fields that the planned one adds.
+    if (plan.crds.has(groupKindOf(reference))) return plan.write(reference, wanted);
+    return plan.write(
+      reference,
+      await this.ask(
+        () => super.patch(live, wanted),
+        () => checkMutable(live, wanted),
+      ),
+    );
+  }
+
+  override patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject> {
+    return this.ask(
+      () => super.patchMetadata(live, metadata),
+      () => withMetadataPatch(live, metadata),
+    );
+  }
+
+  override unapply(live: KubeObject): Promise<KubeObject> {
+    return this.ask(
+      () => super.unapply(live),
+      () => predictUnapply(live, this.client.options.fieldManager!.slice(MANAGER_PREFIX.length)),
+    );
+  }
+
+  override async delete(live: KubeObject): Promise<void> {
+    const send = (): Promise<void> =>
+      super.delete(live).catch(async (error: unknown) => {
+        // An account that may patch is one that ensures, and its plan must show that it cannot prune.
+        if (isForbidden(error, 'delete')) await this.client.patch(this.address, {}, 'metadata');
+        throw error;
+      });
+    await this.ask(send, () => {});
+    this.plan.objects.set(keyOf(this.reference), undefined);
+  }
+
+  override previewRestore(target: Target): Promise<KubeObject> {
+    if (this.lastPreview?.target !== target) {
+      const predictAnswer = async (): Promise<KubeObject> =>
+        this.subject ? predictRestore(this.subject, target) : predict(target);
+      const restored = this.ask(() => super.previewRestore(target), predictAnswer).catch((error: unknown) => {
+        if (!this.plan.explains(this.reference, error)) throw error;
+        this.hasPredicted = true;
+        return predictAnswer();
+      });
+      this.lastPreview = { target, restored };
+    }
+    return this.lastPreview.restored;
+  }
+
+  override async previewCreate(body: KubeObject): Promise<void> {
+    if (!this.hasPredicted) await super.previewCreate(body);
+  }
+
+  override async previewReplace(body: KubeObject): Promise<void> {
+    // This is asked only after a refusal, and a predicted one is always for an immutable field.
+    if (this.hasPredicted) throw new ApiError(422, undefined, 'a field is immutable');
+    await super.previewReplace(body);
+  }
+
+  private ask<T>(send: () => Promise<T>, predictAnswer: () => T | Promise<T>): Promise<T> {
+    return this.plan.rights.ask(this.reference, send, () => {
+      this.hasPredicted = true;
+      return predictAnswer();
+    });
+  }
+
+  /** A creation is tried on a guess, so it must fail as the server's would. */
+  private async predictCreate(body: KubeObject): Promise<KubeObject> {
+    if (await this.get()) throw new ApiError(409, undefined, 'it exists');
+    const { namespace: name } = this.reference;
+    const isMissing = async (): Promise<boolean> =>
+      (await this.client.get({ resource: NAMESPACES, name }, 'metadata').then((found) => !found, tolerate(403))) ??
+      false;
+    if (name && (await remember(this.plan.missingNamespaces, name, isMissing)))
+      throw new ApiError(404, { message: `namespaces "${name}" not found`, details: { kind: 'namespaces', name } }, '');
+    return body;
+  }
+
+  /** Its own is still to come, but any serves to have the manifest checked. */
+  private async checkInAnotherNamespace(body: KubeObject): Promise<void> {
+    const namespace = 'default';
+    await this.client
+      .applyIfAbsent({ ...this.address, namespace }, { ...body, metadata: { ...body.metadata, namespace } })
+      .catch((error: unknown) => {
+        if (error instanceof ApiError && error.errorClass === 'terminal') throw error;
+      });
+  }
+}
+
+function withMetadataPatch(live: KubeObject, patch: JsonObject): KubeObject {
+  const metadata = { ...live.metadata, ...patch };
+  for (const field of ['labels', 'annotations'] as const) {
+    const entries = Object.entries({ ...live.metadata[field], ...(patch[field] as JsonObject) });
+    metadata[field] = Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== null));
+  }
+  return { ...live, metadata };
+}
+
+/** Of a kind whose CRD is still to come. */
+class UnservedObject extends DryRunObject {
+  override cached(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+
+  override get(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+}
