@@ -11,6 +11,7 @@ import { scratchFolder } from '../support/processes.js';
 import { ROOT, settings } from '../support/product.js';
 import { seededRandom } from '../support/random.js';
 import { DOCUMENTS, SCALARS } from '../support/yaml-cases.js';
+import { multiLineEntry } from '../support/yaml-text.js';
 
 const { deployment, secret } = objectsIn('default');
 const OBJECTS = [
@@ -59,7 +60,10 @@ test.each([1, 2, 3])('whatever the shortcut reads, the yaml package reads the sa
     ...SCALARS.map((text) => `a: ${text}\n`).slice(-25),
   ];
   let taken = 0;
-  for (const text of range(15_000).map(() => `${mutate(random, random.pick(samples))}\n`.replace(/[\r\0]/g, ''))) {
+  const generated = () => `value:\n${multiLineEntry(random, 0)}\n${multiLineEntry(random, 1)}`;
+  const next = () =>
+    random.chance(0.2) ? generated() : mutate(random, random.chance(0.4) ? generated() : random.pick(samples));
+  for (const text of range(25_000).map(() => `${next()}\n`.replace(/[\r\0]/g, ''))) {
     const plain = parsePlainYaml(text);
     if (!plain) continue;
     taken += 1;

@@ -9,6 +9,7 @@ import { range } from '../support/objects.js';
 import { ROOT, writeFiles } from '../support/product.js';
 import { seededRandom } from '../support/random.js';
 import { DOCUMENTS, INVALID, REFUSED, SCALARS } from '../support/yaml-cases.js';
+import { multiLineEntry } from '../support/yaml-text.js';
 
 const kubectl = path.join(await findBinaries(NEWEST), 'kubectl');
 const fileOf = (text) =>
@@ -77,6 +78,18 @@ test.each([1, 2, 3])('generated scalars (seed %i)', async (seed) => {
   const valid = scalars.filter((text) => text !== '-' && !text.endsWith(':'));
   await expectScalarsAgree(valid);
   await expectScalarsAgree(valid.filter((text) => parsePlainYaml(`a: ${text}\n`)));
+});
+
+test.each([1, 2, 3])('generated text over several lines, as the shortcut reads it (seed %i)', (seed) => {
+  const random = seededRandom(seed);
+  const entries = range(8000)
+    .map((index) => multiLineEntry(random, index))
+    .filter((entry) => parsePlainYaml(`value:\n${entry}\n`));
+  expect(entries.length).toBeGreaterThan(2000);
+  const text = `value:\n${entries.join('\n')}`;
+  const [ours, [theirs]] = [parsePlainYaml(`${text}\n`).value, byKubectl(fileOf(text))];
+  const spread = ({ value }) => entries.map((entry) => [entry, value[/k\d+/.exec(entry)]]);
+  expect(spread(ours)).toEqual(spread(theirs));
 });
 
 test.each(DOCUMENTS)('%j', (text) => expectAgreement(text));

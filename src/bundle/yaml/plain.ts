@@ -1,9 +1,10 @@
 import type { Json, JsonObject } from '../../util/json.ts';
 import { MAX_OBJECT_BYTES, MAX_OBJECTS } from '../limits.ts';
+import { readBlock, readQuoted, readUnquoted, skipSpaces } from './plain-text.ts';
 import { resolvePlain, resolvePlainKey } from './scalars.ts';
 
 /**
- * A shortcut for the YAML that most manifests are: block maps and lists, one-line values, and `|` blocks. It is many
+ * A shortcut for the YAML that most manifests are: block maps and lists, text, and one-line flow collections. It is many
  * times faster than the `yaml` package, and builds no syntax tree. At anything else, errors included, it gives up and
  * the package decides. A fuzz test holds the two to the same answers.
  */
@@ -19,9 +20,7 @@ const QUOTED = String.raw`"[^"\\\n\t]*(?:\\["\\nt][^"\\\n\t]*)*"|'[^'\n\t]*(?:''
 const KEY = new RegExp(String.raw`(\w[-\w./]*|${QUOTED}):(?=[ \n])`, 'y');
 const QUOTED_VALUE = new RegExp(QUOTED, 'y');
 const WORD_IN_FLOW = /[\w/][-\w./]*/y;
-const PLAIN_START = /^(?:[^-?:,[\]{}#&*!|>'"%@`\s]|-[^ ])/;
 const LINE_END = /(?: +#[^\n]*| *)\n/y;
-const LITERAL_HEADER = /\|-? *\n/y;
 const MAX_KEY_LENGTH = 500;
 const MAX_DEPTH = 100;
 const [NEWLINE, SPACE, HASH, DASH] = [10, 32, 35, 45];
@@ -59,10 +58,6 @@ class Reader {
     return { value, start, itemStarts: this.itemStarts };
   }
 
-  private block(depth: number, isItems = false): Json {
-    return this.isAtDash() ? this.list(depth, isItems) : this.map(depth);
-  }
-
   private map(depth: number): JsonObject {
     const { indent } = this;
     const map: JsonObject = {};
@@ -82,8 +77,7 @@ class Reader {
       // The limit on size is for each object of a List.
       if (isItems) this.nodes = this.itemStarts.push(dashAt) > MAX_OBJECTS + 1 ? Infinity : 0;
       this.skipSpaces();
-      KEY.lastIndex = this.at;
-      const isMap = KEY.test(this.text);
+      const isMap = this.isAtKey();
       if (isMap) this.indent += this.at - dashAt;
       list.push(isMap ? this.map(depth + 1) : this.value(indent, depth + 1, false));
     } while (this.indent === indent && this.isAtDash());
@@ -103,28 +97,33 @@ class Reader {
   private value(indent: number, depth: number, followsKey: boolean, isItems = false): Json {
     this.count(depth);
     this.skipSpaces();
-    const first = this.text[this.at];
-    if (first === '\n' || first === '#') {
-      this.at = this.text.indexOf('\n', this.at) + 1;
-      this.skipToContent();
-      const isNested = this.indent > indent || (followsKey && this.indent === indent && this.isAtDash());
-      return isNested ? this.block(depth, isItems) : null;
-    }
-    const value = first === '|' ? this.literal(indent) : `"'[{`.includes(first!) ? this.flow(depth) : this.plain();
-    if (first !== '|' && this.take(LINE_END) === undefined) throw GIVE_UP;
+    if (this.text[this.at] !== '\n' && this.text[this.at] !== '#') return this.leaf(indent, depth);
+    const nextLine = (this.at = this.text.indexOf('\n', this.at) + 1);
     this.skipToContent();
-    return value;
+    if (this.isAtDash())
+      return this.indent > indent || (followsKey && this.indent === indent) ? this.list(depth, isItems) : null;
+    if (this.indent <= indent) return null;
+    if (this.isAtKey()) return this.map(depth);
+    if (this.at - this.indent !== nextLine || '|>'.includes(this.text[this.at]!)) throw GIVE_UP;
+    return this.leaf(indent, depth);
   }
 
-  private plain(): Json {
-    let written = this.text.slice(this.at, this.text.indexOf('\n', this.at));
-    const commentAt = written.indexOf(' #');
-    let end = commentAt < 0 ? written.length : commentAt;
-    while (written.charCodeAt(end - 1) === SPACE) end -= 1;
-    written = written.slice(0, end);
-    if (!PLAIN_START.test(written) || /: |:$|\t/.test(written)) throw GIVE_UP;
-    this.at += end;
-    return scalarOf(written);
+  /** A scalar, or a collection in brackets. */
+  private leaf(indent: number, depth: number): Json {
+    const first = this.text[this.at];
+    const read = (reader: typeof readBlock): string => {
+      const text = reader(this.text, this.at, indent);
+      if (!text) throw GIVE_UP;
+      this.at = text.end;
+      return text.value;
+    };
+    let value: Json;
+    if (first === '"' || first === "'" || first === '[' || first === '{') {
+      value = first === '[' || first === '{' ? this.flow(depth) : read(readQuoted);
+      if (this.take(LINE_END) === undefined) throw GIVE_UP;
+    } else value = first === '|' || first === '>' ? read(readBlock) : scalarOf(read(readUnquoted));
+    this.skipToContent();
+    return value;
   }
 
   private flow(depth: number): Json {
@@ -150,25 +149,6 @@ class Reader {
     return result;
   }
 
-  private literal(parentIndent: number): string {
-    const chomps = this.take(LITERAL_HEADER)?.startsWith('|-');
-    const lines: string[] = [];
-    let indent = 0;
-    while (this.at < this.text.length) {
-      const line = this.text.slice(this.at, this.text.indexOf('\n', this.at));
-      const spaces = line.search(/[^ ]/);
-      if (lines.length === 0) indent = line[spaces] === '\t' ? -1 : spaces;
-      if (chomps === undefined || indent <= parentIndent || (spaces < 0 && line !== '')) throw GIVE_UP;
-      if (line !== '' && spaces < indent) break;
-      this.count(0);
-      lines.push(line.slice(indent));
-      this.at += line.length + 1;
-    }
-    while (lines.at(-1) === '') lines.pop();
-    if (lines.length === 0 || lines.at(-1)!.trim() === '') throw GIVE_UP;
-    return lines.join('\n') + (chomps ? '' : '\n');
-  }
-
   /** From the start of a line, past blank lines and comments. */
   private skipToContent(): void {
     while (this.at < this.text.length) {
@@ -183,7 +163,12 @@ class Reader {
   }
 
   private skipSpaces(): void {
-    while (this.text.charCodeAt(this.at) === SPACE) this.at += 1;
+    this.at = skipSpaces(this.text, this.at);
+  }
+
+  private isAtKey(): boolean {
+    KEY.lastIndex = this.at;
+    return KEY.test(this.text);
   }
 
   private isAtDash(): boolean {
