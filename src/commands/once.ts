@@ -109,6 +109,7 @@ async function runUntilSettled(
 
     await (review?.prune(controller, { ...parts, ...pruning }) ??
       new Pruner(controller, { ...parts, ...pruning }).prune());
+    void session.history?.flush();
     const save = (): Promise<void> =>
       parts.inventory.save(controller.desired).then(() => parts.inventory.storeManifests(controller.desired));
     await (signal.aborted ? atMost(LAST_SAVE_MS, save()) : session.retry(save, signal, how.shouldRetry));

@@ -63,6 +63,7 @@ export class InventoryWriter {
       const isExpected = entry?.uid !== undefined && !hasAlreadyRun(manifest, entry);
       return desired.isResolved(manifest) && (isExpected || hasNewNamespace(manifest, entry));
     });
+    cluster.prefetch(manifests.filter((manifest) => desired.isResolved(manifest)));
     // No object may follow a manifest that is not stored, or a later merge would lack its base.
     const [gone] = await Promise.all([cluster.findMissing(recorded), this.manifests?.store(desired)]);
     const missing = new Set(gone);

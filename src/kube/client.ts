@@ -1,10 +1,10 @@
-import pLimit, { type LimitFunction } from 'p-limit';
 import { ClusterError } from '../model/errors.ts';
 import { isObject, parseJson, stringifyJson, textAt, TOO_DEEP, type Json, type JsonObject } from '../util/json.ts';
 import type { Kind, KubeObject } from '../model/object.ts';
 import { unicodeEscape } from '../util/text.ts';
 import { answerAt, CREATED, DELETED, LIST, OBJECT, WATCH_EVENT, type Answer } from './answers.ts';
 import { ApiError, ConnectionError, hasCode, tolerate } from './api-error.ts';
+import { slowStart, type Limit } from './slow-start.ts';
 import type { Request, Transport } from './http/transport.ts';
 import type { Subject } from './http/warnings.ts';
 
@@ -19,6 +19,8 @@ export interface Collection {
   namespace?: string;
   labelSelector?: string;
   fieldSelector?: string;
+  /** For objects so large that 500 would make too large an answer. */
+  pageSize?: number;
 }
 
 export interface Address {
@@ -45,7 +47,7 @@ export interface RequestOptions {
   fieldManager?: string;
   dryRun?: boolean;
   /** Bounds the requests in flight. Without it they do not queue. */
-  limit?: LimitFunction;
+  limit?: Limit;
   timeoutMs?: number;
   /** Runs just before each write leaves, and may throw to stop it. */
   beforeWrite?: () => Promise<void>;
@@ -74,7 +76,7 @@ export class Client {
   }
 
   static bounded(transport: Transport, concurrency: number, options: RequestOptions): Client {
-    return new Client(transport, { ...options, limit: pLimit(concurrency) });
+    return new Client(transport, { ...options, limit: slowStart(concurrency) });
   }
 
   get timeoutMs(): number {
@@ -108,11 +110,16 @@ export class Client {
     collection: Collection,
     { part, anyAge }: { part?: 'metadata'; anyAge?: boolean } = {},
   ): AsyncGenerator<Page> {
-    const { resource, labelSelector, fieldSelector } = collection;
+    const { resource, labelSelector, fieldSelector, pageSize = PAGE_SIZE } = collection;
     const accept = part && METADATA_ONLY('PartialObjectMetadataList');
     type List = { items: KubeObject[] | null; metadata: Record<string, string | undefined> };
     for (let token: string | undefined; ;) {
-      const path = pathOf(collection, { labelSelector, fieldSelector, limit: PAGE_SIZE, continue: token });
+      const path = pathOf(collection, {
+        labelSelector,
+        fieldSelector,
+        limit: Math.min(pageSize, PAGE_SIZE),
+        continue: token,
+      });
       let list: List;
       try {
         list = await this.send<List>({

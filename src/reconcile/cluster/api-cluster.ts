@@ -6,7 +6,8 @@ import { checkNoLoss, resourceOf } from '../../migrate/loss.ts';
 import type { Manifest } from '../../model/bundle.ts';
 import { conditionOf, definitionOf, servedApiVersion, storageHashOf } from '../../model/crd.ts';
 import { ClusterError } from '../../model/errors.ts';
-import { isCrd, type Autoscaler, type Kind, type KubeObject, type Reference } from '../../model/object.ts';
+import { isCustom } from '../../model/kinds.ts';
+import { groupKindOf, isCrd, type Autoscaler, type Kind, type KubeObject, type Reference } from '../../model/object.ts';
 import { droppedVersions } from '../../policy/storage.ts';
 import { waitAtMost } from '../../util/async.ts';
 import * as clock from '../../util/clock.ts';
@@ -86,6 +87,15 @@ export class ApiCluster implements Cluster {
 
   cache(references: readonly Reference[]): void {
     this.api.cache.cover(references);
+  }
+
+  prefetch(references: readonly Reference[]): void {
+    const { discovery, cache } = this.api;
+    for (const [sample] of groupBy(references, groupKindOf).values()) {
+      if (isCustom(sample!)) continue;
+      const listing = discovery.find(sample!).then((resource) => resource && cache.lookUp(resource, sample!));
+      listing.catch(() => undefined);
+    }
   }
 
   async findMissing<T extends Reference>(references: readonly T[]): Promise<T[]> {

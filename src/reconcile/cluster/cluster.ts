@@ -23,6 +23,8 @@ export interface Cluster {
 
   /** Has the informer cache keep these objects, and no others. */
   cache(references: readonly Reference[]): void;
+  /** Starts the lists for the built-in kinds among these, so that they are ready when they are needed. */
+  prefetch(references: readonly Reference[]): void;
   /** Which of these are gone. It starts all the lists at once, and does not wait long for a slow one. */
   findMissing<T extends Reference>(references: readonly T[]): Promise<T[]>;
   /** Throws if the kind is not served. */

@@ -1,0 +1,29 @@
+import pLimit from 'p-limit';
+import * as clock from '../util/clock.ts';
+
+export type Limit = <T>(work: () => Promise<T>) => Promise<T>;
+
+const FIRST = 4;
+const DOUBLING_MS = 50;
+
+/**
+ * Bounds the requests in flight, from a few up to `most` for as long as some have to wait. Each takes a connection, and
+ * for a small bundle the TLS handshakes would cost more than the requests.
+ */
+export function slowStart(most: number): Limit {
+  const limit = pLimit(Math.min(FIRST, most));
+  let timer: clock.Timer | undefined;
+  function grow(): void {
+    if (timer || limit.pendingCount === 0 || limit.concurrency === most) return;
+    timer = clock.setTimer(() => {
+      timer = undefined;
+      if (limit.pendingCount > 0) limit.concurrency = Math.min(2 * limit.concurrency, most);
+      grow();
+    }, DOUBLING_MS);
+  }
+  return (work) => {
+    const result = limit(work);
+    grow();
+    return result;
+  };
+}
