@@ -6,8 +6,9 @@ import path from 'node:path';
 import readline from 'node:readline';
 import { stringify } from 'yaml';
 import { collectionPath } from '../support/api.js';
-import { objectsIn, range, withMetadata } from '../support/objects.js';
+import { namespace, objectsIn, range, withMetadata } from '../support/objects.js';
 import { scratchFolder, start } from '../support/processes.js';
+import { EXECUTABLE, launchRun, writeFiles } from '../support/product.js';
 
 export const quantile = (values, share) =>
   values.toSorted((left, right) => left - right)[Math.min(values.length - 1, Math.floor(share * values.length))];
@@ -33,6 +34,9 @@ export async function timed(command, args, { env, expected = 0 } = {}) {
     throw new Error(`${command} ${args.join(' ')}: ${code}\n${Buffer.concat(await errors).subarray(-2000)}`);
   return { seconds, mib: Number(fs.readFileSync(report, 'utf8')) / 1024 };
 }
+
+export const timedProduct = ({ kubeconfig }, args, options) =>
+  timed(process.execPath, [EXECUTABLE, ...args, '--kubeconfig', kubeconfig], options);
 
 /** Equal numbers of ConfigMaps, Roles, RoleBindings and NetworkPolicies: what a platform baseline is made of. */
 export function baseline(where, count) {
@@ -65,6 +69,14 @@ export function asFiles(objects, folder = '.') {
   return Object.fromEntries(
     chunks.map((chunk, index) => [`${folder}/part-${index}.yaml`, chunk.map((item) => stringify(item)).join('---\n')]),
   );
+}
+
+/** A `run` that has installed a baseline in a new namespace. */
+export async function keepBaseline(cluster, name, count) {
+  await cluster.api.create(namespace(name));
+  const objects = baseline(name, count);
+  const run = await launchRun([writeFiles(asFiles(objects)), '--name', name, '--kubeconfig', cluster.kubeconfig]);
+  return { objects, run: await run.ready(300_000) };
 }
 
 /** A TCP proxy that adds a round-trip time, half in each direction. */

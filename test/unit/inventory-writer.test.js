@@ -12,7 +12,7 @@ test('an object whose kind turns out to be cluster-scoped has one entry, before 
   const inventory = new Inventory(undefined, 'default', silentLogger);
   const writer = new InventoryWriter({ inventory, commitUnlessBlocked: async () => undefined }, silentLogger);
   async function keysAfter(desired) {
-    await writer.expect(desired, desired.manifests, { findMissing: async () => [] });
+    await writer.expect(desired, desired.manifests, { prefetch() {}, findMissing: async () => [] });
     return { keys: [...inventory.entries().keys()], obsolete: writer.obsolete(desired).size };
   }
 
