@@ -9,7 +9,7 @@ import { quote } from '../util/text.ts';
 import type { Selection } from '../policy/selection.ts';
 import { parsePointer } from '../util/pointer.ts';
 
-/** The inventory as it is stored. docs/state.md describes it; a change here needs a new format and a migration. */
+/** The inventory as it is stored. docs/operations.md describes it; a change here needs a new format and a migration. */
 const FORMAT = 1;
 export const OBJECTS_KEY = 'objects.json.gz';
 // A ConfigMap holds 1 MiB.
