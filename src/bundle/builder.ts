@@ -200,13 +200,17 @@ function toManifests(
     if (!isFaulty) faults.forEach(({ message }) => complain(message));
 
     const text = canonicalText(body, directions);
-    if (Buffer.byteLength(isSecret(body) ? stringifyJson(body) : text) > limits.MAX_OBJECT_BYTES)
-      complain(limits.OBJECT_TOO_LARGE);
+    const bytes = Buffer.byteLength(isSecret(body) ? stringifyJson(body) : text);
+    if (bytes > limits.MAX_OBJECT_BYTES) complain(limits.OBJECT_TOO_LARGE);
     if ((selector === undefined ? key : keyIn(key, settings.stateNamespace)) === inventoryKey)
       complain("this is the name of the bundle's inventory: choose another");
     const first = byKey.get(key);
     if (first) complain(`it is defined twice; the first is at ${first.source}`);
-    else byKey.set(key, Object.assign(reference, directions, { key, body, source, fingerprint: fingerprint(text) }));
+    else
+      byKey.set(
+        key,
+        Object.assign(reference, directions, { key, body, bytes, source, fingerprint: fingerprint(text) }),
+      );
     if (!first && places?.[AFTER]) afters.set(byKey.get(key)!, { text: annotations[AFTER]!, place: places[AFTER] });
   }
   const manifests = [...byKey.values()];

@@ -5,8 +5,10 @@ import { Autoscalers } from './autoscalers.ts';
 import { Namespaces } from './namespaces.ts';
 import { remember, scopeOf, type Scope } from '../util/async.ts';
 import { groupBy } from '../util/collections.ts';
+import type { Manifest } from '../model/bundle.ts';
 import { keyOf, referenceTo, type Kind, type KubeObject, type Reference } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
+import { childOf, isObject, setKey } from '../util/json.ts';
 import * as clock from '../util/clock.ts';
 
 /** An object, and when we learned of it. */
@@ -25,6 +27,12 @@ interface Store {
   scope: Scope;
 }
 
+/** An object that the cache is to keep, with its manifest if there is one. */
+export type Wanted = Reference & Partial<Pick<Manifest, 'body' | 'bytes'>>;
+
+const PAGE_BYTES = 4 << 20;
+const LARGE_BYTES = 16 << 10;
+
 const kindIdOf = ({ apiVersion, kind }: Kind): string => `${apiVersion} ${kind}`;
 
 /** The bundle's objects as the server has them: from one list for each kind, kept current by a watch if wanted. */
@@ -36,7 +44,8 @@ export class InformerCache {
   private readonly client: Client;
   private readonly label: string;
   private readonly logger: Logger;
-  private namespacesByKind = new Map<string, Set<string>>();
+  private kinds = new Map<string, { namespaces: Set<string>; pageSize: number }>();
+  private largeBodies = new Map<string, KubeObject | undefined>();
   /** By kind and namespace. Undefined stands for a list across namespaces that RBAC forbids. */
   private readonly opening = new Map<string, Promise<Store | undefined>>();
   private readonly stores = new Map<string, Store>();
@@ -51,12 +60,15 @@ export class InformerCache {
   }
 
   /** Lists and watches start when first needed, and end here once nothing needs them. A template needs every namespace. */
-  cover(references: readonly Reference[]): void {
-    const byKind = [...groupBy(references, kindIdOf)];
-    this.namespacesByKind = new Map(byKind.map(([id, all]) => [id, new Set(all.map(({ namespace }) => namespace))]));
+  cover(objects: readonly Wanted[]): void {
+    this.kinds = new Map();
+    for (const [id, all] of groupBy(objects, kindIdOf))
+      this.kinds.set(id, { namespaces: new Set(all.map(({ namespace }) => namespace)), pageSize: pageSizeFor(all) });
+    const large = objects.filter(({ bytes = 0 }) => bytes > LARGE_BYTES);
+    this.largeBodies = new Map(large.map((object) => [keyOf(object), object.body]));
     for (const id of this.opening.keys()) {
       const [apiVersion = '', kind = '', namespace] = id.split(' ');
-      const wanted = this.namespacesByKind.get(kindIdOf({ apiVersion, kind }));
+      const wanted = this.kinds.get(kindIdOf({ apiVersion, kind }))?.namespaces;
       if (!wanted || (namespace && !wanted.has(namespace))) this.close(id);
     }
   }
@@ -84,17 +96,18 @@ export class InformerCache {
       isAfter(live, store.resourceVersion) &&
       !isAfter(store.objects.get(key)?.live, live.metadata.resourceVersion)
     ) {
-      store.objects.set(key, { live, seenAt: clock.now() });
+      store.objects.set(key, this.observed(live));
     }
   }
 
   /** One store for a kind that is spread over namespaces, unless RBAC allows only one for each. */
   private collectionOf(resource: Resource, namespace: string): Collection & { id: string } {
     const kindId = kindIdOf(resource);
-    const isSpread = (this.namespacesByKind.get(kindId)?.size ?? 0) > 1 && !this.narrowed.has(kindId);
+    const { namespaces, pageSize } = this.kinds.get(kindId) ?? {};
+    const isSpread = (namespaces?.size ?? 0) > 1 && !this.narrowed.has(kindId);
     const isWide = isSpread || !resource.namespaced || this.stores.has(`${kindId} `);
     const within = isWide ? '' : namespace;
-    return { id: `${kindId} ${within}`, resource, namespace: within, labelSelector: this.label };
+    return { id: `${kindId} ${within}`, resource, namespace: within, labelSelector: this.label, pageSize };
   }
 
   private async storeFor(resource: Resource, namespace: string): Promise<Store> {
@@ -109,8 +122,14 @@ export class InformerCache {
     const client = this.client.with({ signal: scope.signal });
     const store: Store = { objects: new Map(), resourceVersion: undefined, isCurrent: false, scope };
     try {
-      const { items, resourceVersion } = await client.list(collection);
-      this.fill(store, items, resourceVersion);
+      // Page by page, so that large values are shared before the next ones arrive.
+      let resourceVersion: string | undefined;
+      for await (const page of client.pages(collection)) {
+        this.add(store, page.items);
+        resourceVersion = page.resourceVersion;
+      }
+      store.resourceVersion = resourceVersion;
+      store.isCurrent = true;
     } catch (error) {
       const isWide = resource.namespaced && !namespace;
       // Without the right to list, each object can still be asked for by name.
@@ -145,7 +164,10 @@ export class InformerCache {
       },
       onList: (objects, resourceVersion) => {
         const before = [...store.objects.keys()];
-        this.fill(store, objects, resourceVersion);
+        store.objects = new Map();
+        this.add(store, objects);
+        store.resourceVersion = resourceVersion;
+        store.isCurrent = true;
         for (const key of new Set([...before, ...store.objects.keys()])) onChange(key);
       },
       onChange: (live, isGone) => {
@@ -153,7 +175,7 @@ export class InformerCache {
         store.resourceVersion = live.metadata.resourceVersion;
         if (isAfter(store.objects.get(key)?.live, store.resourceVersion)) return;
         if (isGone) store.objects.delete(key);
-        else store.objects.set(key, { live, seenAt: clock.now() });
+        else store.objects.set(key, this.observed(live));
         onChange(key, live);
       },
     };
@@ -164,17 +186,37 @@ export class InformerCache {
     });
   }
 
-  private fill(store: Store, objects: KubeObject[], resourceVersion: string): void {
-    const seenAt = clock.now();
-    store.objects = new Map(objects.map((live) => [keyOf(referenceTo(live)), { live, seenAt }]));
-    store.resourceVersion = resourceVersion;
-    store.isCurrent = true;
+  private add(store: Store, objects: KubeObject[]): void {
+    for (const live of objects) store.objects.set(keyOf(referenceTo(live)), this.observed(live));
+  }
+
+  private observed(live: KubeObject): Observed {
+    const body = this.largeBodies.size > 0 ? this.largeBodies.get(keyOf(referenceTo(live))) : undefined;
+    if (body) shareData(live, body);
+    return { live, seenAt: clock.now() };
   }
 
   private close(id: string): void {
     this.stores.get(id)?.scope.end();
     this.stores.delete(id);
     this.opening.delete(id);
+  }
+}
+
+function pageSizeFor(objects: readonly Wanted[]): number {
+  const total = objects.reduce((sum, { bytes = 1 }) => sum + bytes, 0);
+  return Math.ceil((PAGE_BYTES * objects.length) / total);
+}
+
+/** Holds a ConfigMap's or Secret's values once in memory, where they are the manifest's. */
+function shareData(live: KubeObject, body: KubeObject): void {
+  for (const field of ['data', 'binaryData']) {
+    const values = live[field];
+    if (!isObject(values)) continue;
+    for (const key of Object.keys(values)) {
+      const shipped = childOf(body[field], key);
+      if (values[key] === shipped) setKey(values, key, shipped);
+    }
   }
 }
 

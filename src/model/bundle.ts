@@ -38,6 +38,8 @@ export interface Manifest extends Reference, Directions {
   shipsMerge: boolean;
   /** Of the body and of how it is kept. A Secret's values are not in it. */
   fingerprint: string;
+  /** The size of the body as JSON. Absent if it was read from the cluster. */
+  bytes?: number;
   /** `file:line`, or `objects[3]` for one that was built in code. */
   source: string;
 }

@@ -47,8 +47,13 @@ export async function encodeSnapshot(
   snapshot: Snapshot,
 ): Promise<Map<string, string>> {
   const text = stringifyJson({ format: FORMAT, ...snapshot });
-  const bytes = await promisify(gzip)(text, { level: 3 });
-  const parts = bytes.length > MAX_STORED_MIB << 20 ? [] : toParts(bytes);
+  const parts = await promisify(gzip)(text, { level: 3, maxOutputLength: MAX_STORED_MIB << 20 }).then(
+    toParts,
+    (error: NodeJS.ErrnoException) => {
+      if (error.code !== 'ERR_BUFFER_TOO_LARGE') throw error;
+      return [];
+    },
+  );
   const prefix = `${headName}.manifests-${revision}-${fingerprint(parts.join('')).slice(0, 8)}`;
   return new Map(parts.map((part, index) => [`${prefix}-${index + 1}-of-${parts.length}`, part]));
 }

@@ -111,7 +111,8 @@ export function readBlock(text: string, at: number, parent: number): Text | unde
   if (lines.length === 0 || lines.at(-1)!.trim() === '' || text[skipSpaces(text, end)] === '\t') return undefined;
   const ending = chomping === '-' ? '' : '\n'.repeat(chomping === '+' ? 1 + trailing : 1);
   const body = header[1] === '|' ? lines.join('\n') : foldBlock(lines);
-  return body === undefined ? undefined : { value: body + ending, end };
+  // With `+`, a large text would be copied once more when it is first read.
+  return body === undefined ? undefined : { value: [body, ending].join(''), end };
 }
 
 /** The breaks around a line that is indented further stay as they are. */

@@ -85,8 +85,8 @@ export class ApiCluster implements Cluster {
     return this.api.discovery.crdOf(kind);
   }
 
-  cache(references: readonly Reference[]): void {
-    this.api.cache.cover(references);
+  cache(manifests: readonly Manifest[]): void {
+    this.api.cache.cover(manifests);
   }
 
   prefetch(references: readonly Reference[]): void {

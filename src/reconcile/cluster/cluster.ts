@@ -22,7 +22,7 @@ export interface Cluster {
   crdOf(kind: Kind): Promise<KubeObject | undefined>;
 
   /** Has the informer cache keep these objects, and no others. */
-  cache(references: readonly Reference[]): void;
+  cache(manifests: readonly Manifest[]): void;
   /** Starts the lists for the built-in kinds among these, so that they are ready when they are needed. */
   prefetch(references: readonly Reference[]): void;
   /** Which of these are gone. It starts all the lists at once, and does not wait long for a slow one. */
