@@ -1,11 +1,10 @@
 import { EventEmitter } from 'node:events';
-import { DesiredSet, type Release } from '../desired/desired-set.ts';
+import { DesiredSet } from '../desired/desired-set.ts';
 import { afterDeadline, DeadlineError } from '../kube/retry.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { ClusterError, messageOf } from '../model/errors.ts';
 import { isCrd, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure, MATCHES } from '../model/outcome.ts';
-import type { Cluster } from '../reconcile/cluster/cluster.ts';
 import type { Request } from '../reconcile/request.ts';
 import { editsIn, errorOf, failureOf, resultOf, type Memo, type Result } from '../reconcile/result.ts';
 import { SupersededError } from '../state/store.ts';
@@ -13,9 +12,9 @@ import { unlessAborted } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 import { endHold, examine, heldBy, isAwaited, resultOfHold } from './hold.ts';
 import type { ControllerOptions } from './options.ts';
-import { whilePaused } from './paused.ts';
 import { WorkQueue } from './queue.ts';
 import { Damper, RateLimiter } from './rate-limiter.ts';
+import { Reconciler } from './reconciler.ts';
 import { Resolver } from './resolver.ts';
 import { Rollouts, type Rollout } from './rollout.ts';
 import { Stages } from './stages.ts';
@@ -29,20 +28,20 @@ interface Events {
   settled: [];
 }
 
-/** In the queue, this key stands for entering the changed objects in the inventory. */
+/** The queue's key for adding the changed objects to the inventory. */
 const PREPARE = '';
-/** And this one for following the namespaces, so that a burst of changes is taken in at once. */
-const SELECT = '*';
+/** The queue's key for updating the copies, so that a burst of namespace events costs one update. */
+const SYNC_COPIES = '*';
 // A new CRD is served within 100 ms, or after 5 s where there are several API servers.
 const ESTABLISH_MS = 10_000;
 // Shorter waits are routine, and not worth a log line.
 const QUIET_MS = 1000;
 
-/** Damage goes before a rollout and the periodic pass, and in each, mandatory objects go first. */
+/** Watch events go before a rollout and the periodic pass. Within each, mandatory objects go first. */
 const laneOf = ({ tier }: Manifest, cause: 'event' | 'pass'): number =>
   (cause === 'event' ? 0 : 2) + Number(tier !== 'mandatory');
 
-/** Takes the objects of a desired set through one queue, and keeps how each stands. */
+/** Takes the objects of a desired set through one queue, and keeps the status of each. */
 export class Controller extends EventEmitter<Events> {
   desired = new DesiredSet({ name: '', stateNamespace: '', revision: '' }, []);
   readonly statuses = new Statuses();
@@ -51,12 +50,12 @@ export class Controller extends EventEmitter<Events> {
   private readonly options: ControllerOptions;
   private readonly stages = new Stages((status) => this.release(status));
   private readonly resolver: Resolver;
+  private readonly reconciler: Reconciler;
   private readonly limiter: RateLimiter;
   private readonly damper: Damper;
   private readonly rollouts: Rollouts;
   private readonly unprepared = new Set<Status>();
   private prepareError: unknown;
-  private cluster: { release: Release; value: Cluster } | undefined;
 
   constructor(options: ControllerOptions) {
     super();
@@ -70,12 +69,18 @@ export class Controller extends EventEmitter<Events> {
       onSucceeded: () => this.noteSettled(),
     });
     this.resolver = new Resolver({
-      ...{ signal, namespaces: options.namespaces, desired: () => this.desired },
+      signal,
+      namespaces: options.namespaces,
+      desired: () => this.desired,
       onChange: (desired) => this.setDesired(desired),
       onError: (message) => reporter.warn(message),
     });
-    const work = async (key: string): Promise<void> =>
-      key === SELECT ? this.resolver.followNamespaces() : key === PREPARE ? this.prepare() : this.process(key);
+    const { statuses, resolver, damper } = this;
+    this.reconciler = new Reconciler(options, { desired: () => this.desired, statuses, resolver, damper });
+    const work = async (key: string): Promise<void> => {
+      if (key === SYNC_COPIES) return this.resolver.followNamespaces();
+      return key === PREPARE ? this.prepare() : this.process(key);
+    };
     this.queue = new WorkQueue(concurrency, work, (error) => reporter.error(messageOf(error)));
     signal.addEventListener('abort', () => this.stop());
   }
@@ -86,8 +91,8 @@ export class Controller extends EventEmitter<Events> {
   }
 
   /**
-   * Enqueues what differs from the desired set before. Once each of those has a final result, it gives one for every
-   * object, or undefined if a newer set has come meanwhile.
+   * Enqueues the objects that differ from the previous desired set, and waits for their final results. Returns a result
+   * for every object, or undefined if another revision was applied meanwhile.
    */
   async apply(desired: DesiredSet): Promise<Result[] | undefined> {
     this.options.signal.throwIfAborted();
@@ -101,7 +106,7 @@ export class Controller extends EventEmitter<Events> {
     );
   }
 
-  /** Reconciles an object again with more to go on, and waits for its final result. */
+  /** Reconciles an object again with these fields added to its memo, and waits for its final result. */
   async reconcileWith(status: Status, memo: Memo): Promise<void> {
     this.options.signal.throwIfAborted();
     if (!this.isCurrent(status)) return;
@@ -120,7 +125,7 @@ export class Controller extends EventEmitter<Events> {
     if (status.isReleased) this.queue.add(key, laneOf(status.manifest, 'event'));
   }
 
-  /** What a watch has shown of an object may end the wait of those that are `after` it. */
+  /** A watch event may show that an object is ready, so this wakes the objects that are `after` it. */
   observe(key: string, live: KubeObject | undefined): void {
     if (this.desired.followersOf(key).length === 0) return;
     if (live) this.options.inventory.recordFinished(this.desired.get(key)!, live);
@@ -128,10 +133,10 @@ export class Controller extends EventEmitter<Events> {
   }
 
   noticeNamespaces(): void {
-    this.queue.add(SELECT);
+    this.queue.add(SYNC_COPIES);
   }
 
-  /** Likewise, but it begins no rollout, for a caller who waits for just one. */
+  /** Ignores the change if no rollout is under way, as `once` would not wait for a second one. */
   noticeNamespacesInRollout(): void {
     if (this.rollouts.current) this.resolver.followNamespaces();
   }
@@ -142,7 +147,7 @@ export class Controller extends EventEmitter<Events> {
       if (result?.isPaused || this.options.pauses.of(manifest.key)) this.notice(manifest.key);
   }
 
-  /** Looks at every object each interval, until the signal ends. One that is as it was costs no request. */
+  /** Enqueues every object each interval, until the signal ends. An unchanged object costs no request. */
   async keepResyncing(): Promise<void> {
     const { intervalMs, signal } = this.options;
     for (await clock.pause(intervalMs, signal); !signal.aborted; await clock.pause(intervalMs, signal)) {
@@ -153,10 +158,10 @@ export class Controller extends EventEmitter<Events> {
     }
   }
 
-  /** Makes a result the object's last word for now. */
+  /** Records an object's final result, so that the rollout stops waiting for it. */
   settle(status: Status, result: Result): void {
     const { key } = status.manifest;
-    // A change has been reported as it was made.
+    // The reconciler has already reported a change.
     if (!isChange(result.outcome)) this.options.reporter.record(key, result);
     this.options.inventory.recordOutcome(key, result);
     this.setResult(status, result);
@@ -174,7 +179,7 @@ export class Controller extends EventEmitter<Events> {
     const rollout = this.rollouts.begin();
     const { changed, replaced } = this.statuses.update(this.desired, desired);
     this.desired = desired;
-    this.clusterOf(desired).cache([...desired.manifests, ...desired.templates]);
+    this.reconciler.clusterOf(desired).cache([...desired.manifests, ...desired.templates]);
     for (const status of replaced) {
       const { key } = status.manifest;
       this.unprepared.delete(status);
@@ -188,7 +193,7 @@ export class Controller extends EventEmitter<Events> {
       rollout.pending.add(status.manifest.key);
       this.unprepared.add(status);
     }
-    // What waits may be waiting for an object that it no longer needs.
+    // The new set may have dropped the dependency that an object is waiting for.
     for (const { manifest, isReleased, result, hold } of this.statuses.values())
       if (isReleased && (!result || hold)) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
     rollout.pending.add(PREPARE);
@@ -197,14 +202,14 @@ export class Controller extends EventEmitter<Events> {
     return rollout;
   }
 
-  /** Enters in the inventory what is about to be created, so that a crash leaks nothing. */
+  /** Adds objects to the inventory before they are created, so that a crash leaks nothing. */
   private async prepare(): Promise<void> {
     const { desired } = this;
     const { inventory, reporter, signal } = this.options;
     const statuses = [...this.unprepared];
     const manifests = statuses.map(({ manifest }) => manifest);
     try {
-      await inventory.expect(desired, manifests, this.clusterOf(desired));
+      await inventory.expect(desired, manifests, this.reconciler.clusterOf(desired));
     } catch (error) {
       if (signal.aborted) return;
       if (this.options.startup() && !this.options.shouldRetry(error)) return this.rollouts.end(error);
@@ -233,22 +238,22 @@ export class Controller extends EventEmitter<Events> {
     const dampedMs = this.damper.waitMs(key, clock.now());
     if (dampedMs > 0) return this.queue.addAfter(dampedMs, key, laneOf(status.manifest, 'event'));
 
-    const request = this.requestFor(status);
+    const request = this.reconciler.requestFor(status);
     if (!request.manifest.after || !(await this.holdBack(status, request))) await this.ensure(status, request);
     if (!signal.aborted) this.stages.done(status);
   }
 
   private async ensure(status: Status, request: Request): Promise<void> {
     const isOnlyWaiting = status.unready !== undefined && status.noticedAt === undefined;
-    const latest = isOnlyWaiting ? undefined : await this.reconcile(status, request);
-    // The echo of our own write must not replace the result of that write.
+    const latest = isOnlyWaiting ? undefined : await this.reconciler.reconcile(status, request);
+    // The watch event for our own write must not replace the result of that write.
     const result = status.unready && (!latest || latest.outcome === 'unchanged') ? status.result : latest;
     const unready = result && !isFailure(result.outcome) ? await this.checkReady(request, result) : undefined;
-    if (result && this.counts(status, request)) this.schedule(status, result, unready);
+    if (result && this.isLatestTry(status, request)) this.schedule(status, result, unready);
   }
 
-  /** With a new manifest or a new memo, another try follows, and that one counts. */
-  private counts(status: Status, request: Request): boolean {
+  /** False if the manifest or the memo was replaced during this try: another try follows, and gives the result. */
+  private isLatestTry(status: Status, request: Request): boolean {
     return !this.options.signal.aborted && this.isCurrent(status) && request.memo === status.memo;
   }
 
@@ -261,9 +266,12 @@ export class Controller extends EventEmitter<Events> {
     const held = pauses.of(manifest.key)
       ? undefined
       : await unlessAborted(examine(status, request, view), signal).catch(heldBy);
-    const kept = held?.previous && (await this.reconcile(status, held.previous));
-    if (!this.counts(status, request)) return true;
-    if (!held) return (endHold(status), false);
+    const kept = held?.previous && (await this.reconciler.reconcile(status, held.previous));
+    if (!this.isLatestTry(status, request)) return true;
+    if (!held) {
+      endHold(status);
+      return false;
+    }
 
     const { hold } = held;
     const result = resultOfHold(request, hold, kept, view);
@@ -281,35 +289,6 @@ export class Controller extends EventEmitter<Events> {
     return true;
   }
 
-  /** Undefined if the object has a new key now. */
-  private async reconcile(status: Status, request: Request): Promise<Result | undefined> {
-    const { inventory, reporter, pauses, signal } = this.options;
-    const { manifest } = request;
-    const noticedAt = status.noticedAt ?? clock.now();
-    status.noticedAt = undefined;
-    const tried = await unlessAborted(pauses.track(this.attempt(request)), signal).catch((error: unknown) =>
-      failureOf(manifest, error),
-    );
-    const result = tried?.isPaused ? whilePaused(tried, request) : tried;
-    if (!result || signal.aborted) return undefined;
-
-    Object.assign(status.memo, result.memo);
-    await inventory.record(manifest, result, this.desired);
-    await unlessAborted(this.resolver.learnFrom(request, result), signal).catch(() => undefined);
-    reporter.recordWrite(manifest.key, result, clock.now() - noticedAt);
-    if (result.hasWritten && this.damper.noteWrite(manifest.key, clock.now())) reporter.damped(result);
-    return result;
-  }
-
-  private async attempt(request: Request): Promise<Result | undefined> {
-    const { manifest } = request;
-    this.options.pauses.check(manifest.key);
-    if (!this.desired.isResolved(manifest)) return void (await this.resolver.resolve(request));
-    if (manifest.fault) throw new ClusterError('terminal', manifest.fault);
-    if (!(await this.resolver.isStillSelected(request))) return undefined;
-    return this.options.reconcile(request);
-  }
-
   private async checkReady(request: Request, result: Result): Promise<{ error: unknown } | undefined> {
     const { checkReady, startup, signal } = this.options;
     const wait = startup()?.wait === true && this.rollouts.awaiting(request.manifest.key) !== undefined;
@@ -320,7 +299,7 @@ export class Controller extends EventEmitter<Events> {
     );
   }
 
-  /** Decides whether and when an object is tried again. A failure that cannot pass by itself waits for the periodic pass. */
+  /** Decides whether and when an object is tried again. A terminal failure waits for the periodic pass. */
   private schedule(status: Status, result: Result, unready: { error: unknown } | undefined): void {
     const { shouldRetry, startup, reporter } = this.options;
     const { manifest } = status;
@@ -337,11 +316,12 @@ export class Controller extends EventEmitter<Events> {
     const rollout = startup() && this.rollouts.awaiting(manifest.key);
     const since = status.unready?.since ?? clock.now();
     const isNearlyReady = unready && stateOf(status) !== 'failed' && clock.now() - since < ESTABLISH_MS;
-    const isPatient = rollout !== undefined || isNearlyReady === true;
-    this.retryLater(manifest.key, error, isPatient, laneOf(manifest, 'pass'));
+    // During startup, and while a CRD is being established, a failure is not final and is retried quickly.
+    const isUrgent = rollout !== undefined || isNearlyReady === true;
+    this.retryLater(manifest.key, error, isUrgent, laneOf(manifest, 'pass'));
     // The manager is about to bring a new desired set, or to stop us.
     if (error instanceof SupersededError) return;
-    if (!isPatient) return this.settle(status, outcome);
+    if (!isUrgent) return this.settle(status, outcome);
     this.setResult(status, result, unready && { error, since });
     if (rollout && clock.now() - rollout.startedAt > QUIET_MS) reporter.retrying(outcome);
   }
@@ -364,36 +344,6 @@ export class Controller extends EventEmitter<Events> {
 
   private wake(manifests: readonly Manifest[]): void {
     for (const manifest of manifests) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
-  }
-
-  private requestFor(status: Status): Request {
-    const { inventory, peers, signal } = this.options;
-    const { desired } = this;
-    const { manifest, memo } = status;
-    const entry = inventory.entry(manifest.key);
-    return {
-      manifest,
-      memo,
-      entry,
-      needs: this.statuses.needsOf(manifest, desired),
-      isRetry: status.result?.outcome === 'failed',
-      cluster: this.clusterOf(desired),
-      manifests: desired.manifests,
-      findObsolete: () => [...inventory.obsolete(desired).values()],
-      storedManifests: () => inventory.storedManifests(desired),
-      findRival: () => peers.findRival(signal),
-      recordCreation: async (replaced) => {
-        if (replaced && replaced.metadata.uid !== entry?.uid)
-          await inventory.checkNotJustCreated(manifest, replaced, desired, signal);
-        await inventory.recordCreation(manifest, desired);
-      },
-    };
-  }
-
-  private clusterOf({ release }: DesiredSet): Cluster {
-    if (this.cluster?.release !== release)
-      this.cluster = { release, value: this.options.clusterFor(() => release.revision, this.options.signal) };
-    return this.cluster.value;
   }
 
   private isCurrent(status: Status): boolean {
