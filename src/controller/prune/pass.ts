@@ -8,7 +8,7 @@ import { prune, pruneFailureOf, type Obstacle } from '../../reconcile/prune.ts';
 import { failureOf, resultOf, type Result } from '../../reconcile/result.ts';
 import * as clock from '../../util/clock.ts';
 import { groupBy } from '../../util/collections.ts';
-import type { Guard, Observed, PrunePass } from './guards.ts';
+import type { Guard, Observed, PrunePass } from './context.ts';
 
 export interface PassOptions extends Omit<
   PrunePass,

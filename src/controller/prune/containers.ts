@@ -1,0 +1,54 @@
+import { definitionOf, servedApiVersion } from '../../model/crd.ts';
+import { describe, isCrd, referenceTo, type KubeObject } from '../../model/object.ts';
+import { strangersProtection } from '../../policy/prune/protection.ts';
+import { contains, isContainer } from '../../policy/prune/prune.ts';
+import type { Obstacle } from '../../reconcile/prune.ts';
+import {
+  deferred,
+  findOrphan,
+  held,
+  orphaned,
+  resultsOf,
+  type Observed,
+  type PrunePass,
+  type Verdict,
+} from './context.ts';
+
+/** The guards for a Namespace or a CRD, whose deletion would delete other objects too. */
+
+export function holdsInventory({ entry: { kind, name } }: Observed, pass: PrunePass): Verdict {
+  const isStateNamespace = kind === 'Namespace' && name === pass.desired().release.stateNamespace;
+  return isStateNamespace ? held("it holds the bundle's inventory") : undefined;
+}
+
+export function holdsDesiredObject({ live }: Observed, pass: PrunePass): Verdict {
+  const content = isContainer(live) ? pass.desired().manifests.find((manifest) => contains(live, manifest)) : undefined;
+  return content && held(`deleting it would delete ${describe(content)}, which is still in the bundle`);
+}
+
+/** Contents are pruned in an earlier stage, unless `after` has moved the container up. */
+export function holdsObsoleteObject({ live }: Observed, pass: PrunePass): Verdict {
+  if (!isContainer(live)) return undefined;
+  const later = [...pass.obsolete].find(([key, entry]) => !pass.results.has(key) && contains(live, entry))?.[1];
+  if (later) return held(`it stays until ${describe(later)}, which it holds, has been pruned`);
+  const staying = resultsOf(pass).filter((result) => result.outcome !== 'pruned' && contains(live, result));
+  const orphan = staying.find(({ outcome }) => outcome === 'orphaned');
+  if (orphan) return orphaned(`deleting it would delete ${describe(orphan)}, which stays`);
+  const [pending] = staying;
+  const wait = pending?.outcome === 'deferred' ? deferred : held;
+  return pending && wait(`it stays until ${describe(pending)}, which it holds, has been pruned`);
+}
+
+export async function holdsProtectedObject({ entry, live }: Observed, pass: PrunePass): Promise<Obstacle | undefined> {
+  if (!isContainer(live)) return undefined;
+  if (isCrd(live) && !servedApiVersion(definitionOf(live)))
+    return orphaned('it serves no version in which to look for its objects');
+  const orphan = await findOrphan(entry, pass, () => true);
+  if (orphan) return orphaned(`deleting it would delete ${describe(orphan)}, which was orphaned`);
+  const protectionOf = (content: KubeObject): string | undefined =>
+    content.metadata.deletionTimestamp ? undefined : strangersProtection(content, pass.desired().release.name);
+  const content = await pass.cluster.findIn(live, (candidate) => protectionOf(candidate) !== undefined);
+  return (
+    content && orphaned(`deleting it would delete ${describe(referenceTo(content))}, which ${protectionOf(content)}`)
+  );
+}
