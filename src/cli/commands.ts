@@ -7,15 +7,14 @@ import { once, plan } from '../commands/once.ts';
 import { remove as removeBundle } from '../commands/remove.ts';
 import { Instance } from '../commands/run.ts';
 import { isTemplate } from '../model/bundle.ts';
-import { ClusterError, InputError } from '../model/errors.ts';
+import { InputError } from '../model/errors.ts';
 import { isChange, isFailure, type Report } from '../model/outcome.ts';
 import { countOf, printable } from '../util/text.ts';
 import type { Meter } from '../observe/meter.ts';
-import type { Invocation } from './invocation.ts';
+import { EXIT } from './exit.ts';
+import { failAs, type Invocation } from './invocation.ts';
 import { renderPlan, renderReport } from './render.ts';
 import { checkPathNotForgotten, warnOfMisspeltTiers } from './mistakes.ts';
-
-export const EXIT = { done: 0, failed: 1, badInput: 2, differs: 3 } as const;
 
 function exitCodeOf({ ok, standby, objects }: Report): number {
   if (ok) return EXIT.done;
@@ -104,14 +103,4 @@ export async function migrate(invocation: Invocation): Promise<number> {
     printable(`${resource}: migrated ${countOf(migrated, 'object')}`),
   ]);
   return EXIT.done;
-}
-
-/** `-o json` prints a document on exit 1 too. */
-export function failAs(invocation: Invocation, subject: object): (error: unknown) => never {
-  return (error) => {
-    if (error instanceof ClusterError && invocation.flags.output === 'json') {
-      invocation.print({ ...subject, ok: false, reason: error.message }, () => []);
-    }
-    throw error;
-  };
 }

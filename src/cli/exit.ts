@@ -3,7 +3,8 @@ import { openFilesProblem } from '../kube/open-files.ts';
 import { fileProblem } from '../model/errors.ts';
 import * as clock from '../util/clock.ts';
 import { printable } from '../util/text.ts';
-import { EXIT } from './commands.ts';
+
+export const EXIT = { done: 0, failed: 1, badInput: 2, differs: 3 } as const;
 
 // Whoever reads our output may leave early, as `head` does. That is no failure.
 const READER_LEFT = ['EPIPE', 'ECONNRESET'];

@@ -5,7 +5,7 @@ import { withDefaults, type Options } from '../commands/options.ts';
 import type { Access } from '../kube/auth/credentials.ts';
 import { resolveAccess } from '../kube/auth/kubeconfig.ts';
 import { LONGEST_MS } from '../model/duration.ts';
-import { InputError } from '../model/errors.ts';
+import { ClusterError, InputError } from '../model/errors.ts';
 import { DEFAULT_STATE_NAMESPACE } from '../model/names.ts';
 import { unicodeEscape } from '../util/text.ts';
 import { createLogger, type Logger } from '../observe/log.ts';
@@ -110,4 +110,14 @@ export class Invocation {
     process.stdout.write(text);
     process.stdout.write('\n');
   }
+}
+
+/** `-o json` prints a document on exit 1 too. */
+export function failAs(invocation: Invocation, subject: object): (error: unknown) => never {
+  return (error) => {
+    if (error instanceof ClusterError && invocation.flags.output === 'json') {
+      invocation.print({ ...subject, ok: false, reason: error.message }, () => []);
+    }
+    throw error;
+  };
 }

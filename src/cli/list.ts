@@ -2,8 +2,8 @@ import { list as readList, type Listed } from '../commands/list.ts';
 import { describeCounts } from '../policy/health.ts';
 import { describePause, subjectOfPause } from '../policy/pause.ts';
 import { countOf } from '../util/text.ts';
-import { EXIT, failAs } from './commands.ts';
-import type { Invocation } from './invocation.ts';
+import { EXIT } from './exit.ts';
+import { failAs, type Invocation } from './invocation.ts';
 import { table, wrap, type Paint } from './terminal.ts';
 
 export async function list(invocation: Invocation): Promise<number> {

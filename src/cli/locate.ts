@@ -1,8 +1,7 @@
 import { locate as findBundle } from '../commands/locate.ts';
 import type { ObjectName } from '../commands/object-names.ts';
 import type { StateLocation } from '../state/store.ts';
-import { failAs } from './commands.ts';
-import type { Invocation } from './invocation.ts';
+import { failAs, type Invocation } from './invocation.ts';
 
 /** The bundle that a command without files is about. With `--name`, that costs no request. */
 export async function locate(invocation: Invocation, names: readonly ObjectName[] = []): Promise<StateLocation> {

@@ -6,7 +6,7 @@ import { packBundle, packProgram } from '../deploy/pack.ts';
 import { InputError } from '../model/errors.ts';
 import { describe, isSecret, referenceTo } from '../model/object.ts';
 import { countOf } from '../util/text.ts';
-import { EXIT } from './commands.ts';
+import { EXIT } from './exit.ts';
 import type { FlagName } from './flags.ts';
 import type { Invocation } from './invocation.ts';
 import { warnOfMisspeltTiers } from './mistakes.ts';

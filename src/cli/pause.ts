@@ -3,8 +3,8 @@ import * as commands from '../commands/pause.ts';
 import { InputError } from '../model/errors.ts';
 import { describePause, subjectOfPause, type Pause } from '../policy/pause.ts';
 import { countOf } from '../util/text.ts';
-import { EXIT, failAs } from './commands.ts';
-import type { Invocation } from './invocation.ts';
+import { EXIT } from './exit.ts';
+import { failAs, type Invocation } from './invocation.ts';
 import { locate } from './locate.ts';
 import { wrap } from './terminal.ts';
 

@@ -6,7 +6,7 @@ import { InputError } from '../model/errors.ts';
 import { guessPlural } from '../policy/rbac/resources.ts';
 import { rbacFor, type Rbac, type RbacRequest } from '../policy/rbac/rbac.ts';
 import { quote } from '../util/text.ts';
-import { EXIT } from './commands.ts';
+import { EXIT } from './exit.ts';
 import type { Invocation } from './invocation.ts';
 import { asYaml } from './yaml.ts';
 

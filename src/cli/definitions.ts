@@ -1,0 +1,156 @@
+import * as commands from './commands.ts';
+import type { FlagName } from './flags.ts';
+import { Invocation } from './invocation.ts';
+
+interface Definition {
+  usage: string;
+  summary: string;
+  /** The flags that matter to it. It takes the others too, so that one set of flags serves every command. */
+  flags: FlagName[];
+  /** For the flags that mean something else to it. */
+  helps?: Partial<Record<FlagName, string>>;
+  examples: string[];
+  action: (invocation: Invocation) => Promise<number>;
+}
+
+const BUNDLE: FlagName[] = ['name', 'namespace', 'stateNamespace', 'bundleVersion', 'defaultTier'];
+const POLICY: FlagName[] = ['adopt', 'noPrune', 'noHistory', 'allowMassPrune', 'allowDowngrade', 'owner'];
+const LOGS: FlagName[] = ['logLevel', 'logFormat'];
+const CLUSTER: FlagName[] = [
+  'deadline',
+  'concurrency',
+  'kubeconfig',
+  'context',
+  'as',
+  'requestTimeout',
+  'serviceAccountDir',
+  ...LOGS,
+];
+
+const NAMED = { namespace: "the named objects' namespace" };
+
+export const DEFINITIONS: Definition[] = [
+  {
+    usage: 'once [path...]',
+    summary: 'ensure every object of a bundle, then exit',
+    flags: [...BUNDLE, ...POLICY, 'wait', 'allowStandby', 'migrationSettle', 'output', ...CLUSTER],
+    examples: [
+      'kube-ensure once ./platform --name platform --wait',
+      'helm template my-chart | kube-ensure once - --name my-chart',
+    ],
+    action: (invocation) => commands.onceOrPlan('once', invocation),
+  },
+  {
+    usage: 'run [path...]',
+    summary: 'ensure a bundle, then keep it in place until SIGTERM',
+    flags: [...BUNDLE, ...POLICY, 'wait', 'interval', 'listen', 'migrationSettle', ...CLUSTER],
+    examples: ['kube-ensure run /etc/kube-ensure --listen :8080'],
+    action: commands.run,
+  },
+  {
+    usage: 'plan [path...]',
+    summary: 'show what once would do, with diffs, and write nothing',
+    flags: [...BUNDLE, ...POLICY, 'exitCode', 'allowStandby', 'output', ...CLUSTER],
+    examples: ['kube-ensure plan ./platform', 'kube-ensure plan ./platform --exit-code -o json'],
+    action: (invocation) => commands.onceOrPlan('plan', invocation),
+  },
+  {
+    usage: 'validate [path...]',
+    summary: 'check a bundle without a cluster',
+    flags: [...BUNDLE, 'output'],
+    examples: ['kube-ensure validate ./platform', 'kustomize build overlays/prod | kube-ensure validate -'],
+    action: commands.validate,
+  },
+  {
+    usage: 'rbac [path...]',
+    summary: 'print the least RBAC that a bundle needs',
+    flags: ['serviceAccount', 'previous', 'anyName', 'noHistory', 'owner', ...BUNDLE, 'output'],
+    examples: ['kube-ensure rbac ./platform --service-account kube-ensure/kube-ensure | kubectl apply -f -'],
+    action: async (invocation) => (await import('./rbac.ts')).rbac(invocation),
+  },
+  {
+    usage: 'manifests [path...]',
+    summary: 'print all that it takes to keep a bundle from a pod',
+    flags: [
+      ...(['form', 'inject', 'image', 'replicas', 'memory', 'createNamespace', 'previous', 'anyName'] as const),
+      ...[...BUNDLE, ...POLICY],
+      ...(['wait', 'interval', 'deadline', 'output'] as const),
+    ],
+    examples: [
+      'kube-ensure manifests ./platform | kubectl apply --server-side -f -',
+      'helm template my-chart | kube-ensure manifests - --name my-chart --form job',
+      'kube-ensure manifests ./platform --form sidecar --inject operator.yaml',
+    ],
+    action: async (invocation) => (await import('./manifests.ts')).manifests(invocation),
+  },
+  {
+    usage: 'list',
+    summary: 'show the bundles in a cluster, and what needs attention',
+    flags: ['allNamespaces', 'stateNamespace', 'output', ...CLUSTER],
+    examples: ['kube-ensure list', 'kube-ensure list -A'],
+    action: async (invocation) => (await import('./list.ts')).list(invocation),
+  },
+  {
+    usage: 'status [kind/name...]',
+    summary: "show a bundle's health, and each object's owner",
+    flags: ['name', 'namespace', 'stateNamespace', 'exitCode', 'output', ...CLUSTER],
+    helps: { ...NAMED, exitCode: 'exit 3 if anything needs attention' },
+    examples: ['kube-ensure status --name platform', 'kube-ensure status deploy/coredns -n kube-system'],
+    action: async (invocation) => (await import('./status.ts')).status(invocation),
+  },
+  {
+    usage: 'diff [kind/name...]',
+    summary: "show the operator's edits, and what objects lack of the bundle",
+    flags: ['name', 'namespace', 'stateNamespace', 'output', ...CLUSTER],
+    helps: { namespace: "the named objects' namespace; with none named, only those in it" },
+    examples: ['kube-ensure diff --name platform', 'kube-ensure diff --name dns deploy/coredns -n kube-system'],
+    action: async (invocation) => (await import('./diff.ts')).diff(invocation),
+  },
+  {
+    usage: 'pause [kind/name...]',
+    summary: 'leave objects, or the whole bundle, alone for a while',
+    flags: ['for', 'reason', 'name', 'namespace', 'stateNamespace', 'output', ...CLUSTER],
+    helps: NAMED,
+    examples: [
+      'kube-ensure pause --for 2h --reason "hot-fix" ds/agent -n kube-system',
+      'kube-ensure pause --for 30m --name platform',
+    ],
+    action: async (invocation) => (await import('./pause.ts')).pause(invocation),
+  },
+  {
+    usage: 'resume [kind/name...]',
+    summary: 'end a pause early',
+    flags: ['name', 'namespace', 'stateNamespace', 'output', ...CLUSTER],
+    helps: NAMED,
+    examples: ['kube-ensure resume ds/agent -n kube-system', 'kube-ensure resume --name platform'],
+    action: async (invocation) => (await import('./pause.ts')).resume(invocation),
+  },
+  {
+    usage: 'history [id]',
+    summary: 'show what was applied, overwritten and pruned',
+    flags: ['name', 'stateNamespace', 'output', ...CLUSTER],
+    examples: ['kube-ensure history --name platform', 'kube-ensure history 3f9c1a'],
+    action: async (invocation) => (await import('./history.ts')).history(invocation),
+  },
+  {
+    usage: 'undo <id>',
+    summary: 'put an overwritten edit, or a pruned object, back',
+    flags: ['name', 'stateNamespace', 'output', ...CLUSTER],
+    examples: ['kube-ensure undo 3f9c1a'],
+    action: async (invocation) => (await import('./history.ts')).undo(invocation),
+  },
+  {
+    usage: 'remove',
+    summary: "prune a bundle's objects, then its inventory",
+    flags: ['name', 'stateNamespace', 'keepObjects', 'dryRun', 'output', ...CLUSTER],
+    examples: ['kube-ensure remove --name platform', 'kube-ensure remove --name platform --keep-objects'],
+    action: commands.remove,
+  },
+  {
+    usage: 'migrate <resource.group>',
+    summary: "rewrite a resource's objects in its current storage version",
+    flags: ['migrationSettle', 'output', ...CLUSTER],
+    examples: ['kube-ensure migrate httproutes.gateway.networking.k8s.io', 'kube-ensure migrate secrets'],
+    action: commands.migrate,
+  },
+];
