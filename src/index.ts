@@ -17,8 +17,9 @@ import type { Report } from './model/outcome.ts';
 import type { Logger } from './observe/log.ts';
 import type { StateLocation } from './state/store.ts';
 
+export type { ObjectStatus } from './commands/object-status.ts';
 export { StartupError } from './commands/run.ts';
-export type { ObjectStatus, Status } from './commands/status.ts';
+export type { Status } from './commands/status.ts';
 export { InputError } from './model/errors.ts';
 export type { ObjectReport, Outcome, Report } from './model/outcome.ts';
 export type { Logger } from './observe/log.ts';

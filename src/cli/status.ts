@@ -1,5 +1,6 @@
 import { parseObjectNames } from '../commands/object-names.ts';
-import { status as readStatus, type ObjectStatus, type Status } from '../commands/status.ts';
+import type { ObjectStatus } from '../commands/object-status.ts';
+import { status as readStatus, type Status } from '../commands/status.ts';
 import { describe } from '../model/object.ts';
 import { describePrevailing } from '../model/outcome.ts';
 import { CONCERNS, countConcerns, describeCounts } from '../policy/health.ts';

@@ -17,9 +17,9 @@ import { compareText } from '../util/text.ts';
 import { findExpected } from './expected.ts';
 import { notInstalled, withInstalled } from './installed.ts';
 import { findNamed, type Named } from './object-names.ts';
+import { statusOf } from './object-status.ts';
 import type { Options } from './options.ts';
 import { Reader } from './reader.ts';
-import { statusOf } from './status.ts';
 import { unifiedDiff } from './unified-diff.ts';
 
 export interface ObjectDiff extends Reference {
