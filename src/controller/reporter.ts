@@ -1,15 +1,13 @@
-import { CONFLICTS, MERGE, SWITCH } from '../model/names.ts';
 import { describe } from '../model/object.ts';
-import { isChange, isFailure, totals, type Outcome } from '../model/outcome.ts';
+import { isChange, isFailure, totals } from '../model/outcome.ts';
 import type { EventRecorder, EventSpec } from '../observe/events.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Meter } from '../observe/meter.ts';
 import { describeSelection, type Selection } from '../policy/selection.ts';
-import type { Change, Result } from '../reconcile/result.ts';
+import type { Result } from '../reconcile/result.ts';
 import { waitAtMost } from '../util/async.ts';
-import { differences, stringifyJson } from '../util/json.ts';
-import { formatPointer } from '../util/pointer.ts';
 import type { HistoryWriter } from './history-writer.ts';
+import { eventOf, explainConflicts, fieldsOf, levelOf, listDifferences, placeOf, type Verbosity } from './messages.ts';
 
 export interface ReporterOptions {
   logger: Logger;
@@ -17,24 +15,14 @@ export interface ReporterOptions {
   events: EventRecorder | undefined;
   history?: HistoryWriter;
   /** What is logged above the debug level. A command that prints a table need not log it as well. */
-  logs: 'failures' | 'overwrites' | 'changes';
-  /** Hears each result that is news. */
+  logs: Verbosity;
+  /** Called with each result that differs from the object's previous one. */
   onResult: (key: string, result: Result) => void;
 }
 
 // Longer than a healthy server needs for a burst of Events, and short enough not to be noticed otherwise.
 const DRAIN_MS = 500;
 const MAX_RETRY_REASONS = 20;
-const MAX_NAMED_FIELDS = 5;
-// An Event is cut at 1000 characters, and must keep its last sentence.
-const MAX_PART_LENGTH = 350;
-
-const EVENT_REASONS: Partial<Record<Outcome, string>> = {
-  pruned: 'Pruned',
-  orphaned: 'Orphaned',
-  failed: 'Failed',
-  held: 'Held',
-};
 
 /** Turns results into log lines, Events and metrics. */
 export class Reporter {
@@ -50,7 +38,7 @@ export class Reporter {
     this.options = options;
   }
 
-  /** Says nothing of a result that only repeats the one before. */
+  /** Skips a result that repeats the object's previous one. */
   record(key: string, result: Result): void {
     const { outcome, reason, isMutated } = result;
     const { logger, meter, onResult } = this.options;
@@ -67,7 +55,7 @@ export class Reporter {
     onResult(key, result);
   }
 
-  /** Reports what was written at once, whatever comes of the wait for it to be ready. */
+  /** Reports a write at once, without waiting for the object to be ready. */
   recordWrite(key: string, result: Result, elapsedMs: number): void {
     const { logger, meter, logs } = this.options;
     if (result.unconfirmedChange && logs !== 'failures') {
@@ -81,7 +69,7 @@ export class Reporter {
     if (result.isRepair) meter.onRepair?.(elapsedMs / 1000);
   }
 
-  /** For a failure in the background, which is not how the object itself stands. */
+  /** Reports a failure of background work. It does not replace the object's own result. */
   recordAside(failure: Result): void {
     this.options.meter.onWrite?.(failure.outcome);
     this.announce(failure);
@@ -112,7 +100,7 @@ export class Reporter {
     this.options.meter.onProgress?.({ activity: 'ensuring', done, total });
   }
 
-  /** Not twice in a row. */
+  /** Skips a message that repeats the previous one. */
   warn(message: string): void {
     if (message !== this.lastWarning) this.options.logger.warn({}, message);
     this.lastWarning = message;
@@ -168,14 +156,12 @@ export class Reporter {
   private warnOfConflicts(key: string, result: Result): void {
     const { conflicts = [], newConflicts = [] } = result;
     const { logger, events } = this.options;
-    const explain = (pointers: string[]): string =>
-      `the operator and a release have both changed ${pointers.join(', ')}, and the operator's value stays: ` +
-      `see \`kube-ensure diff\`, then take it out of ${CONFLICTS}`;
     if (newConflicts.length > 0)
-      events?.record({ about: result, type: 'Warning', reason: 'Conflict', message: explain(newConflicts) });
+      events?.record({ about: result, type: 'Warning', reason: 'Conflict', message: explainConflicts(newConflicts) });
     const isKnown =
       newConflicts.length === 0 && conflicts.every((pointer) => this.conflicts.get(key)?.includes(pointer));
-    if (!isKnown) logger.warn({ ...fieldsOf(result), conflicts }, `${describe(result)}: ${explain(conflicts)}`);
+    if (!isKnown)
+      logger.warn({ ...fieldsOf(result), conflicts }, `${describe(result)}: ${explainConflicts(conflicts)}`);
     if (conflicts.length > 0) this.conflicts.set(key, conflicts);
     else this.conflicts.delete(key);
   }
@@ -184,57 +170,21 @@ export class Reporter {
     const { outcome, reason, change } = result;
     const { logger, logs, events, history } = this.options;
     if (logs === 'failures' && outcome !== 'failed') return;
-    // A merge overwrites nothing that anybody would want back.
+    // A merge keeps the operator's edits, so it needs no diff to recover them from.
     const fields = {
       ...fieldsOf(result),
       ...(outcome === 'updated' && change && !result.edits && { diff: listDifferences(change) }),
     };
     if (isFailure(outcome)) {
-      // One cause can hold ten thousand objects.
+      // One cause can hold thousands of objects, so only the first is logged as an error.
       const isKnownHold = outcome === 'held' && reason === this.lastHold;
       if (outcome === 'held') this.lastHold = reason;
       logger[isKnownHold ? 'debug' : 'error'](fields, `${placeOf(result)}: ${reason}`);
     } else {
-      const isAlarming = result.isRepair || result.isMutated || result.hasMissedRelease || result.overwrote?.length;
-      const isRoutine = logs === 'changes' ? outcome === 'created' || result.isPaused : outcome !== 'updated';
-      logger[isAlarming ? 'warn' : isRoutine ? 'debug' : 'info'](fields, `${describe(result)} ${outcome}: ${reason}`);
+      logger[levelOf(result, logs)](fields, `${describe(result)} ${outcome}: ${reason}`);
     }
 
-    const eventReason = result.isRepair ? 'Repaired' : result.isTakeOver ? 'TakenOver' : EVENT_REASONS[outcome];
-    const type = result.isRepair || isFailure(outcome) ? 'Warning' : 'Normal';
-    const message = result.isRepair && outcome === 'updated' ? explainRepair(result, Boolean(history)) : reason;
-    if (eventReason) events?.record({ about: result, type, reason: eventReason, message });
+    const event = eventOf(result, Boolean(history));
+    if (event) events?.record(event);
   }
-}
-
-export function placeOf(result: Result): string {
-  return result.source ? `${result.source}: ${describe(result)}` : describe(result);
-}
-
-function explainRepair({ reason, change, tier }: Result, hasHistory: boolean): string {
-  const fields = differences(change?.before, change?.after).map(({ path }) => formatPointer(path));
-  const rest = fields.length > MAX_NAMED_FIELDS ? ` and ${fields.length - MAX_NAMED_FIELDS} more` : '';
-  const clip = (text: string): string => (text.length > MAX_PART_LENGTH ? `${text.slice(0, MAX_PART_LENGTH)}…` : text);
-  const wayOut =
-    tier === 'mandatory'
-      ? 'It is mandatory: to keep an edit for a while, first run `kube-ensure pause`.'
-      : `To keep an edit, first annotate it with ${SWITCH}=${MERGE}.`;
-  const named = clip(fields.slice(0, MAX_NAMED_FIELDS).join(', '));
-  return `${clip(reason)}: ${named}${rest}. ${wayOut}${hasHistory ? ' `kube-ensure history` has this one.' : ''}`;
-}
-
-function fieldsOf({ kind, namespace, name, outcome }: Result): object {
-  return { object: { kind, namespace, name }, outcome };
-}
-
-/** Each value in full, so that an overwritten edit can be put back from the log. */
-function listDifferences({ before, after }: Change): string {
-  const line = (sign: string, pointer: string, value: unknown): string[] =>
-    value === undefined ? [] : [`${sign} ${pointer}: ${stringifyJson(value)}`];
-  return differences(before, after)
-    .flatMap((change) => [
-      ...line('-', formatPointer(change.path), change.before),
-      ...line('+', formatPointer(change.path), change.after),
-    ])
-    .join('\n');
 }
