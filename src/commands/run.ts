@@ -1,11 +1,7 @@
 import type { Source } from '../bundle/source.ts';
-import type { Controller } from '../controller/controller.ts';
-import type { InventoryWriter } from '../controller/inventory-writer.ts';
 import { Manager, type Runnable } from '../controller/manager.ts';
 import { placeOf } from '../controller/messages.ts';
-import { Migrator } from '../controller/migrator.ts';
 import type { Startup } from '../controller/options.ts';
-import { Pruner } from '../controller/prune/pruner.ts';
 import type { Access } from '../kube/auth/credentials.ts';
 import type { Bundle } from '../model/bundle.ts';
 import { ClusterError, isRetryable, messageOf } from '../model/errors.ts';
@@ -14,11 +10,12 @@ import type { Stats } from '../observe/meter.ts';
 import { explainVerdict, type Selection } from '../policy/selection.ts';
 import { reportOf, type Result } from '../reconcile/result.ts';
 import { SupersededError } from '../state/store.ts';
-import { scopeOf, unlessAborted, waitAtMost } from '../util/async.ts';
+import { scopeOf, unlessAborted, waitAtMost, type Scope } from '../util/async.ts';
 import { countOf } from '../util/text.ts';
+import { startController, type ActiveController } from './active-controller.ts';
 import type { Options } from './options.ts';
 import { buildReport } from './report.ts';
-import { mayBeCreatedAlone, Session } from './session.ts';
+import { Session } from './session.ts';
 
 export interface Listeners {
   onReady?: (report: Report) => void;
@@ -38,8 +35,6 @@ export class StartupError extends ClusterError {
 
 // Leaves the rest of the 2 s in which a SIGTERM is promised an exit.
 const SHUTDOWN_MS = 1000;
-// Pruning comes back later, and other objects may fall due meanwhile.
-const FINALIZERS_MS = 5000;
 
 /** One running instance: `run`, and the library's `keep`. */
 export class Instance {
@@ -50,8 +45,7 @@ export class Instance {
   private readonly session: Session;
   private manager: Manager | undefined;
   private startup: Startup | undefined;
-  private active:
-    { controller: Controller; inventory: InventoryWriter; isCreateOnly: boolean; onPauses: () => void } | undefined;
+  private active: ActiveController | undefined;
   private lastSuccessAt: Date | undefined;
 
   constructor(bundle: Bundle, source: Source, access: Access, options: Options, listeners: Listeners = {}) {
@@ -85,38 +79,27 @@ export class Instance {
     } catch (error) {
       if (!options.signal?.aborted) throw error;
     } finally {
-      const { active } = this;
+      const { enforcing } = this;
       life.end();
       deadline.end();
       const { state, reporter, cache } = this.session;
       cache.cover([]);
-      const saving = active && !active.isCreateOnly && active.inventory.saveAtExit(active.controller.desired);
+      const saving = enforcing?.inventory.saveAtExit(enforcing.controller.desired);
       await waitAtMost(SHUTDOWN_MS, Promise.allSettled([saving, state.withdraw(), reporter.drain()]));
       this.session.close();
     }
   }
 
   stats(): Stats {
-    const { manager, active } = this;
-    const { manifests } =
-      (active && !active.isCreateOnly ? active.controller.desired : manager?.desired) ?? this.bundle;
+    const { manager, active, enforcing } = this;
+    const { manifests } = enforcing?.controller.desired ?? manager?.desired ?? this.bundle;
     const { pauses } = this.session.state.inventory;
-    const objects = { desired: manifests.length, current: 0, obsolete: 0, operator_owned: 0, failed: 0 };
-    let conflicts = 0;
-    for (const { manifest, result } of active?.controller.statuses.values() ?? []) {
-      // Nobody looks at a paused object, and its conflicts are still there.
-      const recorded = result?.isPaused ? active?.inventory.entry(manifest.key)?.conflicts : undefined;
-      conflicts += (result?.conflicts ?? Object.keys(recorded ?? {})).length;
-      if (result?.outcome === 'operator-owned') objects.operator_owned += 1;
-      else if (result && result.outcome !== 'deferred') objects[isFailure(result.outcome) ? 'failed' : 'current'] += 1;
-    }
-    const obsolete =
-      active && !active.isCreateOnly ? [...active.inventory.obsolete(active.controller.desired).keys()] : [];
-    objects.obsolete = obsolete.length;
+    const obsolete = enforcing ? [...enforcing.inventory.obsolete(enforcing.controller.desired).keys()] : [];
+    const { current, operatorOwned, failed, conflicts } = countResults(active);
     return {
       release: manager?.desired.release ?? this.bundle,
       isReady: this.isReady,
-      objects,
+      objects: { desired: manifests.length, current, obsolete: obsolete.length, operator_owned: operatorOwned, failed },
       conflicts,
       paused: [...manifests.map(({ key }) => key), ...obsolete].filter((key) => pauses.of(key)).length,
       isStandby: manager !== undefined && manager.verdict.role !== 'enforce',
@@ -127,7 +110,12 @@ export class Instance {
     };
   }
 
-  private async start(deadline: AbortSignal, life: ReturnType<typeof scopeOf>): Promise<Report> {
+  /** The active controller, unless it only creates missing objects. */
+  private get enforcing(): ActiveController | undefined {
+    return this.active?.isCreateOnly ? undefined : this.active;
+  }
+
+  private async start(deadline: AbortSignal, life: Scope): Promise<Report> {
     let results: Result[] = [];
     try {
       results = await this.startManager(deadline, life);
@@ -141,7 +129,7 @@ export class Instance {
   }
 
   /** Gives the results of the first rollout. */
-  private async startManager(deadline: AbortSignal, life: ReturnType<typeof scopeOf>): Promise<Result[]> {
+  private async startManager(deadline: AbortSignal, life: Scope): Promise<Result[]> {
     const { session, source, bundle } = this;
     const { state, cache, options } = session;
     const { logger } = options;
@@ -151,11 +139,15 @@ export class Instance {
       this.active?.controller.observe(key, live);
     });
     cache.namespaces.on('change', () => this.active?.controller.noticeNamespaces());
-    state.inventory.pauses.on('change', () => this.active?.onPauses());
+    state.inventory.pauses.on('change', () => this.active?.noticePauses());
     const { desired, verdict } = await session.join(bundle, deadline);
     return new Promise((onApplied, fail) => {
       const manager = new Manager(bundle, desired, {
-        ...{ state, source, logger, signal, onApplied },
+        state,
+        source,
+        logger,
+        signal,
+        onApplied,
         resolve: (update) => session.resolve(update, signal),
         start: (higher) => this.startController(higher, signal),
         onError: (error) => (this.startup ? fail(error) : signal.aborted || logger.error({}, messageOf(error))),
@@ -167,71 +159,45 @@ export class Instance {
     });
   }
 
-  private startController(higher: Selection | undefined, parent: AbortSignal): Runnable {
-    const { session } = this;
-    const scope = scopeOf(parent);
-    const { controller, parts } = session.createController(higher, () => this.startup, scope.signal);
-    const { inventory, intervalMs } = parts;
-    this.active = {
-      controller,
-      inventory,
-      isCreateOnly: higher !== undefined,
-      onPauses: () => controller.noticePauses(),
-    };
-    void controller.keepResyncing();
-    const stop = (): void => {
-      this.lastSuccessAt = controller.lastSuccessAt ?? this.lastSuccessAt;
-      this.active = undefined;
-      scope.end();
-      session.cache.cover([]);
-    };
-    if (higher)
-      return { stop, reconsider: () => {}, apply: (desired) => controller.apply(desired.only(mayBeCreatedAlone)) };
-
-    const migrator = new Migrator(controller, parts);
-    const pruner = new Pruner(controller, {
-      ...{ ...parts, reason: 'it has left the bundle', whileInUse: 'deferred', finalizersMs: FINALIZERS_MS },
-      without: session.liftedGuards,
+  private startController(higher: Selection | undefined, signal: AbortSignal): Runnable {
+    const active = startController(this.session, {
+      higher,
+      startup: () => this.startup,
       mayComeBack: (key) => this.manager!.mayComeBack(key),
-    });
-    this.active.onPauses = () => {
-      controller.noticePauses();
-      migrator.wakeUp();
-      pruner.wakeUp();
-    };
-    controller.once('settled', () => {
-      migrator.keepMigrating();
-      void pruner.keepPruning(controller);
-      void inventory.keepSaving(() => controller.desired, intervalMs, scope.signal);
-    });
-    return {
-      stop,
-      async apply(desired) {
-        const results = await controller.apply(desired);
-        if (results) session.announce(controller.desired, results);
-        return results;
+      onStop: () => {
+        this.lastSuccessAt = active.controller.lastSuccessAt ?? this.lastSuccessAt;
+        this.active = undefined;
       },
-      reconsider() {
-        for (const { manifest, result } of controller.statuses.values()) {
-          const isLost = result !== undefined && !inventory.entry(manifest.key);
-          if (isLost || result?.next.state === 'blocked') controller.notice(manifest.key);
-        }
-        migrator.wakeUp();
-        pruner.wakeUp();
-      },
-    };
+      signal,
+    });
+    this.active = active;
+    return active;
   }
 
   private reportOf(results: readonly Result[], failure?: Error): Report {
     const verdict = this.manager?.verdict ?? { role: 'enforce' };
-    const desired = this.active && !this.active.isCreateOnly ? this.active.controller.desired : this.manager?.voted;
+    const desired = this.enforcing?.controller.desired ?? this.manager?.voted;
     const standby = verdict.role === 'enforce' ? undefined : explainVerdict(verdict);
     const bundle = desired ? { ...desired.release, manifests: desired.manifests } : this.bundle;
     return buildReport(bundle, results.map(reportOf), { failure, standby, allowStandby: true });
   }
 }
 
-/** Startup fails for a mandatory object. A suggested one is left to the loop. */
+function countResults(
+  active: ActiveController | undefined,
+): Record<'current' | 'operatorOwned' | 'failed' | 'conflicts', number> {
+  const counts = { current: 0, operatorOwned: 0, failed: 0, conflicts: 0 };
+  for (const { manifest, result } of active?.controller.statuses.values() ?? []) {
+    // A paused object is not read, so its conflicts come from the inventory.
+    const recorded = result?.isPaused ? active?.inventory.entry(manifest.key)?.conflicts : undefined;
+    counts.conflicts += (result?.conflicts ?? Object.keys(recorded ?? {})).length;
+    if (result?.outcome === 'operator-owned') counts.operatorOwned += 1;
+    else if (result && result.outcome !== 'deferred') counts[isFailure(result.outcome) ? 'failed' : 'current'] += 1;
+  }
+  return counts;
+}
+
+/** Startup fails for a mandatory object. A suggested one is retried in the background. */
 function checkMandatory(results: readonly Result[]): void {
   const [first, ...others] = results.filter(({ outcome, tier }) => isFailure(outcome) && tier === 'mandatory');
   if (!first) return;
