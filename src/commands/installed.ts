@@ -1,4 +1,5 @@
 import type { Access } from '../kube/auth/credentials.ts';
+import type { Client } from '../kube/client.ts';
 import { ClusterError, isTransient } from '../model/errors.ts';
 import { managerOf } from '../model/names.ts';
 import { State } from '../state/state.ts';
@@ -45,11 +46,7 @@ export function withInstalled<T>(
 ): Promise<T> {
   return withConnection(access, options, { fieldManager: managerOf(location.name) }, async (connected) => {
     const { client } = connected.connection;
-    const state = new State(
-      client,
-      { name: location.name, stateNamespace: location.stateNamespace, revision: '' },
-      { ...options, keepsLease: false, createNamespace: async () => {} },
-    );
+    const state = openState(client, location, options);
     try {
       await connected.retry(() => state.inventory.refresh());
       return await work({ ...connected, state });
@@ -62,6 +59,15 @@ export function withInstalled<T>(
       state.inventory.pauses.stop();
     }
   });
+}
+
+/** The state of a bundle, for a command that has no revision and takes no part in the election. */
+export function openState(client: Client, { name, stateNamespace }: StateLocation, options: Options): State {
+  return new State(
+    client,
+    { name, stateNamespace, revision: '' },
+    { ...options, keepsLease: false, createNamespace: async () => {} },
+  );
 }
 
 class NotInstalledError extends ClusterError {}

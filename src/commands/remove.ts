@@ -1,9 +1,9 @@
 import { InventoryWriter } from '../controller/inventory-writer.ts';
 import type { GuardName } from '../controller/prune/guards.ts';
-import { Pruner } from '../controller/prune/pruner.ts';
+import { Pruner, type PrunerOptions } from '../controller/prune/pruner.ts';
 import { Reporter } from '../controller/reporter.ts';
 import { Statuses } from '../controller/statuses.ts';
-import { DesiredSet } from '../desired/desired-set.ts';
+import { DesiredSet, type Release } from '../desired/desired-set.ts';
 import { isStale } from '../kube/api-error.ts';
 import { InformerCache } from '../kube/cache.ts';
 import type { Access } from '../kube/auth/credentials.ts';
@@ -14,10 +14,9 @@ import { describePause, subjectOfPause } from '../policy/pause.ts';
 import { ApiCluster } from '../reconcile/cluster/api-cluster.ts';
 import type { Cluster } from '../reconcile/cluster/cluster.ts';
 import { DryRunCluster, Plan } from '../reconcile/cluster/dry-run-cluster.ts';
-import { reportOf } from '../reconcile/result.ts';
-import { State } from '../state/state.ts';
+import { reportOf, type Result } from '../reconcile/result.ts';
 import type { StateLocation, Stored } from '../state/store.ts';
-import { notInstalled, withInstalled, type Installed } from './installed.ts';
+import { notInstalled, openState, withInstalled, type Installed } from './installed.ts';
 import type { Options } from './options.ts';
 import { buildReport, PREDICTED, type Ending } from './report.ts';
 
@@ -36,7 +35,7 @@ export interface Removal {
   dryRun?: boolean;
 }
 
-/** What has come of it so far. */
+/** Filled in along the way, so that a failure still gives a report. */
 interface Progress extends Ending {
   objects: ObjectReport[];
 }
@@ -52,9 +51,9 @@ export async function remove(
   let revision = '';
   const failure = await withInstalled(location, access, options, (installed) => {
     revision = installed.state.inventory.selection?.revision ?? '';
-    const nothing = new DesiredSet({ ...location, revision }, []);
+    const empty = new DesiredSet({ ...location, revision }, []);
     const work = (subject: Installed): Promise<void> =>
-      removeInstalled(subject, nothing, removal.keepObjects ?? false, progress);
+      removeInstalled(subject, empty, removal.keepObjects ?? false, progress);
     return removal.dryRun ? asDryRun(installed, location, work) : work(installed);
   }).then(
     () => undefined,
@@ -69,18 +68,14 @@ export async function remove(
   return buildReport({ name: location.name, revision, manifests: [] }, progress.objects, { ...progress, failure });
 }
 
-/** Even looking for running instances writes otherwise: it deletes the Leases that have expired. */
+/** The state needs a dry-run client too, as looking for running instances deletes expired Leases. */
 async function asDryRun(
   installed: Installed,
   location: StateLocation,
   work: (installed: Installed) => Promise<void>,
 ): Promise<void> {
   const { client, options } = installed.connection;
-  const state = new State(
-    client.with({ dryRun: true }),
-    { ...location, revision: '' },
-    { ...options, keepsLease: false, createNamespace: async () => {} },
-  );
+  const state = openState(client.with({ dryRun: true }), location, options);
   try {
     await installed.retry(() => state.inventory.refresh());
     await work({ ...installed, state });
@@ -98,60 +93,79 @@ async function findRefusal({ state, signal, retry }: Installed): Promise<string 
 
 async function removeInstalled(
   installed: Installed,
-  nothing: DesiredSet,
+  empty: DesiredSet,
   keepObjects: boolean,
   progress: Progress,
 ): Promise<void> {
   const { connection, state, signal, retry } = installed;
-  const { logger, meter, intervalMs } = connection.options;
-  const { release } = nothing;
+  const { release } = empty;
   const { objects } = progress;
   const { isDryRun } = state;
-  const { pauses } = state.inventory;
   const refusal = await findRefusal(installed);
   if (refusal && !isDryRun) throw new ClusterError('terminal', refusal);
   progress.refusal = refusal;
   const found = state.inventory.snapshot;
   const deleteManifests = await retry(() => state.prepareRemoval());
   if (!found) {
-    logger.warn({}, notInstalled(release).message);
+    connection.options.logger.warn({}, notInstalled(release).message);
     return isDryRun ? undefined : retry(deleteManifests);
   }
 
-  const cache = new InformerCache(connection.client, labelOf(release.name), logger);
-  const api = connection.clusterApi(state, cache, () => release.revision, signal);
-  const plan = isDryRun ? new Plan(release.stateNamespace) : undefined;
-  const cluster = plan
-    ? new DryRunCluster({ ...api, client: api.client.with({ dryRun: true }) }, plan)
-    : new ApiCluster(api);
-  const reporter = new Reporter({
-    ...{ logger, meter, events: undefined, logs: isDryRun ? 'failures' : 'overwrites' },
-    onResult: (_key, result) => objects.push(reportOf(result)),
-  });
-  await new Pruner(
-    { desired: nothing, statuses: new Statuses() },
-    {
-      ...{ reporter, signal, intervalMs, pauses, peers: state.peers, inventory: new InventoryWriter(state, logger) },
-      ...{ reason: 'the bundle is removed', whileInUse: 'orphaned', finalizersMs: Infinity },
-      without: [...LIFTED, ...(keepObjects ? [] : ['keep-objects' as const]), ...(isDryRun ? ['paused' as const] : [])],
-      clusterFor: () => cluster,
-    },
-  ).prune();
-  if (plan?.rights.areLacking) progress.predicted = true;
+  const cluster = clusterOf(installed, release);
+  await pruneAll(installed, cluster, empty, keepObjects, (result) => objects.push(reportOf(result)));
+  if (cluster instanceof DryRunCluster && cluster.plan.rights.areLacking) progress.predicted = true;
   if (isDryRun) return;
   // After the deadline the entries stay, and the next `remove` finds that their objects are gone.
   if (signal.aborted && objects.some(({ outcome }) => isFailure(outcome))) return;
-  const isGone = await deleteInventory(
-    installed,
-    found,
-    cluster,
-    objects.filter(({ outcome }) => outcome === 'orphaned'),
-    labelOf(release.name),
-  );
-  if (isGone) await retry(deleteManifests);
+  const orphans = objects.filter(({ outcome }) => outcome === 'orphaned');
+  if (await deleteInventory(installed, found, cluster, orphans, labelOf(release.name))) await retry(deleteManifests);
 }
 
-/** Every change is a compare-and-swap on what was `found` at the start, so that a `once` meanwhile keeps its entries. */
+function clusterOf({ connection, state, signal }: Installed, release: Release): Cluster {
+  const cache = new InformerCache(connection.client, labelOf(release.name), connection.options.logger);
+  const api = connection.clusterApi(state, cache, () => release.revision, signal);
+  return state.isDryRun
+    ? new DryRunCluster({ ...api, client: api.client.with({ dryRun: true }) }, new Plan(release.stateNamespace))
+    : new ApiCluster(api);
+}
+
+/** Against an empty desired set, every object in the inventory is obsolete. */
+function pruneAll(
+  { connection, state, signal }: Installed,
+  cluster: Cluster,
+  empty: DesiredSet,
+  keepObjects: boolean,
+  onResult: (result: Result) => void,
+): Promise<void> {
+  const { logger, meter, intervalMs } = connection.options;
+  const { isDryRun } = state;
+  const reporter = new Reporter({
+    logger,
+    meter,
+    events: undefined,
+    logs: isDryRun ? 'failures' : 'overwrites',
+    onResult: (_key, result) => onResult(result),
+  });
+  const options: PrunerOptions = {
+    reporter,
+    signal,
+    intervalMs,
+    pauses: state.inventory.pauses,
+    peers: state.peers,
+    inventory: new InventoryWriter(state, logger),
+    reason: 'the bundle is removed',
+    whileInUse: 'orphaned',
+    finalizersMs: Infinity,
+    without: [...LIFTED, ...(keepObjects ? [] : ['keep-objects' as const]), ...(isDryRun ? ['paused' as const] : [])],
+    clusterFor: () => cluster,
+  };
+  return new Pruner({ desired: empty, statuses: new Statuses() }, options).prune();
+}
+
+/**
+ * False if entries are left. Every change is a compare-and-swap on what was `found` at the start, so that a concurrent
+ * `once` keeps its entries.
+ */
 async function deleteInventory(
   { state: { inventory }, retry }: Installed,
   found: Stored,
@@ -169,7 +183,7 @@ async function deleteInventory(
     });
 
   if (left.size > 0 || orphans.length > 0) await store(left);
-  // A `once` that only took orphans back had no need to write the inventory. From here on it has.
+  // A concurrent `once` may have adopted the orphans again without writing the inventory, so check their labels.
   const lives = await retry(() => Promise.all(orphans.map((orphan) => cluster.read(orphan))));
   if (lives.some((live) => live?.metadata.labels?.[label] !== undefined)) {
     await store(found.entries);
