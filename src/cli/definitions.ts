@@ -1,6 +1,6 @@
 import * as commands from './commands.ts';
 import type { FlagName } from './flags.ts';
-import { Invocation } from './invocation.ts';
+import type { Invocation } from './invocation.ts';
 
 interface Definition {
   usage: string;
@@ -72,9 +72,20 @@ export const DEFINITIONS: Definition[] = [
     usage: 'manifests [path...]',
     summary: 'print all that it takes to keep a bundle from a pod',
     flags: [
-      ...(['form', 'inject', 'image', 'replicas', 'memory', 'createNamespace', 'previous', 'anyName'] as const),
-      ...[...BUNDLE, ...POLICY],
-      ...(['wait', 'interval', 'deadline', 'output'] as const),
+      'form',
+      'inject',
+      'image',
+      'replicas',
+      'memory',
+      'createNamespace',
+      'previous',
+      'anyName',
+      ...BUNDLE,
+      ...POLICY,
+      'wait',
+      'interval',
+      'deadline',
+      'output',
     ],
     examples: [
       'kube-ensure manifests ./platform | kubectl apply --server-side -f -',

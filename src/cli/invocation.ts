@@ -87,7 +87,14 @@ export class Invocation {
     const { flags } = this;
     const { concurrency, wait, adopt, allowMassPrune, allowDowngrade, allowStandby, owner } = flags;
     return withDefaults({
-      ...{ concurrency, wait, adopt, allowMassPrune, allowDowngrade, allowStandby, owner, meter },
+      concurrency,
+      wait,
+      adopt,
+      allowMassPrune,
+      allowDowngrade,
+      allowStandby,
+      owner,
+      meter,
       deadlineMs: flags.deadline,
       intervalMs: flags.interval,
       requestTimeoutMs: flags.requestTimeout === 0 ? LONGEST_MS : flags.requestTimeout,

@@ -15,8 +15,17 @@ import { asYaml } from './yaml.ts';
 
 /** The flags that go into the pod. The bundle's settings travel with the bundle. */
 const CARRIED: FlagName[] = [
-  ...(['wait', 'adopt', 'noPrune', 'noHistory', 'allowMassPrune', 'allowDowngrade', 'owner'] as const),
-  ...(['deadline', 'concurrency', 'requestTimeout', 'migrationSettle'] as const),
+  'wait',
+  'adopt',
+  'noPrune',
+  'noHistory',
+  'allowMassPrune',
+  'allowDowngrade',
+  'owner',
+  'deadline',
+  'concurrency',
+  'requestTimeout',
+  'migrationSettle',
 ];
 const DEFAULT_REPLICAS = 2;
 
@@ -31,7 +40,10 @@ export async function manifests(invocation: Invocation): Promise<number> {
   const rights = await rbacRequestOf(invocation, bundle);
   const request = {
     ...rights,
-    ...{ form, host, parts, image: flags.image },
+    form,
+    host,
+    parts,
+    image: flags.image,
     program: flags.image === undefined ? packProgram(invocation.programFolder) : undefined,
     flags: invocation.wordsFor([...CARRIED, keepsRunning(form) ? 'interval' : 'allowStandby']),
     deadlineMs: invocation.options().deadlineMs,

@@ -85,7 +85,10 @@ export function diff(location: StateLocation, scope: Named, access: Access, opti
       ),
     );
     return {
-      ...{ bundle: location.name, ...selection, ok: unknown.length === 0, compared: wanted.length - unknown.length },
+      bundle: location.name,
+      ...selection,
+      ok: unknown.length === 0,
+      compared: wanted.length - unknown.length,
       objects: found.filter((object) => object !== undefined),
       unknown: unknown.sort(byKey),
     };

@@ -83,7 +83,17 @@ export function needsPause({ state: { inventory } }: Installed, record: HistoryR
 export function reportOf(record: HistoryRecord): RecordReport {
   const { id, time, type, apiVersion, kind, namespace, name, manager, revision, version, fields, omitted } = record;
   return {
-    ...{ id, time, type, apiVersion, kind, namespace, name, manager, revision, version, fields },
+    id,
+    time,
+    type,
+    apiVersion,
+    kind,
+    namespace,
+    name,
+    manager,
+    revision,
+    version,
+    fields,
     omitted: omitted && OMISSIONS[omitted],
     undoable: type !== 'applied' && type !== 'conflict' && !omitted && record.before !== undefined,
   };

@@ -55,7 +55,10 @@ async function summarise(connected: Connected, location: StateLocation): Promise
   ]);
   if (recorded === null) return undefined;
   return {
-    ...{ bundle, stateNamespace, ...recorded, instances: live?.length },
+    bundle,
+    stateNamespace,
+    ...recorded,
+    instances: live?.length,
     enforced: recorded && live?.some(({ revision }) => revision === recorded.revision),
     warnings: [...failures, ...(recorded?.warnings ?? [])],
   };

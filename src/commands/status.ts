@@ -47,13 +47,16 @@ export function status(location: StateLocation, access: Access, options: Options
       return { ...object, ...(attention && { attention }), ...problem };
     });
     const instances = live.map(({ id, revision, version, renewedAt }) => ({
-      ...{ id, revision, version },
+      id,
+      revision,
+      version,
       selected: revision === selection.revision,
       renewedAt,
     }));
     const unaware = pauses.inForce.length > 0 ? live.filter((record) => record.pauses === undefined) : [];
     return {
-      ...{ bundle: location.name, ...selection },
+      bundle: location.name,
+      ...selection,
       healthy: objects.every(({ attention }) => !attention),
       enforced: instances.some(({ selected }) => selected),
       pauses: pauses.inForce,

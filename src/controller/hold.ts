@@ -93,7 +93,12 @@ async function findStored(
   const { body, mode, ignore } = stored;
   const tier = entry?.tier ?? manifest.tier;
   return {
-    ...{ ...manifest, apiVersion: body.apiVersion, fingerprint, tier, mode, ignore },
+    ...manifest,
+    apiVersion: body.apiVersion,
+    fingerprint,
+    tier,
+    mode,
+    ignore,
     body: { ...body, metadata: { ...body.metadata, namespace: manifest.body.metadata.namespace } },
     shipsMerge: manifest.shipsMerge && tier === 'suggested',
     createdAsOperators: manifest.createdAsOperators && tier === 'suggested',

@@ -45,7 +45,11 @@ export class EventRecorder {
       involvedObject: { apiVersion, kind, namespace, name, uid },
       source: { component: 'kube-ensure' },
       message: message.slice(0, MAX_MESSAGE_LENGTH),
-      ...{ type, reason, firstTimestamp: time, lastTimestamp: time, count: 1 },
+      type,
+      reason,
+      firstTimestamp: time,
+      lastTimestamp: time,
+      count: 1,
     };
     this.sending = this.sending
       .then(() => this.send(namespace || 'default', event))

@@ -26,7 +26,10 @@ export async function leave(attempt: Attempt, decision: Leave): Promise<Result> 
       ? entry
       : { ...newEntry(manifest, entry), manifest: baseIdOf(live, attempt.bundleName, manifest.mode, entry) };
   return resultOf(manifest, outcome, reason, {
-    ...{ uid, change, memo, conflicts: conflictsOf(live, attempt.bundleName, entry).own },
+    uid,
+    change,
+    memo,
+    conflicts: conflictsOf(live, attempt.bundleName, entry).own,
     entry: { ...kept, tier: manifest.tier, uid, operatorOwned },
     isTakeOver: operatorOwned && !entry?.operatorOwned,
   });

@@ -75,7 +75,9 @@ export async function merge(attempt: Attempt, decision: Merge): Promise<Result> 
   const hasMissedRelease = !hasBase && entry?.manifest !== undefined;
   const found = { edits: merged.edits, conflicts: Object.keys(merged.conflicts) };
   const result = resultOf(manifest, isUpdated ? 'updated' : 'unchanged', explain(found, isUpdated, hasMissedRelease), {
-    ...{ ...found, newConflicts: merged.newConflicts, hasMissedRelease },
+    ...found,
+    newConflicts: merged.newConflicts,
+    hasMissedRelease,
     uid: live.metadata.uid,
     entry: entryOf(attempt, decision, written, merged, base),
     change: isUpdated ? masked(live, { before, after }) : undefined,
@@ -100,7 +102,9 @@ async function rest(attempt: Attempt, decision: Merge, entry: Entry): Promise<Re
   const { memo } = await setMarks(attempt, { ...decision, marks: withBaseAsItIs(decision.marks) });
   const found = { edits: entry.edits!, conflicts: Object.keys(conflicts) };
   const result = resultOf(manifest, 'unchanged', explain(found, false, false), {
-    ...{ ...found, memo, uid: entry.uid },
+    ...found,
+    memo,
+    uid: entry.uid,
     entry: {
       ...entry,
       ...newEntry(manifest, entry),
@@ -121,7 +125,10 @@ async function leaveAsItIs(
   const marks = withBaseAsItIs(decision.marks);
   const { live, memo } = await setMarks(attempt, { ...decision, marks });
   return resultOf(manifest, 'operator-owned', refusedMerge.reason, {
-    ...{ uid: live.metadata.uid, edits: refusedMerge.edits, hasMissedRelease: true, memo: { ...memo, refusedMerge } },
+    uid: live.metadata.uid,
+    edits: refusedMerge.edits,
+    hasMissedRelease: true,
+    memo: { ...memo, refusedMerge },
     conflicts: conflictsOf(live, bundleName, entry).own,
     entry: {
       ...(entry ?? newEntry(manifest)),

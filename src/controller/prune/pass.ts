@@ -56,7 +56,12 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
   const forgotten = await inDeletedNamespaces(options, readNamespace);
   for (const key of forgotten) if (left.delete(key)) results.set(key, undefined);
   const pass: PrunePass = {
-    ...{ ...options, results, observed, due, once, readNamespace },
+    ...options,
+    results,
+    observed,
+    due,
+    once,
+    readNamespace,
     baseline: options.baseline - forgotten.length,
     order: pruneOrderOf(left),
     awaitGone: (keys) =>

@@ -7,8 +7,15 @@ export type Schema = readonly FieldSet[];
 
 /** Absent means empty in these, while the absence of any other map can have a meaning of its own. */
 const PLAIN_MAPS = new Set<unknown>([
-  ...['metadata', 'labels', 'annotations', 'data', 'binaryData'],
-  ...['nodeSelector', 'matchLabels', 'limits', 'requests'],
+  'metadata',
+  'labels',
+  'annotations',
+  'data',
+  'binaryData',
+  'nodeSelector',
+  'matchLabels',
+  'limits',
+  'requests',
 ]);
 
 export const isPlainMap = (field: string | number | undefined): boolean => PLAIN_MAPS.has(field);

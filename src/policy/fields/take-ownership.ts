@@ -66,7 +66,10 @@ export function planTakeOwnership(
   if (removed.size === 0) return undefined;
 
   const ourEntry: ManagedFieldsEntry = {
-    ...{ manager, operation: 'Apply', apiVersion: live.apiVersion, fieldsType: 'FieldsV1' },
+    manager,
+    operation: 'Apply',
+    apiVersion: live.apiVersion,
+    fieldsType: 'FieldsV1',
     ...entries.find((entry) => isAppliedBy(manager, entry)),
     fieldsV1: fieldSetOf([...membersOf(ours), ...removed.values()]),
   };

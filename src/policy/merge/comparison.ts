@@ -55,8 +55,19 @@ const NOT_STORED = '(not stored)';
 export function manifestOf(entry: Entry, { body, fingerprint, mode, ignore }: StoredManifest): Manifest {
   const { apiVersion, kind, namespace, name, tier } = entry;
   return {
-    ...{ apiVersion, kind, namespace, name, tier, key: keyOf(entry), fingerprint, mode, ignore, source: '' },
-    ...{ recreate: false, createdAsOperators: false, shipsMerge: false },
+    apiVersion,
+    kind,
+    namespace,
+    name,
+    tier,
+    key: keyOf(entry),
+    fingerprint,
+    mode,
+    ignore,
+    source: '',
+    recreate: false,
+    createdAsOperators: false,
+    shipsMerge: false,
     body: { ...body, metadata: { ...body.metadata, namespace: namespace || undefined } },
   };
 }

@@ -95,7 +95,9 @@ function roleAndBinding({ bundle, serviceAccount }: RbacRequest, namespace: stri
   return [
     { apiVersion, kind, metadata, rules: rulesOf(grants) },
     {
-      ...{ apiVersion, kind: `${kind}Binding`, metadata },
+      apiVersion,
+      kind: `${kind}Binding`,
+      metadata,
       roleRef: { apiGroup: RBAC_GROUP, kind, name: metadata.name },
       subjects: [{ kind: 'ServiceAccount', ...serviceAccount }],
     },
