@@ -1,6 +1,6 @@
 import { list as readList, type Listed } from '../commands/list.ts';
 import { describeCounts } from '../policy/health.ts';
-import { describePause, subjectOfPause } from '../policy/pause.ts';
+import { explainPause } from '../policy/pause.ts';
 import { countOf } from '../util/text.ts';
 import { EXIT } from './exit.ts';
 import { failAs, type Invocation } from './invocation.ts';
@@ -44,7 +44,7 @@ function render(paint: Paint, bundles: Listed[], namespace: string | undefined):
     style: attentionOf(listed) ? ('red' as const) : undefined,
   }));
   const notes = sorted.flatMap(({ bundle, stateNamespace, pauses = [], warnings }) =>
-    [...pauses.map((pause) => `${subjectOfPause(pause)} ${describePause(pause)}`), ...warnings].flatMap((note) =>
+    [...pauses.map(explainPause), ...warnings].flatMap((note) =>
       wrap(`${[...everywhere(stateNamespace), bundle].join('/')}: ${note}`).map((line, at) => line.slice(at ? 0 : 2)),
     ),
   );

@@ -1,7 +1,7 @@
 import { parseObjectNames, type Named } from '../commands/object-names.ts';
 import * as commands from '../commands/pause.ts';
 import { InputError } from '../model/errors.ts';
-import { describePause, subjectOfPause, type Pause } from '../policy/pause.ts';
+import { explainPause, subjectOfPause } from '../policy/pause.ts';
 import { countOf } from '../util/text.ts';
 import { EXIT } from './exit.ts';
 import { failAs, type Invocation } from './invocation.ts';
@@ -16,8 +16,6 @@ function namedBy({ operands, flags: { namespace } }: Invocation): Named {
     );
   return { names, namespace };
 }
-
-const sentence = (pause: Pause): string => `${subjectOfPause(pause)} ${describePause(pause)}`;
 
 export async function pause(invocation: Invocation): Promise<number> {
   const { for: forMs, reason } = invocation.flags;
@@ -34,10 +32,10 @@ export async function pause(invocation: Invocation): Promise<number> {
       ? 'No instance is running.'
       : `${instances.length - unseen.length} of ${countOf(instances.length, 'running instance')} confirmed it.`;
   invocation.print(report, (paint) => [
-    ...wrap(`${bundle}: ${sentence(pauses.at(-1)!)}`, '').map((line) => paint('bold', line)),
+    ...wrap(`${bundle}: ${explainPause(pauses.at(-1)!)}`, '').map((line) => paint('bold', line)),
     seen,
     ...unseen.flatMap(({ id, reason }) => wrap(`${id} may still write: ${reason}`).map((line) => paint('red', line))),
-    ...pauses.slice(0, -1).flatMap((other) => wrap(`Also, ${sentence(other)}.`, '')),
+    ...pauses.slice(0, -1).flatMap((other) => wrap(`Also, ${explainPause(other)}.`, '')),
     'After that, edits are undone as usual. `kube-ensure resume` ends it early.',
   ]);
   return EXIT.done;
@@ -54,7 +52,7 @@ export async function resume(invocation: Invocation): Promise<number> {
   const headline = resumed ? `${subject} resumed` : objects.length > 0 ? `${subject} not paused` : 'nothing is paused';
   invocation.print(report, (paint) => [
     ...wrap(`${bundle}: ${headline}`, '').map((line) => paint('bold', line)),
-    ...pauses.flatMap((other) => wrap(sentence(other).replace(' paused until', ' still paused until'))),
+    ...pauses.flatMap((other) => wrap(explainPause(other).replace(' paused until', ' still paused until'))),
   ]);
   return EXIT.done;
 }

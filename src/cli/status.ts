@@ -4,7 +4,7 @@ import { status as readStatus, type Status } from '../commands/status.ts';
 import { describe } from '../model/object.ts';
 import { describePrevailing } from '../model/outcome.ts';
 import { CONCERNS, countConcerns, describeCounts } from '../policy/health.ts';
-import { describePause, subjectOfPause } from '../policy/pause.ts';
+import { describePause, explainPause } from '../policy/pause.ts';
 import { describeSelection } from '../policy/selection.ts';
 import { groupBy } from '../util/collections.ts';
 import { countOf, printable } from '../util/text.ts';
@@ -99,7 +99,7 @@ function renderSummary(paint: Paint, status: Status): string[] {
   return [
     ...headlines.flatMap((line) => painted('bold', line)),
     ...painted(status.enforced ? undefined : 'yellow', enforcement),
-    ...pauses.flatMap((pause) => painted('yellow', `Pause: ${subjectOfPause(pause)} ${describePause(pause)}.`)),
+    ...pauses.flatMap((pause) => painted('yellow', `Pause: ${explainPause(pause)}.`)),
     ...warnings.flatMap((warning) => painted('red', `Warning: ${warning}.`)),
     ...(behind > 0
       ? painted(undefined, `An opt-out or ignore keeps changes of the bundle from ${countOf(behind, 'object')}.`)

@@ -1,12 +1,10 @@
-import type { Entry, StoredManifest } from '../model/bundle.ts';
+import type { Entry } from '../model/bundle.ts';
 import type { KubeObject } from '../model/object.ts';
 import { baseIdOf } from '../policy/merge/base.ts';
-import { compare, lacksIgnoredChange, type Version } from '../policy/merge/comparison.ts';
+import { asVersion, compare, lacksIgnoredChange } from '../policy/merge/comparison.ts';
 import { ignoredTokens } from '../policy/fields/ignore.ts';
 import { isEqual } from '../util/json.ts';
 import type { Reader } from './reader.ts';
-
-const versionOf = (stored: StoredManifest): Version => ({ ...stored, id: stored.fingerprint });
 
 /** Whether an opt-out or `ignore` keeps a change of the bundle from an object. Undefined if that cannot be told. */
 export async function isBehind(
@@ -17,7 +15,7 @@ export async function isBehind(
 ): Promise<boolean | undefined> {
   const stored = await reader.release(entry);
   if (!stored) return undefined;
-  const release = versionOf(stored);
+  const release = asVersion(stored);
   const baseId = baseIdOf(live, reader.bundleName, entry.mode, entry);
 
   if (isOptedOut && baseId !== undefined && baseId !== release.id) {
@@ -33,7 +31,7 @@ export async function isBehind(
     if (seen.has(earlier.fingerprint)) continue;
     seen.add(earlier.fingerprint);
     const subject = await reader.subject(entry, live, [release, earlier]);
-    if (lacksIgnoredChange(subject, release, versionOf(earlier))) return true;
+    if (lacksIgnoredChange(subject, release, asVersion(earlier))) return true;
   }
   return false;
 }

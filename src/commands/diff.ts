@@ -1,11 +1,11 @@
 import type { Access } from '../kube/auth/credentials.ts';
 import type { Entry } from '../model/bundle.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
-import { isSecret, keyOf, type KubeObject, type Reference } from '../model/object.ts';
+import { bareReference, isSecret, keyOf, type KubeObject, type Reference } from '../model/object.ts';
 import { maskValues, mayBeSecret } from '../observe/redact.ts';
 import { apfRowInForce, differsOnlyByServer } from '../policy/apf.ts';
 import { baseIdOf } from '../policy/merge/base.ts';
-import { compare, manifestOf, type Comparison } from '../policy/merge/comparison.ts';
+import { asVersion, compare, manifestOf, type Comparison } from '../policy/merge/comparison.ts';
 import { hasAlreadyRun } from '../policy/decide.ts';
 import { isSetToMerge } from '../policy/merge/decide-merge.ts';
 import { ignoredTokens } from '../policy/fields/ignore.ts';
@@ -42,13 +42,6 @@ export interface Diff extends Selection {
   unknown: (Reference & { reason: string })[];
 }
 
-const identityOf = ({ apiVersion, kind, namespace, name }: Reference): Reference => ({
-  apiVersion,
-  kind,
-  namespace,
-  name,
-});
-
 /** How objects differ from the selected revision, from the cluster alone. */
 export function diff(location: StateLocation, scope: Named, access: Access, options: Options): Promise<Diff> {
   return withInstalled(location, access, options, async (installed) => {
@@ -80,7 +73,7 @@ export function diff(location: StateLocation, scope: Named, access: Access, opti
       wanted.map((entry) =>
         diffOf(reader, entry).catch((error: unknown) => {
           if (!(error instanceof ClusterError)) throw error;
-          unknown.push({ ...identityOf(entry), reason: error.message });
+          unknown.push({ ...bareReference(entry), reason: error.message });
         }),
       ),
     );
@@ -102,7 +95,7 @@ async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefi
   const stored = await reader.release(entry);
   const live = await reader.live(entry);
   const report = (reason: string, { edits, missing }: Partial<Comparison>): ObjectDiff => ({
-    ...identityOf(entry),
+    ...bareReference(entry),
     reason,
     edits: textOf(entry, edits, 'live'),
     missing: textOf(entry, missing, 'bundle'),
@@ -121,7 +114,7 @@ async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefi
 
   const { owner, conflicts } = statusOf(entry, live, bundleName);
   const baseId = baseIdOf(live, bundleName, entry.mode, entry);
-  const release = { ...stored, id: stored.fingerprint };
+  const release = asVersion(stored);
   const [base, conflictBase] = await Promise.all([
     baseId === release.id ? release : reader.version(entry, baseId),
     conflicts && reader.version(entry, entry.conflictBase),

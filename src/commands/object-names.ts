@@ -35,12 +35,13 @@ export function parseObjectNames(words: readonly string[]): ObjectName[] {
   });
 }
 
-const nameOf = (object: Reference): string => `${groupKindOf(object).toLowerCase()}/${object.name}`;
+/** `deployment.apps/coredns` */
+export const kubectlNameOf = (object: Reference): string => `${groupKindOf(object).toLowerCase()}/${object.name}`;
 const namespaceFlagOf = ({ namespace }: Reference): string[] => (namespace ? ['-n', namespace] : []);
 
 /** A kubectl line for a shell. Each change is `key=value`, or `key-` to remove it. */
 export function annotateCommand(object: Reference, changes: readonly string[]): string {
-  const words = ['kubectl', 'annotate', '--overwrite', ...namespaceFlagOf(object), nameOf(object), ...changes];
+  const words = ['kubectl', 'annotate', '--overwrite', ...namespaceFlagOf(object), kubectlNameOf(object), ...changes];
   return words.map((word) => (/^[-\w.:/=]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(' ');
 }
 
@@ -91,7 +92,7 @@ function matching<T extends Reference>(
   const listed = (some: readonly T[]): string =>
     some
       .slice(0, MAX_SUGGESTIONS)
-      .map((object) => [nameOf(object), ...namespaceFlagOf(object)].join(' '))
+      .map((object) => [kubectlNameOf(object), ...namespaceFlagOf(object)].join(' '))
       .join(', or ');
   if (found.length > 1)
     throw new InputError(`${typed} names ${found.length} objects: say which, like ${listed(found)}`);

@@ -1,7 +1,7 @@
 import { isStale } from '../kube/api-error.ts';
 import type { Access } from '../kube/auth/credentials.ts';
 import { InputError, type ClusterError } from '../model/errors.ts';
-import { keyOf, type Reference } from '../model/object.ts';
+import { bareReference, keyOf, type Reference } from '../model/object.ts';
 import { describePause, indexPauses, withoutObjects, withPause, type Pause } from '../policy/pause.ts';
 import { LEASE_MS, Members } from '../state/members.ts';
 import { digestOfPauses } from '../state/pauses.ts';
@@ -106,7 +106,7 @@ async function resolve(
   const found = await retry(() =>
     findNamed([...inventory.entries().values(), ...paused], names, namespace, connection.discovery),
   );
-  return found.map(({ apiVersion, kind, namespace, name }) => ({ apiVersion, kind, namespace, name }));
+  return found.map(bareReference);
 }
 
 /** A compare-and-swap, which also drops the pauses that are over or garbled. */

@@ -10,7 +10,7 @@ import type { Access } from '../kube/auth/credentials.ts';
 import { ClusterError } from '../model/errors.ts';
 import { labelOf } from '../model/names.ts';
 import { isFailure, type ObjectReport, type Report } from '../model/outcome.ts';
-import { describePause, subjectOfPause } from '../policy/pause.ts';
+import { explainPause } from '../policy/pause.ts';
 import { ApiCluster } from '../reconcile/cluster/api-cluster.ts';
 import type { Cluster } from '../reconcile/cluster/cluster.ts';
 import { DryRunCluster, Plan } from '../reconcile/cluster/dry-run-cluster.ts';
@@ -88,7 +88,7 @@ async function findRefusal({ state, signal, retry }: Installed): Promise<string 
   const running = await retry(() => state.peers.findRival(signal));
   if (running) return `the instance ${running} is running, and would put everything back: stop it first`;
   const [pause] = state.inventory.pauses.inForce;
-  return pause && `${subjectOfPause(pause)} ${describePause(pause)}: resume it first`;
+  return pause && `${explainPause(pause)}: resume it first`;
 }
 
 async function removeInstalled(

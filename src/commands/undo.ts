@@ -4,7 +4,7 @@ import type { Access } from '../kube/auth/credentials.ts';
 import { ClusterError } from '../model/errors.ts';
 import { OMISSIONS, type HistoryRecord } from '../model/history.ts';
 import { isMerge, MERGE, SWITCH } from '../model/names.ts';
-import { describe, groupKindOf, isSecret, keyOf, type KubeObject, type Reference } from '../model/object.ts';
+import { describe, isSecret, keyOf, type KubeObject, type Reference } from '../model/object.ts';
 import { UNDO_MANAGER } from '../policy/fields/managers.ts';
 import { withMarks } from '../policy/fields/marks.ts';
 import { hasOptedOut } from '../policy/prune/protection.ts';
@@ -14,6 +14,7 @@ import type { StateLocation } from '../state/store.ts';
 import { isEmpty, isObject, mergePatchOf, type JsonObject } from '../util/json.ts';
 import { findRecord, needsPause, readRecords, reportOf, type RecordReport } from './history.ts';
 import { withInstalled, type Installed } from './installed.ts';
+import { kubectlNameOf } from './object-names.ts';
 import type { Options } from './options.ts';
 
 export interface UndoReport {
@@ -71,7 +72,7 @@ export function undo(
 
 export function pauseCommand(object: Reference, flags: string): string {
   const where = object.namespace ? ` -n ${object.namespace}` : '';
-  return `kube-ensure pause --for 2h ${groupKindOf(object).toLowerCase()}/${object.name}${where}${flags}`;
+  return `kube-ensure pause --for 2h ${kubectlNameOf(object)}${where}${flags}`;
 }
 
 function contentOf(record: HistoryRecord, flags: string): JsonObject {

@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import { DesiredSet } from '../desired/desired-set.ts';
 import { afterDeadline, DeadlineError } from '../kube/retry.ts';
 import type { Manifest } from '../model/bundle.ts';
-import { ClusterError, messageOf } from '../model/errors.ts';
+import { messageOf, retryAfterMsOf } from '../model/errors.ts';
 import { isCrd, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure, MATCHES } from '../model/outcome.ts';
 import type { Request } from '../reconcile/request.ts';
@@ -327,9 +327,8 @@ export class Controller extends EventEmitter<Events> {
   }
 
   private retryLater(key: string, error: unknown, isUrgent: boolean, lane = 0): void {
-    const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
     const delayMs = isUrgent ? this.limiter.whenUrgent(key) : this.limiter.when(key, clock.now());
-    this.queue.addAfter(Math.max(askedMs, delayMs), key, lane);
+    this.queue.addAfter(Math.max(retryAfterMsOf(error), delayMs), key, lane);
   }
 
   private setResult(status: Status, result: Result, unready?: Status['unready']): void {

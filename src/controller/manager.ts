@@ -2,7 +2,7 @@ import { warnOfLeftOut } from '../bundle/left-out.ts';
 import type { Source } from '../bundle/source.ts';
 import type { DesiredSet } from '../desired/desired-set.ts';
 import type { Bundle } from '../model/bundle.ts';
-import { ClusterError, InputError, messageOf } from '../model/errors.ts';
+import { InputError, messageOf, retryAfterMsOf } from '../model/errors.ts';
 import type { Logger } from '../observe/log.ts';
 import { describeSelection, explainVerdict, type Selection, type Verdict } from '../policy/selection.ts';
 import type { Result } from '../reconcile/result.ts';
@@ -89,8 +89,7 @@ export class Manager {
       } catch (error) {
         // The controller goes on with what it has, so a broken state stops no repair.
         if (!signal.aborted) this.warn(`cannot take part in the vote: ${messageOf(error)}`);
-        const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
-        await clock.pause(Math.max(askedMs, backoffMs(++failures, 250, 4000)), signal);
+        await clock.pause(Math.max(retryAfterMsOf(error), backoffMs(++failures, 250, 4000)), signal);
       }
     }
   }

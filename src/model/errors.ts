@@ -44,6 +44,11 @@ export function isRetryable(error: unknown): error is ClusterError {
 export const isTransient = (error: unknown): boolean =>
   error instanceof ClusterError && error.errorClass === 'transient';
 
+/** Zero unless the server asked for a delay. */
+export function retryAfterMsOf(error: unknown): number {
+  return error instanceof ClusterError ? error.retryAfterMs : 0;
+}
+
 export function messageOf(error: unknown): string {
   const { message, code } = Object(error) as { message?: string; code?: string };
   return message || code || String(error);

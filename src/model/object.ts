@@ -85,6 +85,11 @@ export function referenceTo({ apiVersion, kind, metadata }: KubeObject): Referen
   return { apiVersion, kind, namespace: metadata.namespace ?? '', name: metadata.name };
 }
 
+/** Drops every other field, for a reference that is stored or printed. */
+export function bareReference({ apiVersion, kind, namespace, name }: Reference): Reference {
+  return { apiVersion, kind, namespace, name };
+}
+
 export function namespaceNamed(name: string): Reference {
   return { apiVersion: 'v1', kind: 'Namespace', namespace: '', name };
 }

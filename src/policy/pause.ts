@@ -93,6 +93,11 @@ export function describePause({ until, reason }: Pause): string {
   return `paused until ${until}${reason ? ` (${quote(reason)})` : ''}`;
 }
 
+/** `DaemonSet a/b is paused until 2030-01-31T12:00:00Z` */
+export function explainPause(pause: Pause): string {
+  return `${subjectOfPause(pause)} ${describePause(pause)}`;
+}
+
 /** `DaemonSet a/b, ConfigMap a/c are` */
 export function subjectOfPause({ objects }: Pick<Pause, 'objects'>): string {
   if (!objects) return 'the whole bundle is';

@@ -4,11 +4,11 @@ import { strangersProtection } from '../../policy/prune/protection.ts';
 import { contains, isContainer } from '../../policy/prune/prune.ts';
 import type { Obstacle } from '../../reconcile/prune.ts';
 import {
-  deferred,
   findOrphan,
   held,
   orphaned,
   resultsOf,
+  waitingFor,
   type Observed,
   type PrunePass,
   type Verdict,
@@ -35,8 +35,7 @@ export function holdsObsoleteObject({ live }: Observed, pass: PrunePass): Verdic
   const orphan = staying.find(({ outcome }) => outcome === 'orphaned');
   if (orphan) return orphaned(`deleting it would delete ${describe(orphan)}, which stays`);
   const [pending] = staying;
-  const wait = pending?.outcome === 'deferred' ? deferred : held;
-  return pending && wait(`it stays until ${describe(pending)}, which it holds, has been pruned`);
+  return pending && waitingFor(pending, `it stays until ${describe(pending)}, which it holds, has been pruned`);
 }
 
 export async function holdsProtectedObject({ entry, live }: Observed, pass: PrunePass): Promise<Obstacle | undefined> {

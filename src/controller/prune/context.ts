@@ -63,6 +63,10 @@ export const deferred = (reason: string): Obstacle => ({ outcome: 'deferred', re
 export const held = (reason: string): Obstacle => ({ outcome: 'held', reason });
 export const orphaned = (reason: string): Obstacle => ({ outcome: 'orphaned', reason });
 
+/** Waiting for an object that is only deferred is no failure. */
+export const waitingFor = (pending: Result, reason: string): Obstacle =>
+  pending.outcome === 'deferred' ? deferred(reason) : held(reason);
+
 export const resultsOf = ({ results }: PrunePass): Result[] =>
   [...results.values()].filter((result) => result !== undefined);
 

@@ -10,6 +10,7 @@ import {
   held,
   orphaned,
   resultsOf,
+  waitingFor,
   type Guard,
   type Observed,
   type Obsolete,
@@ -119,8 +120,7 @@ async function awaitsFollowers({ key }: Observed, pass: PrunePass): Promise<Obst
   const pending = followers
     .map((other) => pass.results.get(other))
     .find((result) => result && !isChange(result.outcome));
-  const wait = pending?.outcome === 'deferred' ? deferred : held;
-  return pending && wait(`it stays until ${describe(pending)}, which is after it, is gone`);
+  return pending && waitingFor(pending, `it stays until ${describe(pending)}, which is after it, is gone`);
 }
 
 function awaitsFinalizers({ key }: Observed, pass: PrunePass): Verdict {

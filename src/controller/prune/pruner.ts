@@ -1,5 +1,5 @@
 import { DeadlineError } from '../../kube/retry.ts';
-import { ClusterError, isRetryable, isTransient, messageOf } from '../../model/errors.ts';
+import { isRetryable, isTransient, messageOf, retryAfterMsOf } from '../../model/errors.ts';
 import { isChange, isFailure } from '../../model/outcome.ts';
 import { errorOf } from '../../reconcile/result.ts';
 import { SupersededError } from '../../state/store.ts';
@@ -27,9 +27,8 @@ const UNSETTLED_RECHECK_MS = 1000;
 // However often the pruner is woken, passes keep this far apart.
 const MIN_GAP_MS = 250;
 
-function retryAfterMsOf(results: PruneResults): number {
-  const errors = [...results.values()].map(errorOf).filter((error) => error instanceof ClusterError);
-  return errors.reduce((longest, { retryAfterMs }) => Math.max(longest, retryAfterMs), 0);
+function longestRetryAfterMs(results: PruneResults): number {
+  return [...results.values()].reduce((longest, result) => Math.max(longest, retryAfterMsOf(errorOf(result))), 0);
 }
 
 /** Decides when the objects that have left the bundle are pruned. The guards decide whether. */
@@ -60,7 +59,7 @@ export class Pruner {
       const isOver = signal.aborted || ![...failed.values()].some((result) => isTransient(errorOf(result)));
       this.record(new Map([...results].filter(([key]) => isOver || !failed.has(key))));
       if (isOver) return;
-      await clock.pause(Math.max(retryAfterMsOf(failed), backoffMs(tries, 50, 3000)), signal);
+      await clock.pause(Math.max(longestRetryAfterMs(failed), backoffMs(tries, 50, 3000)), signal);
       if (signal.aborted) return this.record(failed);
     }
   }
@@ -95,7 +94,7 @@ export class Pruner {
       this.record(new Map([...results].filter(([, result]) => !wasCutShort || !result || !isFailure(result.outcome))));
       failures = [...results.values()].some((result) => isRetryable(errorOf(result))) ? failures + 1 : 0;
       if (failures > 0) this.dueAt = Math.min(this.dueAt, clock.now() + backoffMs(failures, 1000, intervalMs));
-      await clock.pause(retryAfterMsOf(results), signal);
+      await clock.pause(longestRetryAfterMs(results), signal);
       await this.wakeUps.wait(Math.max(0, Math.min(this.dueAt - clock.now(), intervalMs)), signal);
     }
   }

@@ -63,7 +63,8 @@ export function baseBodyOf(
   return baseId.includes('+') ? bridgeOf(body, live) : body;
 }
 
-const SECRET_MAPS = [['data'], ['metadata', 'labels'], ['metadata', 'annotations']];
+/** Where a Secret has keys whose values are not stored. */
+export const SECRET_MAPS = [['data'], ['metadata', 'labels'], ['metadata', 'annotations']];
 
 function mapValues(secret: KubeObject, change: (map: string[], key: string) => string | undefined): KubeObject {
   const [data, labels, annotations] = SECRET_MAPS.map((map) => {

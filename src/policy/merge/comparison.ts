@@ -4,7 +4,7 @@ import { isSecret, keyOf, type Autoscaler, type KubeObject } from '../../model/o
 import { childOf, isEqual, isObject, setKey, startsWith, valueAt, without } from '../../util/json.ts';
 import { withValueAt, type Json, type JsonObject, type Path } from '../../util/json.ts';
 import { parsePointer } from '../../util/pointer.ts';
-import { baseBodyOf } from './base.ts';
+import { baseBodyOf, SECRET_MAPS } from './base.ts';
 import { caughtUp } from './caught-up.ts';
 import { desiredOf } from '../fields/desired.ts';
 import { editsOf, pointersOf } from './edits.ts';
@@ -34,6 +34,8 @@ export interface Subject {
 export interface Version extends StoredManifest {
   id: string;
 }
+
+export const asVersion = (stored: StoredManifest): Version => ({ ...stored, id: stored.fingerprint });
 
 export interface Versions {
   release: Version;
@@ -155,7 +157,7 @@ function usable({ entry, live, ownership }: Subject, version: Version): Manifest
   // A key that another has written counts as changed, unless that was only a copy, as from a backup.
   const isWritten = (path: Path): boolean =>
     ownership.claims.some((claim) => !claim.isCopied && isEqual([...claim.path], [...path]));
-  for (const map of [['data'], ['metadata', 'labels'], ['metadata', 'annotations']]) {
+  for (const map of SECRET_MAPS) {
     for (const [key, value] of Object.entries(valueAt(body, map) ?? {})) {
       const path = [...map, key];
       const actual = valueAt(live, path);

@@ -22,12 +22,17 @@ export function recordedEdits(entry: Entry, live: KubeObject, ownership: Ownersh
   return content === contentFingerprint(live, entry, ownership) ? [] : undefined;
 }
 
+/** Whether it has the recorded content, leaving aside `managedFields`, which a restore from backup loses. */
+export function matchesAsRestored(entry: Entry, live: KubeObject): boolean {
+  return restoredFingerprint(live, entry) === (entry.restored ?? entry.content);
+}
+
 /** If a fingerprint still matches, the server has confirmed that there are no edits but in these fields. */
 export function unconfirmedFields(entry: Entry, live: KubeObject, ownership: Ownership): Tokens[] | undefined {
   const uncovered = [...ignoredTokens(entry, live), REPLICAS, ['metadata'], ...(isSecret(live) ? [['data']] : [])];
   const edits = recordedEdits(entry, live, ownership);
   if (edits) return [...uncovered, ...edits.map((pointer) => parsePointer(pointer) ?? [])];
-  const isCopy = !entry.edits && (entry.restored ?? entry.content) === restoredFingerprint(live, entry);
+  const isCopy = !entry.edits && matchesAsRestored(entry, live);
   return isCopy ? uncovered : undefined;
 }
 

@@ -3,6 +3,7 @@ import { definitionOf } from '../../model/crd.ts';
 import { isCustom, stageOf, STAGES, traitsOf } from '../../model/kinds.ts';
 import { APF_SWITCH, CONFLICTS, isMerge, labelOf, MERGE, parseSwitch, SWITCH } from '../../model/names.ts';
 import {
+  bareReference,
   groupKindOf,
   groupOf,
   isCrd,
@@ -19,9 +20,10 @@ import { sortTopologically } from '../../util/graph.ts';
 import { isBuiltIn } from '../apf.ts';
 import { baseAnnotationOf } from '../merge/base.ts';
 import { conflictsOf } from '../merge/conflicts.ts';
-import { contentFingerprint, restoredFingerprint } from '../fields/content.ts';
+import { contentFingerprint } from '../fields/content.ts';
 import type { Marks } from '../fields/marks.ts';
 import { rivalOwners, stringDataKeysOf, surveyOwnership } from '../fields/ownership.ts';
+import { matchesAsRestored } from '../merge/provenance.ts';
 import { hasOptedOut, manifestsProtection, operatorsProtection } from './protection.ts';
 
 /** What becomes of an object that has left the bundle, as far as the object itself decides it. */
@@ -86,10 +88,9 @@ export function pruneOrderOf(obsolete: ReadonlyMap<string, Entry>): PruneOrder {
 }
 
 /** Remembers an orphan on the entry of something that it needs, which a later release may drop. */
-export function withOrphan(entry: Entry, { apiVersion, kind, namespace, name }: Reference): Entry {
-  const orphan = { apiVersion, kind, namespace, name };
+export function withOrphan(entry: Entry, orphan: Reference): Entry {
   const others = (entry.orphans ?? []).filter((other) => keyOf(other) !== keyOf(orphan));
-  return { ...entry, orphans: [...others, orphan].slice(-MAX_ORPHANS) };
+  return { ...entry, orphans: [...others, bareReference(orphan)].slice(-MAX_ORPHANS) };
 }
 
 /** Whether deleting a Namespace or a CRD deletes the other object. */
@@ -114,7 +115,7 @@ export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, 
 
   if (reasonToKeep) return orphan(reasonToKeep);
   // A restore from backup gives the same object a new UID.
-  const isRestored = (): boolean => isOn && restoredFingerprint(live, entry) === (entry.restored ?? entry.content);
+  const isRestored = (): boolean => isOn && matchesAsRestored(entry, live);
   if (entry.uid !== undefined && entry.uid !== live.metadata.uid && !isRestored())
     return orphan('somebody else has created it anew');
   if (labels[labelOf(bundleName)] === undefined) return orphan("it does not have the bundle's label");
@@ -148,7 +149,7 @@ function isUnedited(entry: Entry, live: KubeObject, bundleName: string): boolean
   if (stringDataKeysOf(live).length > 0) return false;
   if (ownership.ours) return contentFingerprint(live, entry, ownership) === entry.content;
   // Without its managers, nothing tells whose a Secret's values are.
-  return !isSecret(live) && restoredFingerprint(live, entry) === (entry.restored ?? entry.content);
+  return !isSecret(live) && matchesAsRestored(entry, live);
 }
 
 /** `baseline` is the size of the inventory when pruning last completed. */
