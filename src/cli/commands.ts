@@ -6,7 +6,7 @@ import { migrate as migrateResource } from '../commands/migrate.ts';
 import { once, plan } from '../commands/once.ts';
 import { remove as removeBundle } from '../commands/remove.ts';
 import { Instance } from '../commands/run.ts';
-import { isTemplate } from '../model/bundle.ts';
+import { isTemplate, type Bundle } from '../model/bundle.ts';
 import { InputError } from '../model/errors.ts';
 import { isChange, isFailure, type Report } from '../model/outcome.ts';
 import { countOf, printable } from '../util/text.ts';
@@ -28,10 +28,14 @@ function progressMeter({ console, logger }: Invocation): Meter {
   };
 }
 
-export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocation): Promise<number> {
-  const bundle = await loadBundle(invocation.paths, invocation.loadOptions);
+function warnOfBundle(invocation: Invocation, bundle: Bundle): void {
   warnOfLeftOut(invocation.logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
+}
+
+export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocation): Promise<number> {
+  const bundle = await loadBundle(invocation.paths, invocation.loadOptions);
+  warnOfBundle(invocation, bundle);
   await checkPathNotForgotten(invocation, bundle);
   const report = await (command === 'plan' ? plan : once)(
     bundle,
@@ -48,8 +52,7 @@ export async function run(invocation: Invocation): Promise<number> {
   const { flags, logger } = invocation;
   const source = new FileSource(invocation.paths, invocation.loadOptions);
   const bundle = await source.load();
-  warnOfLeftOut(invocation.logger, bundle);
-  warnOfMisspeltTiers(invocation, bundle);
+  warnOfBundle(invocation, bundle);
   await checkPathNotForgotten(invocation, bundle);
   const metrics = flags.listen && (await import('../observe/metrics.ts')).createMetrics(bundle.name);
   const instance = new Instance(bundle, source, invocation.access(), invocation.options(metrics?.meter));
@@ -64,8 +67,7 @@ export async function run(invocation: Invocation): Promise<number> {
 
 export async function validate(invocation: Invocation): Promise<number> {
   const bundle = await loadListing(listFiles(invocation.paths), invocation.loadOptions, { nameless: '' });
-  warnOfLeftOut(invocation.logger, bundle);
-  warnOfMisspeltTiers(invocation, bundle);
+  warnOfBundle(invocation, bundle);
   const { name, revision, manifests } = bundle;
   const objects = manifests.map(({ apiVersion, kind, namespace, name, tier, mode, source, ...directions }) => {
     const { namespaceSelector, isOptional: optional, after, ready } = directions;

@@ -7,7 +7,7 @@ import { EXIT } from './exit.ts';
 import { failAs, type Invocation } from './invocation.ts';
 import { locate } from './locate.ts';
 import { paintDiff, renderResolution } from './render.ts';
-import { table, wrap, type Paint } from './terminal.ts';
+import { joinSections, table, wrap, type Paint } from './terminal.ts';
 
 export async function diff(invocation: Invocation): Promise<number> {
   const names = parseObjectNames(invocation.operands);
@@ -51,7 +51,7 @@ function render(paint: Paint, found: Diff, namespace: string | undefined): strin
     ...objects.map((object) => renderObject(paint, object)),
     conflicted ? renderResolution(conflicted) : [],
   ];
-  return sections.filter((lines) => lines.length > 0).flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+  return joinSections(sections);
 }
 
 function renderObject(paint: Paint, object: ObjectDiff): string[] {

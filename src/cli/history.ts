@@ -9,7 +9,7 @@ import { EXIT } from './exit.ts';
 import { failAs, type Invocation } from './invocation.ts';
 import { locate } from './locate.ts';
 import { paintDiff } from './render.ts';
-import { table, wrap, type Paint } from './terminal.ts';
+import { headline, table, wrap, type Paint } from './terminal.ts';
 
 // What 80 columns leave for an object and its manager.
 const ROOM = 51;
@@ -45,8 +45,6 @@ function flagsFor({ flags }: Invocation, { name, stateNamespace }: StateLocation
   const elsewhere = stateNamespace === DEFAULT_STATE_NAMESPACE ? '' : ` --state-namespace ${stateNamespace}`;
   return `${flags.name === undefined ? '' : ` --name ${name}`}${elsewhere}`;
 }
-
-const headline = (paint: Paint, text: string): string[] => wrap(text, '').map((line) => paint('bold', line));
 
 function renderList(paint: Paint, { bundle, records }: HistoryReport, flags: string): string[] {
   if (records.length === 0) return headline(paint, `${bundle}: nothing has been recorded`);

@@ -4,7 +4,7 @@ import { explainPause } from '../policy/pause.ts';
 import { countOf } from '../util/text.ts';
 import { EXIT } from './exit.ts';
 import { failAs, type Invocation } from './invocation.ts';
-import { table, wrap, type Paint } from './terminal.ts';
+import { hanging, table, wrap, type Paint } from './terminal.ts';
 
 export async function list(invocation: Invocation): Promise<number> {
   const namespace = invocation.flags.allNamespaces ? undefined : invocation.stateNamespace;
@@ -45,7 +45,7 @@ function render(paint: Paint, bundles: Listed[], namespace: string | undefined):
   }));
   const notes = sorted.flatMap(({ bundle, stateNamespace, pauses = [], warnings }) =>
     [...pauses.map(explainPause), ...warnings].flatMap((note) =>
-      wrap(`${[...everywhere(stateNamespace), bundle].join('/')}: ${note}`).map((line, at) => line.slice(at ? 0 : 2)),
+      hanging(`${[...everywhere(stateNamespace), bundle].join('/')}: ${note}`),
     ),
   );
   const idle = bundles.filter(({ instances }) => instances === 0).length;

@@ -6,7 +6,7 @@ import { countOf } from '../util/text.ts';
 import { EXIT } from './exit.ts';
 import { failAs, type Invocation } from './invocation.ts';
 import { locate } from './locate.ts';
-import { wrap } from './terminal.ts';
+import { headline, wrap } from './terminal.ts';
 
 function namedBy({ operands, flags: { namespace } }: Invocation): Named {
   const names = parseObjectNames(operands);
@@ -32,7 +32,7 @@ export async function pause(invocation: Invocation): Promise<number> {
       ? 'No instance is running.'
       : `${instances.length - unseen.length} of ${countOf(instances.length, 'running instance')} confirmed it.`;
   invocation.print(report, (paint) => [
-    ...wrap(`${bundle}: ${explainPause(pauses.at(-1)!)}`, '').map((line) => paint('bold', line)),
+    ...headline(paint, `${bundle}: ${explainPause(pauses.at(-1)!)}`),
     seen,
     ...unseen.flatMap(({ id, reason }) => wrap(`${id} may still write: ${reason}`).map((line) => paint('red', line))),
     ...pauses.slice(0, -1).flatMap((other) => wrap(`Also, ${explainPause(other)}.`, '')),
@@ -49,9 +49,9 @@ export async function resume(invocation: Invocation): Promise<number> {
     .catch(failAs(invocation, { bundle: location.name }));
   const { bundle, objects, pauses, resumed } = report;
   const subject = objects.length > 0 ? subjectOfPause({ objects }) : 'everything is';
-  const headline = resumed ? `${subject} resumed` : objects.length > 0 ? `${subject} not paused` : 'nothing is paused';
+  const summary = resumed ? `${subject} resumed` : objects.length > 0 ? `${subject} not paused` : 'nothing is paused';
   invocation.print(report, (paint) => [
-    ...wrap(`${bundle}: ${headline}`, '').map((line) => paint('bold', line)),
+    ...headline(paint, `${bundle}: ${summary}`),
     ...pauses.flatMap((other) => wrap(explainPause(other).replace(' paused until', ' still paused until'))),
   ]);
   return EXIT.done;

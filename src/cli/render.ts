@@ -4,7 +4,7 @@ import { CONFLICTS, SWITCH } from '../model/names.ts';
 import { describe, type Reference } from '../model/object.ts';
 import { MATCHES, OUTCOMES, totals, type ObjectReport, type Outcome, type Report } from '../model/outcome.ts';
 import { printable } from '../util/text.ts';
-import { table, wrap, type Paint, type Style } from './terminal.ts';
+import { headline, table, wrap, type Paint, type Style } from './terminal.ts';
 
 // More unchanged rows than this would push the news off the screen; the totals still count them.
 const MAX_UNCHANGED_ROWS = 25;
@@ -47,7 +47,7 @@ export function renderPlan(paint: Paint, report: Report, title = 'Plan'): string
   ].flatMap((note) => (note ? wrap(note, '') : []));
   const heading = `${title}${isAhead ? ', once this revision is selected' : ''}: ${totals(shown.objects)}`;
   const closing = `${title} for ${summaryOf(report)}${report.predicted ? ' (predicted)' : ''}. Nothing was written.`;
-  const opening = [...wrap(heading, '').map((line) => paint('bold', line)), ...notes, ''];
+  const opening = [...headline(paint, heading), ...notes, ''];
   return [...(body.length + notes.length > 0 ? opening : []), ...body, paint('bold', printable(closing))];
 }
 

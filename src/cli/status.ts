@@ -12,7 +12,7 @@ import { EXIT } from './exit.ts';
 import { failAs, type Invocation } from './invocation.ts';
 import { locate } from './locate.ts';
 import { renderResolution } from './render.ts';
-import { table, wrap, type Paint, type Style } from './terminal.ts';
+import { hanging, joinSections, table, wrap, type Paint, type Style } from './terminal.ts';
 
 // A longer table would push the answer off the screen, so it leaves out what is as shipped.
 const MAX_PLAIN_ROWS = 20;
@@ -28,11 +28,6 @@ export async function status(invocation: Invocation): Promise<number> {
   invocation.print({ ok: true, ...found }, (paint) => render(paint, found, names.length > 0));
   if (!exitCode || found.healthy) return EXIT.done;
   return found.objects.some(({ attention }) => attention && attention !== 'unknown') ? EXIT.differs : EXIT.failed;
-}
-
-/** Wrapped, with the lines after the first indented further. */
-function hanging(text: string, indent = ''): string[] {
-  return wrap(text, `${indent}  `).map((line, index) => (index === 0 ? line.slice(2) : line));
 }
 
 const section = (heading: string, lines: string[]): string[] => (lines.length > 0 ? [heading, ...lines] : []);
@@ -76,7 +71,7 @@ function render(paint: Paint, status: Status, isNamed: boolean): string[] {
     section('To hand an object back to the bundle, which overwrites its edits:', commands('operator', MAX_NAMED)),
     section('To take a suggested object over (-o json has the line for each object):', commands('bundle', 1)),
   ];
-  return sections.filter((lines) => lines.length > 0).flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+  return joinSections(sections);
 }
 
 function renderSummary(paint: Paint, status: Status): string[] {

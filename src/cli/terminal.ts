@@ -41,6 +41,20 @@ export function wrap(text: string, indent = '  '): string[] {
   return lines;
 }
 
+/** Wrapped, with the lines after the first indented further. */
+export function hanging(text: string, indent = ''): string[] {
+  return wrap(text, `${indent}  `).map((line, index) => (index === 0 ? line.slice(2) : line));
+}
+
+export function headline(paint: Paint, text: string): string[] {
+  return wrap(text, '').map((line) => paint('bold', line));
+}
+
+/** Puts a blank line between the sections that have any lines. */
+export function joinSections(sections: readonly string[][]): string[] {
+  return sections.filter((lines) => lines.length > 0).flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+}
+
 const BAR_WIDTH = 30;
 const REDRAW_MS = 100;
 const LOG_EVERY_MS = 5000;
