@@ -91,11 +91,10 @@ export const FLAGS = {
     'the wait for writes in flight before a migration (default: 60s)',
     parseDuration,
   ),
-  owner: flag(
-    '--owner <kind/namespace/name>',
-    'make what could be pruned a dependent of this object',
-    (value) => (parseOwner(value), value),
-  ),
+  owner: flag('--owner <kind/namespace/name>', 'make what could be pruned a dependent of this object', (value) => {
+    parseOwner(value);
+    return value;
+  }),
 
   exitCode: flag('--exit-code', 'exit 3 if anything would change', yesOrNo),
   dryRun: flag('--dry-run', 'show what would go, and write nothing', yesOrNo),

@@ -44,7 +44,10 @@ export function pause(
     const timeAt = (time: number): string => new Date(time).toISOString().replace('.000Z', 'Z');
     const added = { since: timeAt(start), until: timeAt(start + request.forMs), reason: request.reason, objects };
     let before: Pause[] = [];
-    const written = await change(installed, location, (pauses) => withPause((before = pauses), added));
+    const written = await change(installed, location, (pauses) => {
+      before = pauses;
+      return withPause(pauses, added);
+    });
     const [earlier, now] = [before, written.pauses].map(indexPauses);
     const endOf = (held: Pause | undefined): number => Date.parse(held?.until ?? '');
     const shortened = (objects?.map(keyOf) ?? ['']).find((key) => endOf(earlier!(key)) > endOf(now!(key)));

@@ -150,7 +150,10 @@ export class Instance {
         onApplied,
         resolve: (update) => session.resolve(update, signal),
         start: (higher) => this.startController(higher, signal),
-        onError: (error) => (this.startup ? fail(error) : signal.aborted || logger.error({}, messageOf(error))),
+        onError: (error) => {
+          if (this.startup) fail(error);
+          else if (!signal.aborted) logger.error({}, messageOf(error));
+        },
       });
       this.manager = manager;
       void state.watch(timing, manager.changes.notify);

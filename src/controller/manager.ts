@@ -149,8 +149,12 @@ export class Manager {
     if (running.desired !== desired) {
       running.desired = desired;
       this.applying = running.runnable.apply(desired).then(
-        (results) => results && onApplied(results),
-        (error: Error) => this.running === running && onError(error),
+        (results) => {
+          if (results) onApplied(results);
+        },
+        (error: Error) => {
+          if (this.running === running) onError(error);
+        },
       );
     }
     const members = state.election.members.live().map(({ id, revision }) => `${id} ${revision}`);

@@ -41,7 +41,9 @@ export class Migrator {
   keepMigrating(): void {
     const { controller } = this;
     controller.on('settled', this.wakeUp);
-    controller.on('result', (status) => isCrd(status.manifest) && controller.isSettled && this.start(status));
+    controller.on('result', (status) => {
+      if (isCrd(status.manifest) && controller.isSettled) this.start(status);
+    });
     controller.on('desired', () => {
       for (const [status, scope] of this.running)
         if (controller.statuses.get(status.manifest.key) !== status) scope.end();
@@ -73,10 +75,9 @@ export class Migrator {
   /** Gives a result if the migration is left undone. It never rejects. */
   private async migrate(status: Status, signal: AbortSignal): Promise<Result | undefined> {
     const { shouldRetry, reporter } = this.options;
-    const onRetry = (error: Error): void =>
-      void (
-        error instanceof SupersededError || reporter.warn(`${status.manifest.name}: ${error.message}; trying again`)
-      );
+    const onRetry = (error: Error): void => {
+      if (!(error instanceof SupersededError)) reporter.warn(`${status.manifest.name}: ${error.message}; trying again`);
+    };
     try {
       const objection = await retry(() => this.attempt(status, signal), { signal, shouldRetry, onRetry });
       return objection === undefined ? undefined : { ...status.result!, outcome: 'deferred', reason: objection };

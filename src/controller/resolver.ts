@@ -25,7 +25,10 @@ export class Resolver {
   /** A new set, with copies for the namespaces as they are by now. */
   complete(desired: DesiredSet): DesiredSet {
     const { namespaces, onError } = this.options;
-    if (desired.templates.length === 0) return (namespaces.close(), desired);
+    if (desired.templates.length === 0) {
+      namespaces.close();
+      return desired;
+    }
     try {
       return desired.withNamespaces(namespaces.active);
     } catch (error) {

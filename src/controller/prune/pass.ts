@@ -43,8 +43,10 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
   const due = new Set<string>();
   const found = new Map<string, Found>();
   const known = new Map<string, unknown>();
-  const once = <T>(name: string, work: () => T): T =>
-    (known.has(name) ? known : known.set(name, work())).get(name) as T;
+  const once = <T>(name: string, work: () => T): T => {
+    if (!known.has(name)) known.set(name, work());
+    return known.get(name) as T;
+  };
   const readNamespace = (name: string): Promise<KubeObject | undefined> =>
     once(`namespace ${name}`, async () => {
       const live = await cluster.read(namespaceNamed(name));

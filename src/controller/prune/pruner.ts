@@ -70,10 +70,9 @@ export class Pruner {
     let scope = scopeOf(signal);
     controller.on('settled', this.wakeUp);
     // An object that was handed back may have been the last user of something obsolete, and a held one its successor.
-    controller.on(
-      'result',
-      ({ result }) => result && isChange(result.outcome) && this.obsoleteSince.size > 0 && this.wakeUp(),
-    );
+    controller.on('result', ({ result }) => {
+      if (result && isChange(result.outcome) && this.obsoleteSince.size > 0) this.wakeUp();
+    });
     controller.on('desired', () => {
       const returned = [...this.obsoleteSince.keys()].filter((key) => controller.desired.wants(key));
       for (const key of returned) this.obsoleteSince.delete(key);
@@ -85,9 +84,10 @@ export class Pruner {
       while (!controller.isSettled && !signal.aborted) await this.wakeUps.wait(UNSETTLED_RECHECK_MS, signal);
       if (signal.aborted) return;
       scope = scopeOf(signal);
-      const results: PruneResults = await this.pass(scope.signal).catch(
-        (error) => (reporter.error(messageOf(error)), new Map()),
-      );
+      const results: PruneResults = await this.pass(scope.signal).catch((error) => {
+        reporter.error(messageOf(error));
+        return new Map();
+      });
       const isSuperseded = [...results.values()].some((result) => errorOf(result) instanceof SupersededError);
       const wasCutShort = scope.signal.aborted || isSuperseded;
       scope.end();

@@ -1,7 +1,7 @@
 import { isCustom } from '../../model/kinds.ts';
 import type { KubeObject } from '../../model/object.ts';
 import { parseQuantity } from '../../model/quantity.ts';
-import { childOf, isEmpty, isObject, type Json, type Path } from '../../util/json.ts';
+import { childOf, isObject, type Json, type Path } from '../../util/json.ts';
 import { pairItems } from './shapes.ts';
 
 /** Maps whose values the server stores as they are. */
@@ -42,9 +42,10 @@ export function mutatedFields(declared: KubeObject, stored: KubeObject): Path[] 
       if (found.length === before) continue;
       // The item may only have moved, behind one that was added.
       const inPlace = found.splice(before);
-      const hasMoved = actual.some(
-        (other) => (visit(wanted[index], other, index), isEmpty(found.splice(before) as Json)),
-      );
+      const hasMoved = actual.some((other) => {
+        visit(wanted[index], other, index);
+        return found.splice(before).length === 0;
+      });
       if (!hasMoved) for (const field of inPlace) found.push(field);
     }
   }

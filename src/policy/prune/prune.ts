@@ -80,7 +80,8 @@ export function pruneOrderOf(obsolete: ReadonlyMap<string, Entry>): PruneOrder {
     let stage = pruneStageOf(obsolete.get(key)!);
     for (const target of targetsOf(key).filter((other) => order.stages.has(other))) {
       stage = Math.min(stage, order.stages.get(target)! - JUST_BEFORE);
-      if (!order.followers.get(target)?.push(key)) order.followers.set(target, [key]);
+      if (!order.followers.has(target)) order.followers.set(target, []);
+      order.followers.get(target)!.push(key);
     }
     order.stages.set(key, stage);
   }
