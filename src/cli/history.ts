@@ -1,4 +1,4 @@
-import { history as readHistory, subjectOf, type HistoryReport, type RecordReport } from '../commands/history.ts';
+import { history as readHistory, describeRecord, type HistoryReport, type RecordReport } from '../commands/history.ts';
 import { pauseCommand, undo as undoRecord, type UndoReport } from '../commands/undo.ts';
 import { InputError } from '../model/errors.ts';
 import { DEFAULT_STATE_NAMESPACE, MERGE, SWITCH } from '../model/names.ts';
@@ -49,7 +49,7 @@ function flagsFor({ flags }: Invocation, { name, stateNamespace }: StateLocation
 function renderList(paint: Paint, { bundle, records }: HistoryReport, flags: string): string[] {
   if (records.length === 0) return headline(paint, `${bundle}: nothing has been recorded`);
   const cellOf = (record: RecordReport): string =>
-    record.type === 'applied' && record.version ? `version ${record.version}` : subjectOf(record);
+    record.type === 'applied' && record.version ? `version ${record.version}` : describeRecord(record);
   const widest = Math.max(...records.map((record) => printable(cellOf(record)).length));
   const room = Math.max(MIN_MANAGER, ROOM - widest);
   const rows = records.map((record) => {
@@ -83,7 +83,7 @@ function renderRecord(paint: Paint, record: RecordReport, flags: string): string
       ? "The operator's value (-), and the release's (+):"
       : 'What was lost (-), and what took its place (+):';
   return [
-    ...headline(paint, `${subjectOf(record)} ${happened}`),
+    ...headline(paint, `${describeRecord(record)} ${happened}`),
     `  ${ageOf(record)} ago, at ${time.replace(/\.\d+Z/, 'Z')}`,
     ...fields.map((pointer) => printable(`  ${pointer}`)),
     ...(omitted ? wrap(`There is no diff, as ${omitted}.`, '') : []),
@@ -101,7 +101,7 @@ function renderUndo(paint: Paint, { record, outcome, keptBy, pausedUntil }: Undo
     pause: `It is mandatory, so the edit is overwritten again when the pause ends, at ${pausedUntil}.`,
     nobody: 'It is not in the bundle, so kube-ensure neither keeps nor prunes it.',
   }[keptBy];
-  return [...headline(paint, `${subjectOf(record)} ${done}`), ...wrap(future, '')];
+  return [...headline(paint, `${describeRecord(record)} ${done}`), ...wrap(future, '')];
 }
 
 function ageOf({ time }: RecordReport): string {

@@ -117,7 +117,7 @@ function explain(object: ObjectStatus, status: Status): string[] {
   }[attention as string];
   return [
     found,
-    !isPaused && reason !== undefined && (outcome === stateOf(object, status) ? reason : `${outcome}: ${reason}`),
+    !isPaused && reason !== undefined && (outcome === stateLabelOf(object, status) ? reason : `${outcome}: ${reason}`),
     conflicts && `the operator's value has kept the bundle's change out of ${conflicts.join(', ')}`,
     unknown,
   ].filter((line) => typeof line === 'string');
@@ -126,7 +126,7 @@ function explain(object: ObjectStatus, status: Status): string[] {
 /** Objects with one cause are named together. */
 function renderProblems(paint: Paint, objects: ObjectStatus[], status: Status): string[][] {
   const explained = objects
-    .map((object) => ({ object, state: stateOf(object, status), lines: explain(object, status) }))
+    .map((object) => ({ object, state: stateLabelOf(object, status), lines: explain(object, status) }))
     .filter(({ lines }) => lines.length > 0);
   return [...groupBy(explained, ({ state, lines }) => JSON.stringify([state, lines])).values()].map((group) => {
     const { object, state, lines } = group[0]!;
@@ -139,7 +139,7 @@ function renderProblems(paint: Paint, objects: ObjectStatus[], status: Status): 
   });
 }
 
-function stateOf(object: ObjectStatus, status: Status): string {
+function stateLabelOf(object: ObjectStatus, status: Status): string {
   const { attention, outcome, behind, edits, hasRun, owner } = object;
   if (attention) return attention;
   if (isOnlyPaused(object, status)) return 'paused';
@@ -149,7 +149,7 @@ function stateOf(object: ObjectStatus, status: Status): string {
 }
 
 function isPlain(object: ObjectStatus, status: Status): boolean {
-  const state = stateOf(object, status);
+  const state = stateLabelOf(object, status);
   return state === 'ok' || (state === 'paused' && status.pauses.some(({ objects }) => !objects));
 }
 
@@ -161,7 +161,7 @@ function renderTable(paint: Paint, objects: ObjectStatus[], status: Status, isNa
   const isWhole = isNamed || objects.length <= MAX_PLAIN_ROWS;
   const shown = isWhole ? objects : objects.filter((object) => !isPlain(object, status));
   const rows = shown.map((object) => ({
-    cells: [stateOf(object, status), object.tier, object.owner, describe(object)],
+    cells: [stateLabelOf(object, status), object.tier, object.owner, describe(object)],
     style: styleOf(object),
   }));
   const hidden = objects.length - shown.length;

@@ -9,7 +9,7 @@ import { asVersion, compare, manifestOf, type Comparison } from '../policy/merge
 import { hasAlreadyRun } from '../policy/decide.ts';
 import { isSetToMerge } from '../policy/merge/decide-merge.ts';
 import { ignoredTokens } from '../policy/fields/ignore.ts';
-import { contentOf } from '../policy/merge/merge-object.ts';
+import { mergeableContentOf } from '../policy/merge/merge-object.ts';
 import { describeSelection, type Selection } from '../policy/selection.ts';
 import type { StateLocation } from '../state/store.ts';
 import { isEqual } from '../util/json.ts';
@@ -107,7 +107,7 @@ async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefi
   if (!live) {
     if (hasAlreadyRun(manifestOf(entry, stored), entry) || (entry.isOptional && (await reader.isExcused(entry))))
       return undefined;
-    const after = contentOf(stored.body, [stored.body]);
+    const after = mergeableContentOf(stored.body, [stored.body]);
     const heading = isSecret(entry) ? {} : { apiVersion: entry.apiVersion, kind: entry.kind };
     return report(`it does not exist${waitOf(entry)}`, { missing: { before: {}, after: { ...heading, ...after } } });
   }

@@ -38,10 +38,10 @@ export function history(
 ): Promise<HistoryReport> {
   return withInstalled(location, access, options, async (installed) => {
     const all = await readRecords(installed, location);
-    if (id === undefined) return { bundle: location.name, ok: true, records: all.map(reportOf) };
+    if (id === undefined) return { bundle: location.name, ok: true, records: all.map(reportOfRecord) };
     const record = findRecord(all, id);
     const details = { diff: diffOf(record), needsPause: needsPause(installed, record) };
-    return { bundle: location.name, ok: true, records: [{ ...reportOf(record), ...details }] };
+    return { bundle: location.name, ok: true, records: [{ ...reportOfRecord(record), ...details }] };
   });
 }
 
@@ -65,12 +65,12 @@ export function findRecord(records: readonly HistoryRecord[], id: string): Histo
   const nearest = sorted
     .filter((record) => scoreOf(record.id) <= scoreOf(sorted[0]!.id) + 1)
     .slice(0, MAX_SUGGESTIONS)
-    .map((record) => `${record.id} (${record.type} ${subjectOf(record)})`);
+    .map((record) => `${record.id} (${record.type} ${describeRecord(record)})`);
   const wayOut = nearest.length > 0 ? `did you mean ${nearest.join(', or ')}?` : 'it is empty';
   throw new InputError(`the history has no record ${quote(id)}: ${wayOut}`);
 }
 
-export function subjectOf(record: Omit<RecordReport, 'undoable'>): string {
+export function describeRecord(record: Omit<RecordReport, 'undoable'>): string {
   const { type, revision = '', version } = record;
   return type === 'applied' ? describeSelection({ revision, version }) : describe(record);
 }
@@ -80,7 +80,7 @@ export function needsPause({ state: { inventory } }: Installed, record: HistoryR
   return inventory.entry(key)?.tier === 'mandatory' && !inventory.pauses.of(key);
 }
 
-export function reportOf(record: HistoryRecord): RecordReport {
+export function reportOfRecord(record: HistoryRecord): RecordReport {
   const { id, time, type, apiVersion, kind, namespace, name, manager, revision, version, fields, omitted } = record;
   return {
     id,

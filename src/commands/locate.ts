@@ -24,7 +24,7 @@ export function locate(stateNamespace: string, named: Named, access: Access, opt
       const wayOut = elsewhere ? `did you mean ${elsewhere}?` : 'check --state-namespace and --context';
       throw new InputError(`the namespace ${stateNamespace} has no bundle: ${wayOut}`);
     }
-    const choices = bundles.length > 1 && named.names.length > 0 ? await keepersOf(connected, bundles, named) : bundles;
+    const choices = bundles.length > 1 && named.names.length > 0 ? await ownersOf(connected, bundles, named) : bundles;
     if (choices.length === 1) return choices[0]!;
     const question = choices === bundles ? 'which bundle?' : 'several bundles keep what is named, so which one?';
     throw new InputError(`${question} Pass ${describeChoices(choices, stateNamespace)}`);
@@ -32,7 +32,7 @@ export function locate(stateNamespace: string, named: Named, access: Access, opt
 }
 
 /** The inventories say what a name stands for, also if the object is missing. Its labels say whose it is now. */
-async function keepersOf(
+async function ownersOf(
   { connection: { client, discovery }, retry }: Connected,
   bundles: StateLocation[],
   { names, namespace }: Named,
@@ -66,7 +66,7 @@ async function keepersOf(
     }
   }
 
-  const keepers = await Promise.all(
+  const owners = await Promise.all(
     objects.map(async (object) => {
       const labels = await labelsOf(object);
       const labelled = bundles.filter(({ name }) => labels?.[labelOf(name)] !== undefined);
@@ -74,5 +74,5 @@ async function keepersOf(
     }),
   );
   // Two bundles that write to one object both count: to pause only one would not hold it.
-  return bundles.filter((bundle) => keepers.some((some) => some.includes(bundle)));
+  return bundles.filter((bundle) => owners.some((some) => some.includes(bundle)));
 }

@@ -50,9 +50,9 @@ export interface ObjectStatus extends Reference {
 }
 
 /** An object's status, before what the inventory has recorded is added. */
-type Sighting = ObjectStatus & Pick<Findings, 'found'>;
+type Observation = ObjectStatus & Pick<Findings, 'found'>;
 
-export async function look(reader: Reader, entry: Entry): Promise<Sighting> {
+export async function observe(reader: Reader, entry: Entry): Promise<Observation> {
   let seen: ObjectStatus = { ...statusOf(entry, undefined, reader.bundleName), drift: 'unknown' };
   try {
     const live = await reader.live(entry);
@@ -72,13 +72,13 @@ export async function look(reader: Reader, entry: Entry): Promise<Sighting> {
   }
 }
 
-const unknown = (why: string): Partial<Sighting> => ({ found: 'unknown', unknown: why });
+const unknown = (why: string): Partial<Observation> => ({ found: 'unknown', unknown: why });
 
 function ignoredPointers({ tier, ignore }: Entry, live: KubeObject | undefined): string[] {
   return unique([...ignore, ...(tier === 'mandatory' ? [] : splitPointers(live?.metadata.annotations?.[IGNORE]))]);
 }
 
-async function judgeMissing(reader: Reader, entry: Entry): Promise<Partial<Sighting>> {
+async function judgeMissing(reader: Reader, entry: Entry): Promise<Partial<Observation>> {
   if (await reader.isExcused(entry))
     return { outcome: 'deferred', reason: 'it is optional, and cannot exist in this cluster' };
   if (groupKindOf(entry) !== 'Job.batch' || entry.manifest === undefined) return { found: 'missing' };
@@ -93,7 +93,7 @@ async function judgeKept(
   entry: Entry,
   live: KubeObject,
   { drift, ignore }: ObjectStatus,
-): Promise<Partial<Sighting>> {
+): Promise<Partial<Observation>> {
   const ownership = surveyOwnership(live, reader.bundleName, entry.mode);
   const autoscaler = dependsOnAutoscaler(entry, live, ownership)
     ? await reader.cache.autoscalers.find(entry, undefined)
@@ -103,7 +103,7 @@ async function judgeKept(
     const base = await reader.version(entry, baseIdOf(live, reader.bundleName, entry.mode, entry));
     return base && editedFields(await reader.subject(entry, live, [base]), base);
   };
-  const judge = async (): Promise<Partial<Sighting>> => {
+  const judge = async (): Promise<Partial<Observation>> => {
     if (isSetToMerge(entry, live)) {
       const edits = recordedEdits(entry, live, ownership) ?? (await findEdits());
       if (!edits) return unknown('its edits cannot be told: the manifest that it last followed is not stored');

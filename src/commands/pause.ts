@@ -38,13 +38,13 @@ export function pause(
   options: Options,
 ): Promise<PauseReport> {
   return withInstalled(location, access, options, async (installed) => {
-    const objects = await resolve(installed, location, request);
+    const objects = await findTargets(installed, location, request);
     // In whole seconds, which never make it shorter than asked, nor longer than the most.
     const start = Math.ceil(clock.wallTime().getTime() / 1000) * 1000;
     const timeAt = (time: number): string => new Date(time).toISOString().replace('.000Z', 'Z');
     const added = { since: timeAt(start), until: timeAt(start + request.forMs), reason: request.reason, objects };
     let before: Pause[] = [];
-    const written = await change(installed, location, (pauses) => {
+    const written = await updatePauses(installed, location, (pauses) => {
       before = pauses;
       return withPause(pauses, added);
     });
@@ -72,9 +72,9 @@ export function resume(
   options: Options,
 ): Promise<Omit<PauseReport, 'instances'> & { resumed: boolean }> {
   return withInstalled(location, access, options, async (installed) => {
-    const objects = await resolve(installed, location, request);
+    const objects = await findTargets(installed, location, request);
     let ended: (Reference[] | undefined)[] = [];
-    const written = await change(installed, location, (pauses) => {
+    const written = await updatePauses(installed, location, (pauses) => {
       const whole = objects && pauses.find((other) => !other.objects);
       if (whole) throw new InputError(`the whole bundle is ${describePause(whole)}: name no object to resume it`);
       const isPaused = (object: Reference): boolean => installed.state.inventory.pauses.of(keyOf(object)) !== undefined;
@@ -95,7 +95,7 @@ export function resume(
 }
 
 /** Undefined for the whole bundle. */
-async function resolve(
+async function findTargets(
   { state, connection, retry }: Installed,
   location: StateLocation,
   { names, namespace }: Named,
@@ -113,7 +113,7 @@ async function resolve(
 }
 
 /** A compare-and-swap, which also drops the pauses that are over or garbled. */
-async function change(
+async function updatePauses(
   { state: { inventory }, retry }: Installed,
   location: StateLocation,
   edit: (pauses: Pause[]) => Pause[],

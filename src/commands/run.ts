@@ -1,6 +1,6 @@
 import type { Source } from '../bundle/source.ts';
 import { Manager, type Runnable } from '../controller/manager.ts';
-import { placeOf } from '../controller/messages.ts';
+import { describeWithSource } from '../controller/messages.ts';
 import type { Startup } from '../controller/options.ts';
 import type { Access } from '../kube/auth/credentials.ts';
 import type { Bundle } from '../model/bundle.ts';
@@ -205,5 +205,8 @@ function checkMandatory(results: readonly Result[]): void {
   const [first, ...others] = results.filter(({ outcome, tier }) => isFailure(outcome) && tier === 'mandatory');
   if (!first) return;
   const rest = others.length > 0 ? ` (and ${countOf(others.length, 'other')})` : '';
-  throw new ClusterError('terminal', `a mandatory object cannot be ensured: ${placeOf(first)}: ${first.reason}${rest}`);
+  throw new ClusterError(
+    'terminal',
+    `a mandatory object cannot be ensured: ${describeWithSource(first)}: ${first.reason}${rest}`,
+  );
 }

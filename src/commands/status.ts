@@ -8,7 +8,7 @@ import { findExpected } from './expected.ts';
 import { damaged, notInstalled, withInstalled } from './installed.ts';
 import { liveInstances } from './instances.ts';
 import { findNamed, type Named } from './object-names.ts';
-import { look, type ObjectStatus } from './object-status.ts';
+import { observe, type ObjectStatus } from './object-status.ts';
 import type { Options } from './options.ts';
 import { Reader } from './reader.ts';
 
@@ -37,11 +37,11 @@ export function status(location: StateLocation, access: Access, options: Options
       : all;
     const reader = new Reader(installed, location.name, entries, releases);
 
-    const [sightings, live] = await Promise.all([
-      retry(() => Promise.all(entries.map((entry) => look(reader, entry)))),
+    const [observations, live] = await Promise.all([
+      retry(() => Promise.all(entries.map((entry) => observe(reader, entry)))),
       liveInstances(installed, state.leases),
     ]);
-    const objects = sightings.map(({ found, ...object }, index): ObjectStatus => {
+    const objects = observations.map(({ found, ...object }, index): ObjectStatus => {
       const problem = problemOf(entries[index]!, pauses.of(keyOf(object)));
       const attention = concernOf({ found, outcome: problem?.outcome, conflicts: object.conflicts });
       return { ...object, ...(attention && { attention }), ...problem };

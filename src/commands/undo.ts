@@ -12,7 +12,7 @@ import { seemsIncluded } from '../policy/fields/shapes.ts';
 import { withEdit, type Edit } from '../policy/merge/undo.ts';
 import type { StateLocation } from '../state/store.ts';
 import { isEmpty, isObject, mergePatchOf, type JsonObject } from '../util/json.ts';
-import { findRecord, needsPause, readRecords, reportOf, type RecordReport } from './history.ts';
+import { findRecord, needsPause, readRecords, reportOfRecord, type RecordReport } from './history.ts';
 import { withInstalled, type Installed } from './installed.ts';
 import { kubectlNameOf } from './object-names.ts';
 import type { Options } from './options.ts';
@@ -45,7 +45,7 @@ export function undo(
   return withInstalled(location, access, options, async (installed) => {
     const { connection, signal, retry } = installed;
     const record = findRecord(await readRecords(installed, location), id);
-    const before = contentOf(record, flags);
+    const before = contentToPutBack(record, flags);
     if (record.after && needsPause(installed, record))
       throw refusal(
         `${describe(record)} is mandatory, so the edit would be overwritten again: ` +
@@ -66,7 +66,7 @@ export function undo(
         }
       }
     });
-    return { bundle: location.name, ok: true, record: reportOf(record), ...done };
+    return { bundle: location.name, ok: true, record: reportOfRecord(record), ...done };
   });
 }
 
@@ -75,7 +75,7 @@ export function pauseCommand(object: Reference, flags: string): string {
   return `kube-ensure pause --for 2h ${kubectlNameOf(object)}${where}${flags}`;
 }
 
-function contentOf(record: HistoryRecord, flags: string): JsonObject {
+function contentToPutBack(record: HistoryRecord, flags: string): JsonObject {
   const { id, type, before, omitted } = record;
   if (type === 'applied') throw refusal(`${id} is a release, not an edit: to go back, apply the earlier bundle`);
   if (type === 'conflict')

@@ -13,7 +13,7 @@ import * as clock from '../util/clock.ts';
 import { endHold, examine, heldBy, isAwaited, resultOfHold } from './hold.ts';
 import type { ControllerOptions } from './options.ts';
 import { WorkQueue } from './queue.ts';
-import { Damper, RateLimiter } from './rate-limiter.ts';
+import { WriteLimiter, RateLimiter } from './rate-limiter.ts';
 import { Reconciler } from './reconciler.ts';
 import { Resolver } from './resolver.ts';
 import { Rollouts, type Rollout } from './rollout.ts';
@@ -52,7 +52,7 @@ export class Controller extends EventEmitter<Events> {
   private readonly resolver: Resolver;
   private readonly reconciler: Reconciler;
   private readonly limiter: RateLimiter;
-  private readonly damper: Damper;
+  private readonly writeLimiter: WriteLimiter;
   private readonly rollouts: Rollouts;
   private readonly unprepared = new Set<Status>();
   private prepareError: unknown;
@@ -62,7 +62,7 @@ export class Controller extends EventEmitter<Events> {
     const { concurrency, intervalMs, reporter, signal } = options;
     this.options = options;
     this.limiter = new RateLimiter(intervalMs);
-    this.damper = new Damper(intervalMs);
+    this.writeLimiter = new WriteLimiter(intervalMs);
     this.rollouts = new Rollouts({
       deadline: () => options.startup()?.deadline,
       onExpired: (rollout, reason) => this.expire(rollout, reason),
@@ -75,10 +75,10 @@ export class Controller extends EventEmitter<Events> {
       onChange: (desired) => this.setDesired(desired),
       onError: (message) => reporter.warn(message),
     });
-    const { statuses, resolver, damper } = this;
-    this.reconciler = new Reconciler(options, { desired: () => this.desired, statuses, resolver, damper });
+    const { statuses, resolver, writeLimiter } = this;
+    this.reconciler = new Reconciler(options, { desired: () => this.desired, statuses, resolver, writeLimiter });
     const work = async (key: string): Promise<void> => {
-      if (key === SYNC_COPIES) return this.resolver.followNamespaces();
+      if (key === SYNC_COPIES) return this.resolver.syncCopies();
       return key === PREPARE ? this.prepare() : this.process(key);
     };
     this.queue = new WorkQueue(concurrency, work, (error) => reporter.error(messageOf(error)));
@@ -138,7 +138,7 @@ export class Controller extends EventEmitter<Events> {
 
   /** Ignores the change if no rollout is under way, as `once` would not wait for a second one. */
   noticeNamespacesInRollout(): void {
-    if (this.rollouts.current) this.resolver.followNamespaces();
+    if (this.rollouts.current) this.resolver.syncCopies();
   }
 
   /** A pause has begun or ended. */
@@ -151,7 +151,7 @@ export class Controller extends EventEmitter<Events> {
   async keepResyncing(): Promise<void> {
     const { intervalMs, signal } = this.options;
     for (await clock.pause(intervalMs, signal); !signal.aborted; await clock.pause(intervalMs, signal)) {
-      this.damper.sweep(clock.now());
+      this.writeLimiter.sweep(clock.now());
       if (this.rollouts.current && this.options.startup()) continue;
       this.noteSettled();
       for (const { manifest } of this.statuses.values()) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
@@ -187,7 +187,7 @@ export class Controller extends EventEmitter<Events> {
       rollout.pending.delete(key);
       rollout.results.delete(key);
       this.limiter.forget(key);
-      this.damper.forget(key);
+      this.writeLimiter.forget(key);
     }
     for (const status of changed) {
       rollout.pending.add(status.manifest.key);
@@ -235,8 +235,8 @@ export class Controller extends EventEmitter<Events> {
     const { signal } = this.options;
     const status = this.statuses.get(key);
     if (!status?.isReleased || (!status.result && this.statuses.awaitedBy(status.manifest, this.desired))) return;
-    const dampedMs = this.damper.waitMs(key, clock.now());
-    if (dampedMs > 0) return this.queue.addAfter(dampedMs, key, laneOf(status.manifest, 'event'));
+    const throttledMs = this.writeLimiter.waitMs(key, clock.now());
+    if (throttledMs > 0) return this.queue.addAfter(throttledMs, key, laneOf(status.manifest, 'event'));
 
     const request = this.reconciler.requestFor(status);
     if (!request.manifest.after || !(await this.holdBack(status, request))) await this.ensure(status, request);

@@ -110,7 +110,7 @@ export function resultOfHold({ manifest, entry }: Request, hold: Hold, kept: Res
   if (kept && (isFailure(kept.outcome) || kept.outcome === 'operator-owned')) return kept;
   const { uid, edits, conflicts } = kept ?? {};
   const reason = messageOf(hold.error);
-  if (hold.unservedSince !== undefined && assumesReady(view)) return foresee(manifest, hold, view);
+  if (hold.unservedSince !== undefined && assumesReady(view)) return predictUnserved(manifest, hold, view);
   const isOverdue = hold.unservedSince !== undefined && clock.now() - hold.unservedSince > UNSERVED_MS;
   if (hold.state === 'failed' || isOverdue) return { ...failureOf(manifest, hold.error), uid, edits, conflicts };
   if (hold.state === 'absent' && entry?.manifest === undefined)
@@ -120,7 +120,7 @@ export function resultOfHold({ manifest, entry }: Request, hold: Hold, kept: Res
 }
 
 /** In a plan nothing comes to define the kind, though what the plan creates or updates may. */
-function foresee(manifest: Manifest, hold: Hold, { desired, statuses }: View): Result {
+function predictUnserved(manifest: Manifest, hold: Hold, { desired, statuses }: View): Result {
   const outcomes = desired()
     .prerequisitesOf(manifest)
     .map(({ key }) => statuses.get(key)?.result?.outcome);

@@ -46,7 +46,7 @@ export function explainConflicts(pointers: readonly string[]): string {
   );
 }
 
-export function placeOf(result: Result): string {
+export function describeWithSource(result: Result): string {
   return result.source ? `${result.source}: ${describe(result)}` : describe(result);
 }
 

@@ -63,7 +63,7 @@ export class Migrator {
     this.running.set(status, scope);
     void this.migrate(status, scope.signal).then(async (unfinished) => {
       if (unfinished?.outcome === 'failed' && !scope.signal.aborted) {
-        reporter.recordAside(unfinished);
+        reporter.recordBackgroundFailure(unfinished);
         // A migration reads every object, so one that cannot pass by itself is tried only once an interval.
         await clock.pause(intervalMs, scope.signal);
       }

@@ -11,7 +11,7 @@ const MAX_URGENT_MS = 3000;
 
 const WINDOW_MS = 60_000;
 const MAX_FREE_WRITES = 10;
-const FIRST_DAMPING_MS = 1000;
+const FIRST_THROTTLE_MS = 1000;
 
 /** When to try a failed key again. */
 export class RateLimiter {
@@ -55,7 +55,7 @@ interface Fight {
 }
 
 /** A rate limiter for writes that succeed: it slows those to an object that somebody keeps changing back. */
-export class Damper {
+export class WriteLimiter {
   private readonly maxMs: number;
   private readonly fights = new Map<string, Fight>();
 
@@ -63,14 +63,14 @@ export class Damper {
     this.maxMs = maxMs;
   }
 
-  /** True when this write is the one that starts the damping. */
+  /** True when this write is the one that starts the throttling. */
   noteWrite(key: string, now: number): boolean {
     const known = this.fights.get(key);
     const fight = known && !isOver(known, now) ? known : { writtenAt: [], delayMs: 0 };
     this.fights.set(key, fight);
     fight.writtenAt = [...fight.writtenAt.filter((time) => now - time < WINDOW_MS).slice(-MAX_FREE_WRITES), now];
     const starts = fight.delayMs === 0 && fight.writtenAt.length > MAX_FREE_WRITES;
-    fight.delayMs = Math.min(starts ? FIRST_DAMPING_MS : 2 * fight.delayMs, this.maxMs);
+    fight.delayMs = Math.min(starts ? FIRST_THROTTLE_MS : 2 * fight.delayMs, this.maxMs);
     return starts;
   }
 

@@ -7,7 +7,7 @@ import { unlessAborted } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 import type { ControllerOptions } from './options.ts';
 import { whilePaused } from './paused.ts';
-import type { Damper } from './rate-limiter.ts';
+import type { WriteLimiter } from './rate-limiter.ts';
 import type { Resolver } from './resolver.ts';
 import type { Status, Statuses } from './statuses.ts';
 
@@ -15,7 +15,7 @@ interface Parts {
   desired: () => DesiredSet;
   statuses: Statuses;
   resolver: Resolver;
-  damper: Damper;
+  writeLimiter: WriteLimiter;
 }
 
 /** Makes one try at one object, and records what it wrote. The controller decides when. */
@@ -62,7 +62,7 @@ export class Reconciler {
   /** Undefined if the desired set no longer has the object under this key, or the controller has stopped. */
   async reconcile(status: Status, request: Request): Promise<Result | undefined> {
     const { inventory, reporter, pauses, signal } = this.options;
-    const { desired, resolver, damper } = this.parts;
+    const { desired, resolver, writeLimiter } = this.parts;
     const { manifest } = request;
     const noticedAt = status.noticedAt ?? clock.now();
     status.noticedAt = undefined;
@@ -76,7 +76,7 @@ export class Reconciler {
     await inventory.record(manifest, result, desired());
     await unlessAborted(resolver.learnFrom(request, result), signal).catch(() => undefined);
     reporter.recordWrite(manifest.key, result, clock.now() - noticedAt);
-    if (result.hasWritten && damper.noteWrite(manifest.key, clock.now())) reporter.damped(result);
+    if (result.hasWritten && writeLimiter.noteWrite(manifest.key, clock.now())) reporter.throttled(result);
     return result;
   }
 

@@ -7,7 +7,15 @@ import { describeSelection, type Selection } from '../policy/selection.ts';
 import type { Result } from '../reconcile/result.ts';
 import { waitAtMost } from '../util/async.ts';
 import type { HistoryWriter } from './history-writer.ts';
-import { eventOf, explainConflicts, fieldsOf, levelOf, listDifferences, placeOf, type Verbosity } from './messages.ts';
+import {
+  eventOf,
+  explainConflicts,
+  fieldsOf,
+  levelOf,
+  listDifferences,
+  describeWithSource,
+  type Verbosity,
+} from './messages.ts';
 
 export interface ReporterOptions {
   logger: Logger;
@@ -70,7 +78,7 @@ export class Reporter {
   }
 
   /** Reports a failure of background work. It does not replace the object's own result. */
-  recordAside(failure: Result): void {
+  recordBackgroundFailure(failure: Result): void {
     this.options.meter.onWrite?.(failure.outcome);
     this.announce(failure);
   }
@@ -85,10 +93,10 @@ export class Reporter {
   retrying(result: Result): void {
     if (this.retryReasons.has(result.reason) || this.retryReasons.size >= MAX_RETRY_REASONS) return;
     this.retryReasons.add(result.reason);
-    this.options.logger.info(fieldsOf(result), `${placeOf(result)}: ${result.reason}; trying again`);
+    this.options.logger.info(fieldsOf(result), `${describeWithSource(result)}: ${result.reason}; trying again`);
   }
 
-  damped(result: Result): void {
+  throttled(result: Result): void {
     const rival = result.overwrote?.join(', ') || 'somebody';
     this.options.logger.warn(
       {},
@@ -179,7 +187,7 @@ export class Reporter {
       // One cause can hold thousands of objects, so only the first is logged as an error.
       const isKnownHold = outcome === 'held' && reason === this.lastHold;
       if (outcome === 'held') this.lastHold = reason;
-      logger[isKnownHold ? 'debug' : 'error'](fields, `${placeOf(result)}: ${reason}`);
+      logger[isKnownHold ? 'debug' : 'error'](fields, `${describeWithSource(result)}: ${reason}`);
     } else {
       logger[levelOf(result, logs)](fields, `${describe(result)} ${outcome}: ${reason}`);
     }

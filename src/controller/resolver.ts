@@ -38,7 +38,7 @@ export class Resolver {
     }
   }
 
-  followNamespaces(): void {
+  syncCopies(): void {
     if (this.options.desired().templates.length > 0) this.change((desired) => this.complete(desired));
   }
 
@@ -59,7 +59,7 @@ export class Resolver {
     if (manifest.namespaceSelector === undefined || namespaces.isCurrent(manifest.namespace) || cluster.peek(manifest))
       return true;
     await namespaces.refresh(manifest.namespace);
-    this.followNamespaces();
+    this.syncCopies();
     return desired().wants(manifest.key);
   }
 
@@ -75,7 +75,7 @@ export class Resolver {
     } else if (manifest.namespaceSelector !== undefined && manifest.namespace && mayLackNamespace(result)) {
       await namespaces.refresh(manifest.namespace).catch(() => undefined);
     } else return;
-    this.followNamespaces();
+    this.syncCopies();
   }
 
   private change(next: (desired: DesiredSet) => DesiredSet): void {

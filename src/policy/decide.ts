@@ -43,7 +43,7 @@ export interface Situation {
   autoscaler?: Autoscaler;
 }
 
-interface Comparison {
+interface DriftFacts {
   drift: Drift;
   isConfirmed: boolean;
   isSameManifest: boolean;
@@ -52,9 +52,9 @@ interface Comparison {
 
 export type Decision =
   | { action: 'create'; marks: Marks }
-  | ({ action: 'update' } & Comparison & Target)
+  | ({ action: 'update' } & DriftFacts & Target)
   /** `isAsMerged`: neither the manifest nor the object has changed since its edits were recorded. */
-  | ({ action: 'merge'; isAsMerged: boolean } & Comparison & Target)
+  | ({ action: 'merge'; isAsMerged: boolean } & DriftFacts & Target)
   | ({ action: 'leave'; outcome: 'operator-owned' | 'deferred'; reason: string } & Target)
   /** The switch hangs on whether the content matches, which only the server can tell. */
   | ({ action: 'compare' } & Target)

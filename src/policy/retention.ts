@@ -21,7 +21,7 @@ const QUOTAS: Record<RecordType, Quota> = {
   applied: { count: 30, bytes: 16 << 10 },
 };
 // So many records of one object are no fight, and old ones of other objects go first.
-const FEW = 3;
+const MIN_KEPT_PER_OBJECT = 3;
 
 const sizes = new WeakMap<HistoryRecord, number>();
 
@@ -67,7 +67,7 @@ function within({ count, bytes }: Quota, records: HistoryRecord[]): HistoryRecor
 
   while (kept.length > count) {
     const group = largest(({ length }) => length);
-    drop(group.length > FEW ? group[0]! : kept[0]!);
+    drop(group.length > MIN_KEPT_PER_OBJECT ? group[0]! : kept[0]!);
   }
   while (bytesIn(kept) > bytes) {
     const group = largest(bytesIn);

@@ -18,7 +18,7 @@ export function bridgeOf(desired: KubeObject, live: KubeObject): KubeObject {
   return { ...desired, spec };
 }
 
-const schemaOf = (version: DefinedVersion | undefined): Json | undefined =>
+const openApiSchemaOf = (version: DefinedVersion | undefined): Json | undefined =>
   valueAt(version, ['schema', 'openAPIV3Schema']);
 
 const PRESERVES = 'x-kubernetes-preserve-unknown-fields';
@@ -58,13 +58,13 @@ export function prunedField(
 export function lostField(value: Json, storedAs: string, next: Definition): Path | undefined {
   return next.versions
     .filter(({ name }) => name === storedAs || name === next.storage?.name)
-    .map((version) => prunedField(value, schemaOf(version)))
+    .map((version) => prunedField(value, openApiSchemaOf(version)))
     .find(Boolean);
 }
 
 /** A field that some object stored in this version could have, and would lose. */
 export function fieldAtRisk(version: DefinedVersion, next: Definition): Path | undefined {
-  return lostField(fullestValue(schemaOf(version)), version.name, next);
+  return lostField(fullestValue(openApiSchemaOf(version)), version.name, next);
 }
 
 /** Whether `next` takes a field out of the schema of a version that objects are stored in. */
@@ -72,7 +72,7 @@ export function narrowsStoredVersion(live: Definition, next: Definition): boolea
   return live.versions.some((version) => {
     const successor =
       live.storedVersions.includes(version.name) && next.versions.find(({ name }) => name === version.name);
-    return successor && prunedField(fullestValue(schemaOf(version)), schemaOf(successor));
+    return successor && prunedField(fullestValue(openApiSchemaOf(version)), openApiSchemaOf(successor));
   });
 }
 

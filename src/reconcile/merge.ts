@@ -9,7 +9,7 @@ import type { Decision } from '../policy/decide.ts';
 import { withBaseAsItIs } from '../policy/merge/decide-merge.ts';
 import { reaches } from '../policy/fields/field-set.ts';
 import { marked } from '../policy/fields/marks.ts';
-import { contentOf, mergeObject, type MergedObject, type Side } from '../policy/merge/merge-object.ts';
+import { mergeableContentOf, mergeObject, type MergedObject, type Side } from '../policy/merge/merge-object.ts';
 import { mutatedFields } from '../policy/fields/mutation.ts';
 import { overridableOf } from '../policy/fields/overridable.ts';
 import { managersOf, stringDataKeysOf, surveyOwnership, withCopiedAsEdits } from '../policy/fields/ownership.ts';
@@ -37,7 +37,7 @@ const RETRY_REFUSED_MS = 300_000;
 export async function merge(attempt: Attempt, decision: Merge): Promise<Result> {
   const { manifest, entry, memo } = attempt;
   const { live, ownership } = decision;
-  if (decision.isAsMerged) return rest(attempt, decision, entry!);
+  if (decision.isAsMerged) return keepMerged(attempt, decision, entry!);
   const refused = memo.refusedMerge;
   const isRefusedStill =
     refused &&
@@ -69,7 +69,7 @@ export async function merge(attempt: Attempt, decision: Merge): Promise<Result> 
     return leaveAsItIs(attempt, decision, { content, at: clock.now(), edits, reason: written });
   }
   const declarations = [request.base.declared, release.declared];
-  const [before, after] = [live, written].map((object) => contentOf(object, declarations));
+  const [before, after] = [live, written].map((object) => mergeableContentOf(object, declarations));
   const isUpdated = !isEqual(before, after);
   // An object that the bundle never kept has missed nothing.
   const hasMissedRelease = !hasBase && entry?.manifest !== undefined;
@@ -96,7 +96,7 @@ function conflictsWithPlaces({ bundleName, entry }: Attempt, live: KubeObject, i
   );
 }
 
-async function rest(attempt: Attempt, decision: Merge, entry: Entry): Promise<Result> {
+async function keepMerged(attempt: Attempt, decision: Merge, entry: Entry): Promise<Result> {
   const { manifest } = attempt;
   const conflicts = conflictsWithPlaces(attempt, decision.live, true);
   const { memo } = await setMarks(attempt, { ...decision, marks: withBaseAsItIs(decision.marks) });

@@ -1,6 +1,6 @@
 import type { KubeObject } from '../model/object.ts';
 import { baseIdOf } from '../policy/merge/base.ts';
-import { contentOf } from '../policy/merge/merge-object.ts';
+import { mergeableContentOf } from '../policy/merge/merge-object.ts';
 import type { Target } from '../policy/fields/target.ts';
 import { isEqual } from '../util/json.ts';
 import type { Attempt } from './request.ts';
@@ -13,7 +13,8 @@ import { changeOf, type Change, type Evidence, type Result } from './result.ts';
 
 export function changeWithEvidence(attempt: Attempt, target: Target, written: KubeObject): Change {
   const { interrupted } = attempt;
-  const contentIn = ({ live }: Target): ReturnType<typeof contentOf> => contentOf(live, [target.desired.content]);
+  const contentIn = ({ live }: Target): ReturnType<typeof mergeableContentOf> =>
+    mergeableContentOf(live, [target.desired.content]);
   const first = interrupted && isEqual(contentIn(interrupted), contentIn(target)) ? interrupted : target;
   return { ...changeOf(target, written), evidence: evidenceOf(attempt, first, written) };
 }

@@ -77,7 +77,7 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
   }
   try {
     const unpatched = await client.unapply(live);
-    await release(request, unpatched);
+    await disown(request, unpatched);
     const change = {
       ...masked(live, { before, after: contentOf(unpatched, ours) }),
       evidence: { ...evidence, unpatched },
@@ -95,13 +95,13 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
 
 async function orphan(request: PruneRequest, live: KubeObject, reason: string, marks?: Marks): Promise<Result> {
   const { entry } = request;
-  await release(request, live, marks);
+  await disown(request, live, marks);
   const orphanNeeds = [keyOf(namespaceNamed(entry.namespace)), ...referencesOf(live)];
   return resultOf(entry, 'orphaned', reason, { uid: live.metadata.uid, orphanNeeds });
 }
 
 /** Takes our label and field manager off, and leaves every value. */
-async function release({ bundleName, client }: PruneRequest, live: KubeObject, marks?: Marks): Promise<void> {
+async function disown({ bundleName, client }: PruneRequest, live: KubeObject, marks?: Marks): Promise<void> {
   const manager = managerOf(bundleName);
   const unlabelled: Marks = { labels: { [labelOf(bundleName)]: null }, annotations: {}, owner: undefined };
   const patch = marksPatch(live, marks ?? unlabelled, manager);

@@ -94,7 +94,7 @@ export function scriptedController(script = {}) {
     reporter: {
       record: (_key, result) => reported.push(result),
       error: (message) => errors.push(message),
-      ...{ damped: jest.fn(), warn: jest.fn() },
+      ...{ throttled: jest.fn(), warn: jest.fn() },
       ...{ recordWrite() {}, progress() {}, retrying() {}, forget() {} },
     },
   };

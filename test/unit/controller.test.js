@@ -306,7 +306,7 @@ describe('after startup', () => {
   });
 });
 
-describe('the damper', () => {
+describe('the write limiter', () => {
   function fight() {
     const world = scriptedController({
       reconcile({ manifest }) {
@@ -322,7 +322,7 @@ describe('the damper', () => {
     const world = fight();
     await advance(16_000);
     expect(gapsOf(world.timesOf('a'))).toEqual([...range(10).map(() => 10), 1000, 2000, 4000, 8000]);
-    expect(world.parts.reporter.damped).toHaveBeenCalledTimes(1);
+    expect(world.parts.reporter.throttled).toHaveBeenCalledTimes(1);
   });
 
   test('a new manifest resets it, and a change to another object does not', async () => {

@@ -5,7 +5,7 @@ import {
   keepMarkerOf,
   manifestsProtection,
   operatorsProtection,
-  strangersProtection,
+  unlistedProtection,
 } from '../../src/policy/prune/protection.ts';
 import { APF_SWITCH, IGNORE, object, objectsIn, priorityLevel, SWITCH, withMetadata } from '../support/objects.js';
 import { APF_MANAGER, BUNDLE, createdBy, MANAGER, PRUNE } from '../support/policy.js';
@@ -112,5 +112,5 @@ test.each([
   ["a ReplicaSet with its Deployment's opt-out", undefined, withMetadata(replicaSet, { ownerReferences })],
   ['a ReplicaSet with its own opt-out', /marked/, replicaSet],
 ])('%s keeps its Namespace: %s', (_, reason, live) => {
-  expect(strangersProtection(live, BUNDLE)).toEqual(reasonLike(reason));
+  expect(unlistedProtection(live, BUNDLE)).toEqual(reasonLike(reason));
 });

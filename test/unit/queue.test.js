@@ -1,4 +1,4 @@
-import { Damper, RateLimiter } from '../../src/controller/rate-limiter.ts';
+import { WriteLimiter, RateLimiter } from '../../src/controller/rate-limiter.ts';
 import { WorkQueue } from '../../src/controller/queue.ts';
 import { EventRecorder } from '../../src/observe/events.ts';
 import { silentLogger } from '../../src/observe/log.ts';
@@ -39,8 +39,8 @@ test('a key never runs twice at once', async () => {
 });
 
 test('ten repairs a minute are free; then the delay doubles up to the interval, until there is peace', () => {
-  const damper = new Damper(5000);
-  const repair = (now) => [damper.noteWrite('a', now), damper.waitMs('a', now)];
+  const limiter = new WriteLimiter(5000);
+  const repair = (now) => [limiter.noteWrite('a', now), limiter.waitMs('a', now)];
   expect(range(10).map(repair)).toEqual(Array(10).fill([false, 0]));
   expect([10, 1010, 3010, 7010, 62_000].map(repair)).toEqual([
     [true, 1000],
@@ -50,7 +50,7 @@ test('ten repairs a minute are free; then the delay doubles up to the interval, 
     [false, 5000],
   ]);
   expect(repair(130_000)).toEqual([false, 0]);
-  expect(range(100).filter((index) => damper.noteWrite('slow', index * 6001))).toEqual([]);
+  expect(range(100).filter((index) => limiter.noteWrite('slow', index * 6001))).toEqual([]);
 });
 
 test('retries of many keys are spread out, and none waits longer than the interval', () => {

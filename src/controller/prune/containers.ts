@@ -1,6 +1,6 @@
 import { definitionOf, servedApiVersion } from '../../model/crd.ts';
 import { describe, isCrd, referenceTo, type KubeObject } from '../../model/object.ts';
-import { strangersProtection } from '../../policy/prune/protection.ts';
+import { unlistedProtection } from '../../policy/prune/protection.ts';
 import { contains, isContainer } from '../../policy/prune/prune.ts';
 import type { Obstacle } from '../../reconcile/prune.ts';
 import {
@@ -11,23 +11,23 @@ import {
   waitingFor,
   type Observed,
   type PrunePass,
-  type Verdict,
+  type CheckResult,
 } from './context.ts';
 
 /** The guards for a Namespace or a CRD, whose deletion would delete other objects too. */
 
-export function holdsInventory({ entry: { kind, name } }: Observed, pass: PrunePass): Verdict {
+export function holdsInventory({ entry: { kind, name } }: Observed, pass: PrunePass): CheckResult {
   const isStateNamespace = kind === 'Namespace' && name === pass.desired().release.stateNamespace;
   return isStateNamespace ? held("it holds the bundle's inventory") : undefined;
 }
 
-export function holdsDesiredObject({ live }: Observed, pass: PrunePass): Verdict {
+export function holdsDesiredObject({ live }: Observed, pass: PrunePass): CheckResult {
   const content = isContainer(live) ? pass.desired().manifests.find((manifest) => contains(live, manifest)) : undefined;
   return content && held(`deleting it would delete ${describe(content)}, which is still in the bundle`);
 }
 
 /** Contents are pruned in an earlier stage, unless `after` has moved the container up. */
-export function holdsObsoleteObject({ live }: Observed, pass: PrunePass): Verdict {
+export function holdsObsoleteObject({ live }: Observed, pass: PrunePass): CheckResult {
   if (!isContainer(live)) return undefined;
   const later = [...pass.obsolete].find(([key, entry]) => !pass.results.has(key) && contains(live, entry))?.[1];
   if (later) return held(`it stays until ${describe(later)}, which it holds, has been pruned`);
@@ -45,7 +45,7 @@ export async function holdsProtectedObject({ entry, live }: Observed, pass: Prun
   const orphan = await findOrphan(entry, pass, () => true);
   if (orphan) return orphaned(`deleting it would delete ${describe(orphan)}, which was orphaned`);
   const protectionOf = (content: KubeObject): string | undefined =>
-    content.metadata.deletionTimestamp ? undefined : strangersProtection(content, pass.desired().release.name);
+    content.metadata.deletionTimestamp ? undefined : unlistedProtection(content, pass.desired().release.name);
   const content = await pass.cluster.findIn(live, (candidate) => protectionOf(candidate) !== undefined);
   return (
     content && orphaned(`deleting it would delete ${describe(referenceTo(content))}, which ${protectionOf(content)}`)

@@ -48,15 +48,15 @@ export interface PrunePass {
   once<T>(name: string, work: () => T): T;
 }
 
-export type Verdict = Obstacle | undefined | Promise<Obstacle | undefined>;
+export type CheckResult = Obstacle | undefined | Promise<Obstacle | undefined>;
 
 /**
  * `reading` guards stop anything from being done. `pruning` ones let an object be orphaned, and `deleting` ones also
  * let a patch be removed.
  */
 export type Guard = { name: string } & (
-  | { before: 'reading'; check: (object: Obsolete, pass: PrunePass) => Verdict }
-  | { before: 'pruning' | 'deleting'; check: (object: Observed, pass: PrunePass) => Verdict }
+  | { before: 'reading'; check: (object: Obsolete, pass: PrunePass) => CheckResult }
+  | { before: 'pruning' | 'deleting'; check: (object: Observed, pass: PrunePass) => CheckResult }
 );
 
 export const deferred = (reason: string): Obstacle => ({ outcome: 'deferred', reason });

@@ -15,7 +15,7 @@ import {
   type Observed,
   type Obsolete,
   type PrunePass,
-  type Verdict,
+  type CheckResult,
 } from './context.ts';
 import { usedByCachedWorkload, usedByObsoleteObject, usedByOrphan, usedByWorkload } from './in-use.ts';
 
@@ -83,7 +83,7 @@ function awaitsBundle(_: Obsolete, { failed }: PrunePass): Obstacle | undefined 
   return failed && held(`it stays until the whole bundle is ensured, which ${describe(failed.manifest)} is not`);
 }
 
-function awaitsCustomResource({ entry }: Obsolete, pass: PrunePass): Verdict {
+function awaitsCustomResource({ entry }: Obsolete, pass: PrunePass): CheckResult {
   const resource = pass.once('deferred resource', () => resultsOf(pass).find(needsController));
   return resource && mayRunController(entry) ? deferred(`it stays until ${describe(resource)} is gone`) : undefined;
 }
@@ -123,7 +123,7 @@ async function awaitsFollowers({ key }: Observed, pass: PrunePass): Promise<Obst
   return pending && waitingFor(pending, `it stays until ${describe(pending)}, which is after it, is gone`);
 }
 
-function awaitsFinalizers({ key }: Observed, pass: PrunePass): Verdict {
+function awaitsFinalizers({ key }: Observed, pass: PrunePass): CheckResult {
   if (pass.order.stages.get(key)! < 0) return undefined;
   return pass.once('finalizers', async () => {
     if (![...pass.due].some((key) => mayRunController(pass.obsolete.get(key)!))) return undefined;

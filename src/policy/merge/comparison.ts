@@ -12,7 +12,7 @@ import { ignoredTokens } from '../fields/ignore.ts';
 import { counterpartsOf } from './list-pairs.ts';
 import { restoreLocally } from '../predict/local-restore.ts';
 import { partyOf } from '../fields/managers.ts';
-import { contentOf } from './merge-object.ts';
+import { mergeableContentOf } from './merge-object.ts';
 import type { Ownership } from '../fields/ownership.ts';
 import { overlaps, unconfirmedFields, type Tokens } from './provenance.ts';
 import { fieldSchema, itemSchema, schemaOf, type Schema } from '../fields/schema.ts';
@@ -80,7 +80,7 @@ export function editedFields(subject: Subject, base: Version): string[] {
   const declared = desiredOf(usable(subject, base), live, ownership, autoscaler).content;
   const unconfirmed = unconfirmedFor(subject, base);
   const restored = restoreLocally({ live, ownership, crd, unconfirmed, declared, followed: declared });
-  const [before, after] = [restored, live].map((object) => contentOf(object, [declared]));
+  const [before, after] = [restored, live].map((object) => mergeableContentOf(object, [declared]));
   const ignored = ignoredTokens(entry, live);
   const paths = editsOf(before, after, schemaOf(live)).map(({ path }) => path);
   return pointersOf(paths.filter((path) => !ignored.some((tokens) => isWithin(path, tokens))));
@@ -96,7 +96,7 @@ export function compare(subject: Subject, versions: Versions, conflicts: readonl
   const declarations = [followed, declared, earlier ?? followed];
   const unconfirmed = versions.base && unconfirmedFor(subject, base);
   const restoredTo = (content: KubeObject, isCarriedOver: (path: Path) => boolean): JsonObject =>
-    contentOf(
+    mergeableContentOf(
       restoreLocally({ live, ownership, crd, unconfirmed, followed, declared: content, isCarriedOver }),
       declarations,
     );
@@ -108,7 +108,7 @@ export function compare(subject: Subject, versions: Versions, conflicts: readonl
     isIgnored(path) && ownership.claims.some((claim) => startsWith(claim.path, path));
   const isBaseLost = !versions.base && !isSecret(live);
   const release = restoredTo(declared, (path) => isBaseLost || isIgnored(path));
-  const present = contentOf(live, declarations);
+  const present = mergeableContentOf(live, declarations);
   if (isEqual(present, release)) return undefined;
 
   // In a conflict the base has moved on, although the field has not.

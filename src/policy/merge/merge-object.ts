@@ -52,8 +52,8 @@ export function mergeObject(request: MergeRequest): MergedObject {
   const schema = [...schemaOf(live, base.restored, release.restored), ...(isCrd(live) ? [VERSIONS_BY_NAME] : [])];
   const declarations = [base.declared, release.declared];
   const contentIn = (side: Side): JsonObject =>
-    contentOf(withoutOthers(withoutFilledIn(side, live, schema), side.declared, ownership), [side.declared]);
-  const ours = contentOf(live, declarations);
+    mergeableContentOf(withoutOthers(withoutFilledIn(side, live, schema), side.declared, ownership), [side.declared]);
+  const ours = mergeableContentOf(live, declarations);
   const [old, theirs] = withoutAdmission(request, contentIn(base), ours, contentIn(release), schema);
 
   const merged = mergeValues(old, ours, theirs, schema);
@@ -84,7 +84,7 @@ const idOf = (item: Json): Json | undefined => (isObject(item) ? item.uid : item
 const itemsIn = (object: JsonObject, list: string): Json[] => (valueAt(object, ['metadata', list]) ?? []) as Json[];
 
 /** All but the status, and of the metadata what one of the manifests declares. */
-export function contentOf(object: KubeObject, declarations: readonly KubeObject[]): JsonObject {
+export function mergeableContentOf(object: KubeObject, declarations: readonly KubeObject[]): JsonObject {
   const metadata: JsonObject = {};
   for (const map of MAPS) {
     const entries = Object.entries(object.metadata[map] ?? {}).filter(

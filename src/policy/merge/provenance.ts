@@ -72,16 +72,16 @@ export interface Provenance {
   atomic: PathSet;
 }
 
-export interface Evidence {
+export interface ProvenanceHints {
   /** From `unconfirmedFields`. */
   unconfirmed?: readonly Tokens[];
   /** Where a value need not be the manifest's although we wrote it, as under `ignore`. */
   isCarriedOver?: (path: Path) => boolean;
 }
 
-export function provenanceOf(live: KubeObject, ownership: Ownership, evidence: Evidence): Provenance {
+export function provenanceOf(live: KubeObject, ownership: Ownership, hints: ProvenanceHints): Provenance {
   const { manager, mode, ours, claims } = ownership;
-  const { unconfirmed, isCarriedOver = () => false } = evidence;
+  const { unconfirmed, isCarriedOver = () => false } = hints;
   const entries = live.metadata.managedFields ?? [];
   const pathsOf = (some: Claim[]): Path[] => some.map(({ path }) => path);
   const isLeaf = ({ entry, steps }: Claim): boolean => isEmpty(valueAt(entry.fieldsV1, steps));
@@ -90,7 +90,7 @@ export function provenanceOf(live: KubeObject, ownership: Ownership, evidence: E
   // Whoever edits a field takes it from our manager. A merge also writes lists and texts that have edits in them.
   const applied = membersOf(ours)
     .filter((steps) => isEmpty(valueAt(ours, steps)))
-    .map((steps) => placeOf(live, steps) ?? []);
+    .map((steps) => locateApplied(live, steps) ?? []);
   const isOneLine = (path: Path): boolean => {
     const value = valueAt(live, path);
     return typeof value !== 'object' && !String(value).includes('\n');
@@ -124,7 +124,7 @@ export function provenanceOf(live: KubeObject, ownership: Ownership, evidence: E
 }
 
 /** Also for a field that we applied and the server did not store. */
-function placeOf(live: KubeObject, steps: FieldPath): Path | undefined {
+function locateApplied(live: KubeObject, steps: FieldPath): Path | undefined {
   const path = locate(live, steps);
   if (path) return path;
   const missing = steps.findIndex((_step, index) => !locate(live, steps.slice(0, index + 1)));

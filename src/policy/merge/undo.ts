@@ -10,7 +10,7 @@ import { desiredOf } from '../fields/desired.ts';
 import { pointersOf } from './edits.ts';
 import { restoreLocally } from '../predict/local-restore.ts';
 import { marked } from '../fields/marks.ts';
-import { contentOf } from './merge-object.ts';
+import { mergeableContentOf } from './merge-object.ts';
 import { mergeValues } from './merge.ts';
 import { managersOf } from '../fields/ownership.ts';
 import { schemaOf } from '../fields/schema.ts';
@@ -31,7 +31,7 @@ const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 export function editBetween(live: KubeObject, written: KubeObject, declarations: readonly KubeObject[]): Edit {
   const isSame = live.metadata.uid === written.metadata.uid;
   const [before, after] = [live, written].map((object) =>
-    contentOf(isSame ? object : withoutAllocated(object), declarations),
+    mergeableContentOf(isSame ? object : withoutAllocated(object), declarations),
   );
   return { before: before!, after: after! };
 }
@@ -94,7 +94,7 @@ export function asNobodys(live: KubeObject, bundleName: string): JsonObject {
     annotations: others(annotations),
     ownerReferences: ownerReferences.length > 0 ? ownerReferences : undefined,
   };
-  return { ...contentOf(withoutAllocated(live), []), metadata };
+  return { ...mergeableContentOf(withoutAllocated(live), []), metadata };
 }
 
 function withoutAllocated(object: KubeObject): KubeObject {

@@ -5,13 +5,13 @@ import { Defaults } from './defaults.ts';
 import { counterpartsOf } from '../merge/list-pairs.ts';
 import { isSameValue } from '../fields/mutation.ts';
 import type { Ownership } from '../fields/ownership.ts';
-import { provenanceOf, type Evidence, type Provenance } from '../merge/provenance.ts';
+import { provenanceOf, type ProvenanceHints, type Provenance } from '../merge/provenance.ts';
 import { fieldSchema, isPlainMap, itemKeyOf, itemSchema, schemaOf, type Schema } from '../fields/schema.ts';
 import { seemsIncluded } from '../fields/shapes.ts';
 
 type Value = Json | undefined;
 
-export interface LocalRestore extends Evidence {
+export interface LocalRestore extends ProvenanceHints {
   live: KubeObject;
   ownership: Ownership;
   /** The content to restore, from `desiredOf`. */

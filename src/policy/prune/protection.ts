@@ -58,7 +58,7 @@ export function manifestsProtection({ prune }: Directions, object: KubeObject): 
 }
 
 /** Why an object that is not in the inventory must not go with its Namespace or CRD. Its metadata is enough. */
-export function strangersProtection(live: KubeObject, bundleName: string): string | undefined {
+export function unlistedProtection(live: KubeObject, bundleName: string): string | undefined {
   const { labels = {}, annotations = {}, managedFields = [], ownerReferences = [] } = live.metadata;
   if (CARRIES_COPIES.includes(live.kind) && (ownerReferences.length > 0 || live.kind === 'Endpoints')) return undefined;
   if (hasOptedOut(live) || operatorsProtection(live)) return 'is marked to stay';

@@ -33,7 +33,7 @@ export type PruneDecision =
   | { action: 'orphan'; reason: string; marks: Marks };
 
 // Up to this many deletions are never a mass prune, however small the bundle.
-const FEW = 5;
+const MAX_SMALL_PRUNE = 5;
 // One that still exists is enough to keep the object.
 const MAX_ORPHANS = 20;
 // Even the longest chain stays within one stage.
@@ -155,5 +155,5 @@ function isUnedited(entry: Entry, live: KubeObject, bundleName: string): boolean
 
 /** `baseline` is the size of the inventory when pruning last completed. */
 export function isMassPrune(count: number, baseline: number): boolean {
-  return count > FEW && count > baseline / 2;
+  return count > MAX_SMALL_PRUNE && count > baseline / 2;
 }

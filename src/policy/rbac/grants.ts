@@ -43,7 +43,7 @@ const CHECKS = new Map<string, Check>([
 ]);
 
 export function grantsFor(manifest: Manifest, context: GrantContext): Grant[] {
-  return [keep, readRelated, followNamespaces, migrate, setOwners, CHECKS.get(groupKindOf(manifest))].flatMap(
+  return [keep, readRelated, watchNamespaces, migrate, setOwners, CHECKS.get(groupKindOf(manifest))].flatMap(
     (grants) => grants?.(manifest, context) ?? [],
   );
 }
@@ -114,7 +114,7 @@ function readRelated(manifest: Manifest, { resourceOf }: GrantContext): Grant[] 
 }
 
 /** A template has no namespace, so all of its other grants hold in every one. */
-function followNamespaces(manifest: Manifest): Grant[] {
+function watchNamespaces(manifest: Manifest): Grant[] {
   return isTemplate(manifest)
     ? [{ namespace: '', group: '', resource: 'namespaces', verbs: ['get', 'list', 'watch'] }]
     : [];
