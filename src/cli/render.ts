@@ -9,7 +9,7 @@ import { headline, table, wrap, type Paint, type Style } from './terminal.ts';
 // More unchanged rows than this would push the news off the screen; the totals still count them.
 const MAX_UNCHANGED_ROWS = 25;
 
-export const STYLES: Record<Outcome, Style | undefined> = {
+const STYLES: Record<Outcome, Style | undefined> = {
   created: 'green',
   updated: 'yellow',
   pruned: 'red',

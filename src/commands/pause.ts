@@ -14,7 +14,7 @@ import { findNamed, type Named } from './object-names.ts';
 import type { Options } from './options.ts';
 import { recordPause } from './pause-events.ts';
 
-export interface PauseReport {
+interface PauseReport {
   bundle: string;
   ok: true;
   /** Those that were named. */

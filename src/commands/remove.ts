@@ -30,7 +30,7 @@ const LIFTED: GuardName[] = [
   'holds-inventory',
 ];
 
-export interface Removal {
+interface Removal {
   keepObjects?: boolean;
   dryRun?: boolean;
 }

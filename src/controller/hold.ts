@@ -13,7 +13,7 @@ import type { Hold, Status } from './statuses.ts';
 
 /** What becomes of an object whose manifest has to wait: it is kept as it was last applied. */
 
-export interface Held {
+interface Held {
   hold: Hold;
   /** For the manifest that the object last followed. */
   previous?: Request;

@@ -19,7 +19,7 @@ export interface Runnable {
   stop(): void;
 }
 
-export interface ManagerOptions {
+interface ManagerOptions {
   state: State;
   source: Source;
   resolve: (bundle: Bundle) => Promise<DesiredSet>;

@@ -10,7 +10,7 @@ import type { Controller } from './controller.ts';
 import type { ControllerOptions } from './options.ts';
 import type { Status } from './statuses.ts';
 
-export type MigratorOptions = Pick<
+type MigratorOptions = Pick<
   ControllerOptions,
   'clusterFor' | 'inventory' | 'peers' | 'pauses' | 'reporter' | 'shouldRetry' | 'intervalMs' | 'signal'
 >;

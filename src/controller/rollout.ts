@@ -20,7 +20,7 @@ export class Rollout {
   }
 }
 
-export interface RolloutsOptions {
+interface RolloutsOptions {
   /** Undefined once startup is over. */
   deadline: () => AbortSignal | undefined;
   /** It must end the rollout. */

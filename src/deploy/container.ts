@@ -20,7 +20,7 @@ export interface ContainerRequest {
 }
 
 export const CONTAINER_NAME = 'kube-ensure';
-export const NODE_IMAGE = 'node:26-alpine';
+const NODE_IMAGE = 'node:26-alpine';
 export const BUNDLE_VOLUME = 'kube-ensure-bundle';
 export const PROGRAM_VOLUME = 'kube-ensure-program';
 

@@ -7,7 +7,7 @@ import { inject, type Host } from './inject.ts';
 import type { Part } from './pack.ts';
 import { deploymentFor, jobFor } from './workloads.ts';
 
-export interface DeployRequest extends Omit<ContainerRequest, 'secrets'>, Omit<RbacRequest, 'serviceAccount'> {
+interface DeployRequest extends Omit<ContainerRequest, 'secrets'>, Omit<RbacRequest, 'serviceAccount'> {
   parts: readonly Part[];
   program: Part | undefined;
   replicas: number;
@@ -16,7 +16,7 @@ export interface DeployRequest extends Omit<ContainerRequest, 'secrets'>, Omit<R
   createsNamespaces: boolean | undefined;
 }
 
-export interface Deployable {
+interface Deployable {
   /** In an order in which they can be applied. */
   objects: KubeObject[];
   rbac: Rbac;

@@ -15,7 +15,7 @@ export interface Part {
   files: Record<string, Buffer>;
 }
 
-export interface PackedBundle {
+interface PackedBundle {
   bundle: Bundle;
   parts: Part[];
 }

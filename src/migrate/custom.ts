@@ -21,7 +21,7 @@ export interface MigrationContext {
   onRewritten?: (progress: Progress) => void;
 }
 
-export interface CrdMigration {
+interface CrdMigration {
   /** The versions that are about to be removed. */
   dropping: readonly string[];
   /** Rewrite even if `storedVersions` says that there is no need. */

@@ -9,7 +9,7 @@ import type { Progress } from '../observe/meter.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { withVersionsReplaced } from '../policy/storage.ts';
 
-export interface RewriteOptions {
+interface RewriteOptions {
   /** `all` stores every object anew. `managed-fields` touches only those whose entries name a version that goes. */
   scope: 'all' | 'managed-fields';
   isKeptVersion: (apiVersion: string) => boolean;

@@ -2,10 +2,10 @@ import { groupKindOf, groupOf, type Kind } from './object.ts';
 
 /** Objects go to the cluster stage by stage, and leave it in the opposite order. */
 export const STAGES = ['namespaces', 'definitions', 'referenced', 'rest', 'interceptors'] as const;
-export type Stage = (typeof STAGES)[number];
+type Stage = (typeof STAGES)[number];
 
 /** All that is known of a particular kind. A kind that is not listed has none of these traits. */
-export interface Traits {
+interface Traits {
   /** The default is `rest`. */
   stage?: Stage;
   /** For use without a cluster; discovery has the last word. */

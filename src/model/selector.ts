@@ -7,7 +7,7 @@ export type Labels = Readonly<Record<string, string>>;
 /** By name, the namespaces that are not terminating. */
 export type ActiveNamespaces = ReadonlyMap<string, { uid?: string; labels: Labels }>;
 
-export interface Requirement {
+interface Requirement {
   key: string;
   operator: 'exists' | '!' | 'in' | 'notin' | '>' | '<';
   values: string[];

@@ -3,7 +3,7 @@ import { isChange, OUTCOMES } from '../model/outcome.ts';
 import { VERSION } from '../model/version.ts';
 import type { Meter, Stats } from './meter.ts';
 
-export interface Metrics {
+interface Metrics {
   meter: Meter;
   registry: Registry;
   /** The gauges are read from `stats` at each scrape, until the returned function is called. */

@@ -5,7 +5,7 @@ import { describePause, type Pause } from './pause.ts';
 export const CONCERNS = ['failed', 'held', 'missing', 'conflict', 'drifted', 'unknown'] as const;
 export type Concern = (typeof CONCERNS)[number];
 
-export type Problem = NonNullable<Entry['problem']>;
+type Problem = NonNullable<Entry['problem']>;
 
 /** The last outcome, if it was failed, held or deferred. A pause defers, and still names what went wrong before it. */
 export function problemOf({ problem }: Entry, pause: Pause | undefined): Problem | undefined {

@@ -8,7 +8,7 @@ import { ignoredTokens } from './fields/ignore.ts';
 import { hasOptedOut } from './prune/protection.ts';
 import { expand } from './fields/shapes.ts';
 
-export interface AnnotationWarning {
+interface AnnotationWarning {
   message: string;
   /** The annotation stays as it is. A switch is set right. */
   isLasting: boolean;

@@ -22,7 +22,7 @@ export interface Obstacle {
 }
 
 /** An object that has left the bundle. */
-export interface PruneRequest {
+interface PruneRequest {
   bundleName: string;
   entry: Entry;
   client: ObjectClient;

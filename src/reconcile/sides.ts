@@ -8,7 +8,7 @@ import { previewBase, previewOf, withLeftovers, type Base } from './base.ts';
 import type { Attempt } from './request.ts';
 
 /** What a merge compares the live object with. */
-export interface Sides {
+interface Sides {
   base: Side;
   release: Side;
   /** The base as a dry run gave it. */

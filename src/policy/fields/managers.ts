@@ -4,7 +4,7 @@ import type { ManagedFieldsEntry } from '../../model/object.ts';
  * Who is behind a field manager. `distribution` is one executable that is both kubectl and the control plane, so its
  * name does not tell a person from the HPA controller. Whatever is not known counts as a `controller`.
  */
-export type Party = 'person' | 'distribution' | 'installer' | 'autoscaler' | 'controller';
+type Party = 'person' | 'distribution' | 'installer' | 'autoscaler' | 'controller';
 
 /** The server gives this name to whoever wrote before `managedFields` began. */
 export const UNKNOWN_WRITER = 'before-first-apply';

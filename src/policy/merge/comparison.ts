@@ -37,7 +37,7 @@ export interface Version extends StoredManifest {
 
 export const asVersion = (stored: StoredManifest): Version => ({ ...stored, id: stored.fingerprint });
 
-export interface Versions {
+interface Versions {
   release: Version;
   /** Absent if there is none, or it is not stored. */
   base?: Version;

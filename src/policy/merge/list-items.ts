@@ -9,13 +9,13 @@ import { itemKeyOf, type Schema } from '../fields/schema.ts';
 export const MAX_CHANGED_ITEMS = 2000;
 const MAX_COMPARISONS = 10_000;
 
-export interface Identified {
+interface Identified {
   /** For each list, an ID for each of its items. */
   ids: string[][];
   isKeyed: boolean;
 }
 
-export const textOf = (value: Json): string => stringifyJson(sortKeys(value));
+const textOf = (value: Json): string => stringifyJson(sortKeys(value));
 
 /** The first list is the original. Undefined if another differs from it too much. */
 export function identify(schema: Schema, original: Json[], ...changed: Json[][]): Identified | undefined {

@@ -22,7 +22,7 @@ export interface Side {
   restored: KubeObject;
 }
 
-export interface MergeRequest {
+interface MergeRequest {
   live: KubeObject;
   ownership: Ownership;
   base: Side;

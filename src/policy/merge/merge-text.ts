@@ -8,7 +8,7 @@ export const MAX_LINES = 50_000;
  */
 export const MAX_EDIT_LENGTH = 500;
 /** The most comparisons of two lines in one merge. */
-export const MAX_COMPARISONS = 10_000_000;
+const MAX_COMPARISONS = 10_000_000;
 
 /** A text, with one number for each distinct line. */
 type Lines = number[];

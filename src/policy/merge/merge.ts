@@ -8,7 +8,7 @@ import { fieldSchema, isPlainMap, itemKeyOf, itemSchema, type Schema } from '../
 
 type Value = Json | undefined;
 
-export interface Merged {
+interface Merged {
   value: Value;
   /** Where in `value` the operator's side stands although the release changed it too. */
   conflicts: Path[];

@@ -27,7 +27,7 @@ import { matchesAsRestored } from '../merge/provenance.ts';
 import { hasOptedOut, manifestsProtection, operatorsProtection } from './protection.ts';
 
 /** What becomes of an object that has left the bundle, as far as the object itself decides it. */
-export type PruneDecision =
+type PruneDecision =
   | { action: 'delete' | 'unpatch' }
   /** `marks` are those with which it is let go. */
   | { action: 'orphan'; reason: string; marks: Marks };

@@ -16,7 +16,7 @@ export interface Grant {
   name?: string;
 }
 
-export interface GrantContext {
+interface GrantContext {
   manifests: readonly Manifest[];
   resourceOf: ResourceOf;
   anyName: boolean;

@@ -4,7 +4,7 @@ import { isCustom, traitsOf } from '../../model/kinds.ts';
 import { groupKindOf, groupOf, isCrd, type Kind } from '../../model/object.ts';
 
 /** What discovery would say of a kind, as far as that is known without a cluster. */
-export interface KnownResource {
+interface KnownResource {
   group: string;
   resource: string;
   scope: 'Namespaced' | 'Cluster' | 'unknown';
