@@ -3,11 +3,10 @@ import type { Manifest } from '../model/bundle.ts';
 import { AbsentError, ClusterError, messageOf } from '../model/errors.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
-import { contentOf } from '../policy/fields/content.ts';
 import { lastAppliedOf, wouldMove, type Facts } from '../policy/last-applied.ts';
 import * as clock from '../util/clock.ts';
 import type { Request } from '../reconcile/request.ts';
-import { failureOf, masked, resultOf, type Result } from '../reconcile/result.ts';
+import { changeOfCreation, failureOf, resultOf, type Result } from '../reconcile/result.ts';
 import { assumesReady, findHold, type View } from './prerequisites.ts';
 import type { Hold, Status } from './statuses.ts';
 
@@ -125,7 +124,6 @@ function predictUnserved(manifest: Manifest, hold: Hold, { desired, statuses }: 
     .prerequisitesOf(manifest)
     .map(({ key }) => statuses.get(key)?.result?.outcome);
   if (!outcomes.some((outcome) => outcome && isChange(outcome))) return failureOf(manifest, hold.error);
-  const { body } = manifest;
-  const change = masked(body, { before: undefined, after: contentOf(body, undefined, body) });
+  const change = changeOfCreation(manifest.body);
   return resultOf(manifest, 'created', 'new, and not checked, as its kind is not served yet', { change });
 }

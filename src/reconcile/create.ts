@@ -1,9 +1,8 @@
-import { contentOf } from '../policy/fields/content.ts';
 import { withMarks, type Marks } from '../policy/fields/marks.ts';
 import { confirmed } from './entry.ts';
 import { checkBackends, checkServiceAccount } from './needs.ts';
 import type { Attempt } from './request.ts';
-import { masked, resultOf, type Result } from './result.ts';
+import { changeOfCreation, resultOf, withEvidence, type Result } from './result.ts';
 
 export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
   const { manifest, entry, needs, client, diffs, memo } = attempt;
@@ -13,12 +12,12 @@ export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
   const created = await client.create(withMarks(body, marks));
 
   const isRepair = (entry?.uid ?? entry?.manifest) !== undefined;
-  const change = diffs ? masked(body, { before: undefined, after: contentOf(body, undefined, body) }) : undefined;
+  const change = diffs ? changeOfCreation(body) : undefined;
   const reason = isRepair ? 'it had been deleted' : 'new';
   const result = confirmed(attempt, created, resultOf(manifest, 'created', reason, { isRepair, change }));
   if (memo.takenOver ?? entry?.edits ?? entry?.operatorOwned) {
     const evidence = { type: 'deleted', manifest, created, lastSeen: memo.takenOver?.lastSeen } as const;
-    result.change = { before: undefined, after: undefined, ...change, evidence };
+    result.change = withEvidence(change, evidence);
     result.memo = { ...result.memo, takenOver: undefined };
   }
   if (manifest.createdAsOperators) result.entry!.operatorOwned = true;

@@ -25,7 +25,7 @@ import { follow } from './follow.ts';
 import { setMarks } from './marks.ts';
 import { checkBackends } from './needs.ts';
 import type { Attempt } from './request.ts';
-import { masked, resultOf, type Result } from './result.ts';
+import { masked, resultOf, withEvidence, type Result } from './result.ts';
 import { sidesOf } from './sides.ts';
 
 type Merge = Extract<Decision, { action: 'merge' }>;
@@ -84,7 +84,7 @@ export async function merge(attempt: Attempt, decision: Merge): Promise<Result> 
   });
   if (merged.newConflicts.length > 0) {
     const evidence = { type: 'conflict', live, merged, release: release.restored } as const;
-    result.change = { before: undefined, after: undefined, ...result.change, evidence };
+    result.change = withEvidence(result.change, evidence);
   }
   return withDifferences(result, decision.desired.prevailing, []);
 }

@@ -2,9 +2,9 @@ import type { KubeObject } from '../model/object.ts';
 import { baseIdOf } from '../policy/merge/base.ts';
 import { mergeableContentOf } from '../policy/merge/merge-object.ts';
 import type { Target } from '../policy/fields/target.ts';
-import { isEqual } from '../util/json.ts';
+import { isEqual, type JsonObject } from '../util/json.ts';
 import type { Attempt } from './request.ts';
-import { changeOf, type Change, type Evidence, type Result } from './result.ts';
+import { changeOf, withEvidence, type Change, type Evidence, type Result } from './result.ts';
 
 /**
  * What the history needs to find out whether a write overwrote an edit. A restore first takes the edited fields from
@@ -13,8 +13,7 @@ import { changeOf, type Change, type Evidence, type Result } from './result.ts';
 
 export function changeWithEvidence(attempt: Attempt, target: Target, written: KubeObject): Change {
   const { interrupted } = attempt;
-  const contentIn = ({ live }: Target): ReturnType<typeof mergeableContentOf> =>
-    mergeableContentOf(live, [target.desired.content]);
+  const contentIn = ({ live }: Target): JsonObject => mergeableContentOf(live, [target.desired.content]);
   const first = interrupted && isEqual(contentIn(interrupted), contentIn(target)) ? interrupted : target;
   return { ...changeOf(target, written), evidence: evidenceOf(attempt, first, written) };
 }
@@ -24,7 +23,7 @@ export function afterInterruption(attempt: Attempt, live: KubeObject | undefined
   const { interrupted } = attempt;
   if (!interrupted || !live || result.outcome !== 'unchanged' || result.edits) return result;
   const evidence = evidenceOf(attempt, interrupted, live);
-  return { ...result, change: { before: undefined, after: undefined, evidence } };
+  return { ...result, change: withEvidence(undefined, evidence) };
 }
 
 function evidenceOf({ bundleName, manifest, entry }: Attempt, target: Target, written: KubeObject): Evidence {

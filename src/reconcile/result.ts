@@ -131,6 +131,16 @@ export function changeOf({ live, desired, ownership }: Target, restored: KubeObj
   return masked(live, { before, after });
 }
 
+/** From nothing to the manifest's content. */
+export function changeOfCreation(body: KubeObject): Change {
+  return masked(body, { before: undefined, after: contentOf(body, undefined, body) });
+}
+
+/** The history needs the evidence even where there is no diff to show. */
+export function withEvidence(change: Change | undefined, evidence: Evidence): Change {
+  return { before: undefined, after: undefined, ...change, evidence };
+}
+
 export function masked(object: KubeObject, change: Change): Change {
   if (!isSecret(object)) return change;
   const [before, after] = maskValues(change.before ?? {}, change.after ?? {});
