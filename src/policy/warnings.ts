@@ -10,40 +10,38 @@ import { expand } from './fields/shapes.ts';
 
 interface AnnotationWarning {
   message: string;
-  /** The annotation stays as it is. A switch is set right. */
+  /** True if the annotation stays on the object, and false if our next write corrects it. */
   isLasting: boolean;
 }
 
-/** What the operator has written on an object that does not do what they are likely to expect. */
+/** Warns of annotations on a live object that do not do what the operator is likely to expect. */
 export function annotationWarnings(manifest: Manifest, live: KubeObject): AnnotationWarning[] {
-  const { [SWITCH]: text, [IGNORE]: ignore } = live.metadata.annotations ?? {};
-  const isPatch = manifest.mode === 'patch';
-  const pointers = splitPointers(ignore);
-  if (manifest.tier === 'mandatory') {
-    const wayOut = 'has no effect on a mandatory object: change the bundle, or make the object suggested there';
-    const isOff = text === undefined ? isBuiltIn(live) && hasOptedOut(live) : parseBool(text) !== true;
-    // The annotations of a patched object may be meant for the bundle that owns it.
-    return isPatch
-      ? []
-      : [
-          ...(isOff
-            ? [
-                {
-                  message: `${isMerge(text) ? `${SWITCH}=${MERGE}` : `an opt-out with ${SWITCH}`} ${wayOut}`,
-                  isLasting: false,
-                },
-              ]
-            : []),
-          ...(pointers.length > 0 ? [{ message: `${IGNORE} ${wayOut}`, isLasting: true }] : []),
-        ];
-  }
+  if (manifest.tier === 'suggested') return warningsForSuggested(manifest, live);
+  // The annotations of a patched object may be meant for the bundle that owns it.
+  return manifest.mode === 'patch' ? [] : warningsForMandatory(live);
+}
 
+function warningsForMandatory(live: KubeObject): AnnotationWarning[] {
+  const { [SWITCH]: text, [IGNORE]: ignore } = live.metadata.annotations ?? {};
+  const wayOut = 'has no effect on a mandatory object: change the bundle, or make the object suggested there';
+  const isOff = text === undefined ? isBuiltIn(live) && hasOptedOut(live) : parseBool(text) !== true;
+  const warnings: AnnotationWarning[] = [];
+  if (isOff) {
+    const what = isMerge(text) ? `${SWITCH}=${MERGE}` : `an opt-out with ${SWITCH}`;
+    warnings.push({ message: `${what} ${wayOut}`, isLasting: false });
+  }
+  if (splitPointers(ignore).length > 0) warnings.push({ message: `${IGNORE} ${wayOut}`, isLasting: true });
+  return warnings;
+}
+
+function warningsForSuggested(manifest: Manifest, live: KubeObject): AnnotationWarning[] {
+  const { [SWITCH]: text, [IGNORE]: ignore } = live.metadata.annotations ?? {};
   const warnings: AnnotationWarning[] = [];
   if (text !== undefined && parseSwitch(text) === undefined) {
     const message = `${quote(text)} is not a value of ${SWITCH}: write ${SWITCH}=false to keep your edits, merge to take new releases too, or true to follow the bundle`;
-    warnings.push({ message, isLasting: isPatch });
+    warnings.push({ message, isLasting: manifest.mode === 'patch' });
   }
-  for (const pointer of pointers.filter((candidate) => parsePointer(candidate))) {
+  for (const pointer of splitPointers(ignore).filter((candidate) => parsePointer(candidate))) {
     const all = ignoredTokens({ tier: 'mandatory', mode: manifest.mode, ignore: [pointer] }, live);
     if (all.some((tokens) => [live, manifest.body].some((object) => expand(object, tokens).length > 0))) continue;
     const wayOut =
