@@ -62,7 +62,10 @@ export function createBundle(objects: Iterable<object>, settings: BundleSettings
   return create(objects, settings);
 }
 
-/** As `kube-ensure once`. Trouble in the cluster is in the report; it rejects for bad input, or with the signal's reason. */
+/**
+ * As `kube-ensure once`. Trouble in the cluster is in the report; it rejects for bad input, or with the signal's
+ * reason.
+ */
 export async function ensure(bundle: Bundle, given: EnsureOptions): Promise<Report> {
   const options = withDefaults(given);
   return once(checked(bundle, options), accessOf(given), options);
@@ -74,7 +77,9 @@ export async function plan(bundle: Bundle, given: EnsureOptions): Promise<Report
   return planOnce(checked(bundle, options), accessOf(given), options);
 }
 
-/** As `kube-ensure run`. It resolves once the signal has stopped it, and rejects if startup fails or `updates` throws. */
+/**
+ * As `kube-ensure run`. It resolves once the signal has stopped it, and rejects if startup fails or `updates` throws.
+ */
 export async function keep(bundle: Bundle, given: KeepOptions): Promise<void> {
   const options = withDefaults(given);
   const first = checked(bundle, options);

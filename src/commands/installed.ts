@@ -11,7 +11,7 @@ import type { Options } from './options.ts';
 export interface Connected {
   connection: Connection;
   signal: AbortSignal;
-  /** Retries passing faults until the deadline. */
+  /** Retries transient errors until the deadline. */
   retry: <T>(attempt: () => Promise<T>) => Promise<T>;
 }
 

@@ -11,8 +11,8 @@ const WATCH_MS = 1.5 * RENEW_MS;
 const AHEAD_MS = 1000;
 
 /**
- * The instances that are running, the oldest first. A Lease that is not recent by our clock has either nobody behind
- * it or somebody with another clock, so it counts only if it is seen to be renewed.
+ * The instances that are running, the oldest first. A Lease that looks old may belong to a dead instance or to one
+ * with a skewed clock, so it counts only if we see it renewed.
  */
 export async function liveInstances({ connection, signal, retry }: Connected, leases: Leases): Promise<LeaseRecord[]> {
   let records = await retry(() => leases.list());

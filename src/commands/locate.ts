@@ -73,6 +73,6 @@ async function ownersOf(
       return labelled.length > 0 ? labelled : bundles.filter((_bundle, at) => inventories[at]!.has(keyOf(object)));
     }),
   );
-  // Two bundles that write to one object both count: to pause only one would not hold it.
+  // Two bundles that write to one object both count: if only one were paused, the other would still write.
   return bundles.filter((bundle) => owners.some((some) => some.includes(bundle)));
 }

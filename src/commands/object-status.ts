@@ -87,7 +87,7 @@ async function judgeMissing(reader: Reader, entry: Entry): Promise<Partial<Obser
   return hasAlreadyRun(manifestOf(entry, stored), entry) ? { hasRun: true } : { found: 'missing' };
 }
 
-/** For an object that follows the bundle. */
+/** Finds the drift, or the merged edits, of an object that follows the bundle. */
 async function judgeKept(
   reader: Reader,
   entry: Entry,

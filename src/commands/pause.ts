@@ -39,7 +39,7 @@ export function pause(
 ): Promise<PauseReport> {
   return withInstalled(location, access, options, async (installed) => {
     const objects = await findTargets(installed, location, request);
-    // In whole seconds, which never make it shorter than asked, nor longer than the most.
+    // Round the start up to a whole second, so that the pause is neither shorter than asked nor over the limit.
     const start = Math.ceil(clock.wallTime().getTime() / 1000) * 1000;
     const timeAt = (time: number): string => new Date(time).toISOString().replace('.000Z', 'Z');
     const added = { since: timeAt(start), until: timeAt(start + request.forMs), reason: request.reason, objects };
@@ -133,7 +133,9 @@ async function updatePauses(
   }
 }
 
-/** A Lease that stays as it is for a whole term has nobody behind it, or somebody who is cut off. */
+/**
+ * Waits for each instance to confirm the pauses on its Lease. One that takes a whole lease duration is dead or cut off.
+ */
 async function awaitInstances({ state, signal, retry }: Installed, digest: string): Promise<PauseReport['instances']> {
   const members = new Members(clock.now);
   for (const endAt = clock.now() + LEASE_MS; ; await clock.sleep(POLL_MS, signal)) {

@@ -11,7 +11,7 @@ export interface Ending extends Pick<Report, 'predicted' | 'refusal'> {
   allowStandby?: boolean;
 }
 
-/** An object that was never reached shares the fate of the whole. */
+/** An object without a result is reported with the run's own failure, or as deferred on a standby. */
 export function buildReport(
   bundle: Pick<Bundle, 'name' | 'revision' | 'manifests'>,
   reached: readonly ObjectReport[],

@@ -17,7 +17,7 @@ import type { Election } from '../state/election.ts';
 import { Peers } from '../state/peers.ts';
 import { unifiedDiff } from './unified-diff.ts';
 
-/** What `plan` adds to a `once` in dry runs, for whoever reads it. */
+/** What `plan` adds to a dry run of `once`: diffs, and a look ahead to when this revision is selected. */
 export class Review {
   private readonly bundleName: string;
   private readonly logger: Logger;
@@ -36,7 +36,7 @@ export class Review {
     return this.plan?.rights.areLacking === true;
   }
 
-  /** A controller whose results have what `ignore` keeps, and in which an unreadable object holds no other up. */
+  /** Makes a controller that also reports what `ignore` holds back, and lets no unreadable object block another. */
   adapt(wired: ControllerOptions): { controller: Controller; parts: ControllerOptions } {
     const parts: ControllerOptions = {
       ...wired,
@@ -146,7 +146,7 @@ async function ignoredIn(subject: Subject): Promise<string | undefined> {
   return kept && unifiedDiff(kept);
 }
 
-/** The other instances, once they all have this revision. */
+/** Pretends that every other instance has this revision. */
 class NoPeers extends Peers {
   override findRival(): Promise<undefined> {
     return Promise.resolve(undefined);

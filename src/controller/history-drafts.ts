@@ -24,12 +24,13 @@ export interface Base {
   crd?: KubeObject;
 }
 
-/** Undefined if nothing of anybody's was lost. */
+/** Undefined if the write overwrote nothing worth recording. */
 export function draftOf(bundleName: string, evidence: Evidence, base?: Base): Draft | undefined {
   switch (evidence.type) {
     case 'overwritten': {
       const draft = editDraft(bundleName, 'overwritten', evidence.target.live, overwrittenEdit(evidence, base));
-      // Two instances may each do a part of one restore, so what it came to names it. A status write may follow.
+      // Identify the event by its result, as two instances may each do a part of one restore. Prefer the generation,
+      // which a status write does not change.
       const { uid, generation, resourceVersion } = evidence.written.metadata;
       const outcome = [uid, generation ?? resourceVersion, draft?.fields];
       return draft && { ...draft, event: fingerprint([keyOf(draft), ...outcome].join(' ')) };

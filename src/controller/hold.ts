@@ -10,15 +10,15 @@ import { changeOfCreation, failureOf, resultOf, type Result } from '../reconcile
 import { assumesReady, findHold, type View } from './prerequisites.ts';
 import type { Hold, Status } from './statuses.ts';
 
-/** What becomes of an object whose manifest has to wait: it is kept as it was last applied. */
+/** While an object's `after` dependencies are not ready, it is reconciled against its previous manifest. */
 
 interface Held {
   hold: Hold;
-  /** For the manifest that the object last followed. */
+  /** The request that reconciles the object against its previous manifest. */
   previous?: Request;
 }
 
-// After this, a kind that has not come counts as a failure.
+// A kind that is still not served after this long is a failure.
 const UNSERVED_MS = 60_000;
 
 /** Undefined if the object has its manifest already, or may move to it. */
@@ -26,17 +26,17 @@ export async function examine(status: Status, request: Request, view: View): Pro
   const facts = await readIfMoving(request, view.desired().release);
   const hold = facts && (await findHold(status, request, view).catch((error: unknown) => heldBy(error).hold));
   if (!hold) return undefined;
-  // A plan soon has its answer, and must not show a repair on the way to it.
+  // In a plan the dependency gets its result soon, and a repair in the meantime would show as a false change.
   return assumesReady(view) && hold.state === 'pending'
     ? { hold }
     : { hold, previous: await asLastApplied(request, facts) };
 }
 
-/** What cannot be found out counts against moving. */
+/** Fails closed: if the dependencies cannot be checked, the object stays held. */
 export const heldBy = (error: unknown): Held => ({ hold: { state: 'failed', error } });
 
 export function endHold(status: Status): void {
-  // What was learned of the manifest before does not hold for this one.
+  // These were about the previous manifest, which the object followed during the hold.
   if (status.hold) Object.assign(status.memo, { refusedMerge: undefined, isAdmissionChecked: undefined });
   status.hold = undefined;
 }
@@ -71,11 +71,11 @@ async function asLastApplied(request: Request, facts: Facts): Promise<Request | 
   request.memo.applied = manifest;
   return {
     ...request,
-    // Without `after`, its annotation of the base would be taken off.
+    // Keep `after`, or the write would remove the object's base annotation.
     manifest: { ...manifest, after: request.manifest.after, source: request.manifest.source },
     precondition: (live) => {
       const now = { ...facts, live };
-      // Another instance may have seen sooner that the wait is over. Its write is no edit.
+      // Another instance may have ended the hold first. Its write must not be reverted as an edit.
       if (live && (!wouldMove(now) || lastAppliedOf(now) !== fingerprint))
         throw new ClusterError('transient', 'it has just moved on from the manifest that it last followed');
     },
@@ -114,11 +114,11 @@ export function resultOfHold({ manifest, entry }: Request, hold: Hold, kept: Res
   if (hold.state === 'failed' || isOverdue) return { ...failureOf(manifest, hold.error), uid, edits, conflicts };
   if (hold.state === 'absent' && entry?.manifest === undefined)
     return resultOf(manifest, 'deferred', reason, { isAbsent: true });
-  // What the release drops may still be needed by the object as it is, or be what it replaces.
+  // Block pruning: the held object may still need, or be about to replace, an obsolete one.
   return resultOf(manifest, 'deferred', reason, { uid, edits, conflicts, next: { state: 'blocked', on: 'after' } });
 }
 
-/** In a plan nothing comes to define the kind, though what the plan creates or updates may. */
+/** A plan starts no controller that could define the kind. If it changes a dependency, assume that this would. */
 function predictUnserved(manifest: Manifest, hold: Hold, { desired, statuses }: View): Result {
   const outcomes = desired()
     .prerequisitesOf(manifest)

@@ -10,7 +10,7 @@ import type { State } from '../state/state.ts';
 import { backoffMs, Notifier, waitAtMost } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 
-/** A controller, and what runs beside it. */
+/** A controller, with its pruner and migrator. */
 export interface Runnable {
   /** As `Controller.apply`. */
   apply(desired: DesiredSet): Promise<Result[] | undefined>;
@@ -60,7 +60,7 @@ export class Manager {
 
   /** Whether the source may still want an object that the controller's desired set lacks. */
   mayComeBack(key: string): boolean {
-    // Once the controller has a set, it knows better which namespaces get a copy.
+    // Once the controller has the set, only its own version has the current copies.
     const isWanted = this.desired !== this.running?.desired && this.desired.wants(key);
     return !this.isBundleValid || this.options.source.isChanging || this.isResolving || isWanted;
   }
@@ -140,7 +140,7 @@ export class Manager {
     if (this.running && (verdict.role === 'standby' || this.running.higher?.revision !== higher?.revision)) {
       this.running.runnable.stop();
       this.running = undefined;
-      // Another revision has taken over, which knows better.
+      // Another revision has taken over, and our unsaved entries must not overwrite its own.
       state.inventory.discardUnsaved();
     }
     if (verdict.role === 'standby') return onApplied([]);

@@ -37,7 +37,10 @@ export class Migrator {
     await Promise.all(migrations);
   }
 
-  /** Migrates in the background, also after a plain change of storage version, so that a later release can drop the old one. */
+  /**
+   * Migrates in the background, also after a plain change of storage version, so that a later release can drop the old
+   * one.
+   */
   keepMigrating(): void {
     const { controller } = this;
     controller.on('settled', this.wakeUp);
@@ -51,7 +54,7 @@ export class Migrator {
     this.wakeUp();
   }
 
-  /** What a migration waited for may have happened. */
+  /** Checks again whether a migration can start. */
   readonly wakeUp = (): void => {
     if (this.controller.isSettled) for (const status of this.controller.statuses.values()) this.start(status);
   };
@@ -64,7 +67,7 @@ export class Migrator {
     void this.migrate(status, scope.signal).then(async (unfinished) => {
       if (unfinished?.outcome === 'failed' && !scope.signal.aborted) {
         reporter.recordBackgroundFailure(unfinished);
-        // A migration reads every object, so one that cannot pass by itself is tried only once an interval.
+        // A migration reads every object, so a failed one is retried only once an interval.
         await clock.pause(intervalMs, scope.signal);
       }
       scope.end();

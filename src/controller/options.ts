@@ -12,7 +12,9 @@ export interface Startup {
   deadline: AbortSignal;
   /** Whether workloads must be ready too. */
   wait: boolean;
-  /** Which objects it waits for while they are `after` something that is not ready. With `none`, that is taken to be. */
+  /**
+   * Which objects it waits for while they are `after` something that is not ready. With `none`, that is taken to be.
+   */
   awaits: 'all' | 'mandatory' | 'none';
 }
 

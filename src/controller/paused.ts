@@ -7,12 +7,12 @@ export function whilePaused(result: Result, { manifest, entry, memo, cluster }: 
   const lastSeen = cluster.peek(manifest) ?? memo.takenOver?.lastSeen;
   return {
     ...result,
-    // What a release drops may still be needed by an object that has not got that release.
+    // Block pruning: an object that is still on an older manifest may need an obsolete one.
     next: entry?.manifest === manifest.fingerprint ? result.next : { state: 'blocked', on: 'pause' },
-    // A lost inventory gets it back.
+    // Add the entry again if the inventory was lost.
     entry: entry ? undefined : newEntry(manifest),
     conflicts: Object.keys(entry?.conflicts ?? {}),
-    // For the history, in case somebody deletes it. Nobody is about to replace it when the pause ends.
+    // `lastSeen` goes to the history if the object is deleted. -Infinity skips the wait for `kubectl replace`.
     memo: { takenOver: lastSeen && { lastSeen, missingSince: -Infinity } },
   };
 }

@@ -99,7 +99,7 @@ async function readinessOfLive({ manifest }: Status, live: KubeObject, cluster: 
   return readinessOf(live, crd, manifest.ready ?? (manifest.kind === 'APIService' ? 'Available' : undefined));
 }
 
-/** A Job that has deleted itself may have failed, so only what was seen of its end counts. */
+/** A Job that has deleted itself may have failed, so only its recorded outcome counts. */
 function readinessOfMissing({ manifest }: Status, entry: Entry | undefined): Readiness {
   if (!hasAlreadyRun(manifest, entry)) return { state: 'pending', reason: 'it does not exist' };
   if (entry?.finished === 'ready') return { state: 'ready' };
@@ -107,7 +107,7 @@ function readinessOfMissing({ manifest }: Status, entry: Entry | undefined): Rea
   return { state: 'failed', reason: `${what}, and runs again when its manifest changes` };
 }
 
-/** What it is after may be the controller that defines its kind. */
+/** Waits for the object's kind to be served, as a dependency may be the controller that installs its CRD. */
 async function holdByKind({ hold }: Status, { manifest, needs, cluster }: Request): Promise<Hold | undefined> {
   if (manifest.isOptional || needs.crd) return undefined;
   try {
@@ -116,7 +116,7 @@ async function holdByKind({ hold }: Status, { manifest, needs, cluster }: Reques
   } catch (cause) {
     if (!(cause instanceof AbsentError)) throw cause;
     const unservedSince = hold?.unservedSince ?? clock.now();
-    // Ever less often, as a mistyped kind never comes.
+    // Back off, as a mistyped kind will never be served.
     const afterMs = Math.max(UNSERVED_RECHECK_MS, (clock.now() - unservedSince) / 2);
     const error = new ClusterError('waiting', `it waits for its kind, as ${cause.message}`, { cause });
     return { state: 'waiting', error, unservedSince, afterMs };

@@ -5,7 +5,7 @@ const FIRST_RETRY_MS = 100;
 const RETRY_GAP_MS = 100;
 const RETRY_BURST = 100;
 
-// Soon at first, for a CRD that is nearly there; and never long, as a pod's start waits for us.
+// Short at first, as a new CRD is soon served. The cap is low because a pod's start may be waiting for us.
 const FIRST_URGENT_MS = 50;
 const MAX_URGENT_MS = 3000;
 
@@ -89,7 +89,7 @@ export class WriteLimiter {
   }
 }
 
-/** The delay itself does not count as peace. */
+/** The delay is added to the window, or the throttling itself would make a fight look over. */
 function isOver({ writtenAt, delayMs }: Fight, now: number): boolean {
   return now - writtenAt.at(-1)! > WINDOW_MS + delayMs;
 }

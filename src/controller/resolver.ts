@@ -22,7 +22,7 @@ export class Resolver {
     this.options = options;
   }
 
-  /** A new set, with copies for the namespaces as they are by now. */
+  /** Adds the templates' copies for the current namespaces. */
   complete(desired: DesiredSet): DesiredSet {
     const { namespaces, onError } = this.options;
     if (desired.templates.length === 0) {
@@ -42,7 +42,7 @@ export class Resolver {
     if (this.options.desired().templates.length > 0) this.change((desired) => this.complete(desired));
   }
 
-  /** Asks again for what keeps a manifest from having its final key. */
+  /** Retries the look-up that a manifest's final key depends on: the namespaces, or the scope of its kind. */
   async resolve({ manifest, cluster }: Request): Promise<void> {
     const { namespaces } = this.options;
     if (isTemplate(manifest)) {

@@ -15,7 +15,7 @@ export class Rollout {
       this.succeed = resolve;
       this.fail = reject;
     });
-    // One that began because of a new kind or namespace has nobody waiting for it.
+    // Avoid an unhandled rejection: nobody awaits a rollout that a new kind or namespace began.
     this.ended.catch(() => {});
   }
 }

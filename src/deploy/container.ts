@@ -69,7 +69,7 @@ export function containerFor(request: ContainerRequest, port: { name: string; co
       limits: { memory: `${memoryMib}Mi` },
     },
     terminationMessagePolicy: 'FallbackToLogsOnError',
-    // All of it is here and none on the pod, which may be somebody else's.
+    // Set on the container, as the pod may be somebody else's.
     securityContext: {
       runAsNonRoot: true,
       runAsUser: USER,

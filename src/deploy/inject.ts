@@ -27,7 +27,7 @@ const POD_SPECS = new Map([
   ['CronJob.batch', ['spec', 'jobTemplate', ...TEMPLATE]],
   ['Pod', ['spec']],
 ]);
-// What a dump has, and an apply must not.
+// Fields that `kubectl get` prints, and that an apply must not send.
 const SERVER_FIELDS = [
   ['status'],
   ...['uid', 'resourceVersion', 'generation', 'creationTimestamp', 'managedFields'].map((field) => ['metadata', field]),

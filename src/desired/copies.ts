@@ -8,7 +8,9 @@ import { unique } from '../util/collections.ts';
 /** By the key of each template, its copies by namespace. */
 export type Copies = ReadonlyMap<string, ReadonlyMap<string, Manifest>>;
 
-/** Gives `before` back if nothing changes. Else it keeps the copies that stay, so that a new namespace is little work. */
+/**
+ * Gives `before` back if nothing changes. Else it keeps the copies that stay, so that a new namespace is little work.
+ */
 export function copiesFor(
   templates: readonly Manifest[],
   namespaces: ActiveNamespaces,

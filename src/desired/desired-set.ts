@@ -12,7 +12,10 @@ export type Release = Pick<Bundle, 'name' | 'stateNamespace' | 'revision' | 'ver
 /** The objects that one revision wants in the cluster, and which of them need which. It never changes. */
 export class DesiredSet extends Dependencies {
   readonly release: Release;
-  /** The bundle's own manifests. In `manifests`, the templates give way to their copies once the namespaces are known. */
+  /**
+   * The bundle's own manifests. In `manifests`, the templates are replaced by their copies once the namespaces are
+   * known.
+   */
   readonly shipped: readonly Manifest[];
   readonly templates: readonly Manifest[];
   /** The kinds whose scope the server has not told yet. Their keys are not final, so they are not written. */

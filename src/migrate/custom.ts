@@ -98,7 +98,7 @@ async function rewriteIn(
   return rewriteObjects(client, resourceOf(definition, apiVersion), { scope, isKeptVersion, concurrency, onRewritten });
 }
 
-/** The generation also gives away a storage version that was changed and changed back. */
+/** The generation also reveals a storage version that was changed and changed back. */
 async function readUnchanged(client: Client, { metadata }: KubeObject): Promise<KubeObject> {
   const current = await client.get({ resource: CRDS, name: metadata.name });
   if (current?.metadata.uid === metadata.uid && current?.metadata.generation === metadata.generation) return current!;

@@ -71,7 +71,7 @@ function readStorageVersion(client: Client, { apiVersion, plural }: Resource): P
   return client.get({ resource: STORAGE_VERSIONS, name: `${groupOf(apiVersion) || 'core'}.${plural}` });
 }
 
-/** With the time of the last agreement, which gives away one that broke and was reached again. */
+/** With the time of the last agreement, which reveals one that broke and was reached again. */
 function encodingOf(storageVersion: KubeObject | undefined): string {
   const since = objectsAt(storageVersion, ['status', 'conditions']).map((condition) => condition.lastTransitionTime);
   return JSON.stringify([textAt(storageVersion, ['status', 'commonEncodingVersion']), since]);

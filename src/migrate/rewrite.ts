@@ -17,7 +17,7 @@ interface RewriteOptions {
   onRewritten?: (progress: Progress) => void;
 }
 
-// Enough for a busy object or a hiccup. A lasting refusal is for the caller to report.
+// Enough for conflicts on a busy object, or a transient error. A lasting refusal is for the caller to report.
 const MAX_TRIES = 6;
 // Past this many, the cause is not in single objects.
 const MAX_FAILURES = 100;

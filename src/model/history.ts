@@ -24,7 +24,10 @@ export interface HistoryRecord extends Reference {
   version?: string;
   /** JSON Pointers to the first few fields that differ. */
   fields?: string[];
-  /** The operator's side and the bundle's, as far as they differ. A deleted object is whole in `before`, with no `after`. */
+  /**
+   * The operator's side and the bundle's, as far as they differ. A deleted object is whole in `before`, with no
+   * `after`.
+   */
   before?: JsonObject;
   after?: JsonObject;
   omitted?: keyof typeof OMISSIONS;

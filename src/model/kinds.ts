@@ -10,7 +10,7 @@ interface Traits {
   stage?: Stage;
   /** For use without a cluster; discovery has the last word. */
   clusterScoped?: boolean;
-  /** Deleting it takes data along. */
+  /** Deleting it also deletes stored data. */
   holdsData?: boolean;
   /** When the mode is `exact` unless the manifest says otherwise. */
   exact?: 'always' | 'if-mandatory';

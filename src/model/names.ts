@@ -11,7 +11,9 @@ export const OPTIONAL = `${PREFIX}optional`;
 export const AFTER = `${PREFIX}after`;
 export const READY = `${PREFIX}ready`;
 export const SWITCH = `${PREFIX}autoupdate-spec`;
-/** The fingerprint of the manifest that an object last followed, under `merge` or `after`; and the pointers in conflict. */
+/**
+ * The fingerprint of the manifest that an object last followed, under `merge` or `after`; and the pointers in conflict.
+ */
 export const BASE = `${PREFIX}base`;
 export const CONFLICTS = `${PREFIX}conflicts`;
 /** On a Namespace that `rbac` made only so that its Roles have a place. The value is the bundle's name. */

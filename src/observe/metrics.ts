@@ -13,7 +13,7 @@ interface Metrics {
 /** A registry takes each name once, so the bundles in it share these. */
 interface Shared {
   observed: Set<{ bundle: string; stats: () => Stats }>;
-  /** The bundles that have their series. */
+  /** The bundles whose series are registered. */
   started: Set<string>;
   writes: Counter;
   requests: Counter;

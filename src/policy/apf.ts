@@ -9,7 +9,8 @@ import { followsBundle, spell, type SwitchFacts } from './switch.ts';
 
 /**
  * kube-apiserver runs its own ensurer over FlowSchemas and PriorityLevelConfigurations. It reverts the built-in ones
- * every minute and deletes any other that has its switch on, so these rules keep the two from working against each other.
+ * every minute and deletes any other that has its switch on, so these rules keep the two from working against each
+ * other.
  */
 
 const SERVER_MANAGER = 'api-priority-and-fairness-config-producer-v1';
@@ -36,7 +37,9 @@ export function isBuiltIn(object: KubeObject): boolean {
   return isApf(object) && (CURRENT.has(idOf(object)) || madeByServer);
 }
 
-/** `kept` has the tokens of the fields that the operator may edit. The server would revert those as it would any others. */
+/**
+ * `kept` has the tokens of the fields that the operator may edit. The server would revert those as it would any others.
+ */
 export function apfRowOf(body: KubeObject, live: KubeObject | undefined, kept: string[][] = []): ApfRow | undefined {
   if (!isApf(body)) return undefined;
   if (!isBuiltIn(live ?? body)) return 'other';
@@ -104,7 +107,7 @@ export function decideApf(row: ApfRow, live: KubeObject, facts: SwitchFacts): { 
       return { follows: false, switches: isFixed ? {} : { [APF_SWITCH]: spell(false, servers) } };
     }
     case 'custom': {
-      // The server's `false` is our own doing only while our switch is there.
+      // We can have set the server's switch to `false` only if our own switch is there too.
       const follows = by(ours ?? servers);
       return { follows, switches: { [SWITCH]: spell(follows, ours), [APF_SWITCH]: spell(false, servers) } };
     }

@@ -56,9 +56,9 @@ export type Decision =
   /** `isAsMerged`: neither the manifest nor the object has changed since its edits were recorded. */
   | ({ action: 'merge'; isAsMerged: boolean } & DriftFacts & Target)
   | ({ action: 'leave'; outcome: 'operator-owned' | 'deferred'; reason: string } & Target)
-  /** The switch hangs on whether the content matches, which only the server can tell. */
+  /** The switch depends on whether the content matches, which only the server can tell. */
   | ({ action: 'compare' } & Target)
-  /** Whose the replicas are hangs on whether an HPA targets the workload. */
+  /** Who owns the replicas depends on whether an HPA targets the workload. */
   | { action: 'find-autoscaler' }
   | { action: 'skip' | 'wait' | 'refuse'; reason: string };
 
@@ -205,7 +205,7 @@ function marksOf(
 ): Marks {
   const labels: Marks['labels'] = { [labelOf(bundleName)]: manifest.mode === 'patch' ? 'patch' : manifest.tier };
   for (const rival of rivals) labels[labelOf(rival)] = null;
-  // The garbage collector asks no questions, so only what pruning could delete gets an owner.
+  // The garbage collector ignores our protections, so only an object that pruning could delete gets an owner.
   const canBeOwned =
     owner &&
     follows &&

@@ -71,7 +71,10 @@ export function indexPauses(pauses: readonly Pause[]): (key: string) => Pause | 
   return (key) => indexed.find(({ keys }) => !keys || keys.has(key))?.pause;
 }
 
-/** It takes the place of earlier pauses of the same objects, but for longer ones with another reason: somebody counts on those. */
+/**
+ * It takes the place of earlier pauses of the same objects, but for longer ones with another reason: somebody counts on
+ * those.
+ */
 export function withPause(pauses: readonly Pause[], pause: Pause): Pause[] {
   const stays = (other: Pause): boolean =>
     other.reason !== pause.reason && Date.parse(other.until) > Date.parse(pause.until);

@@ -12,7 +12,7 @@ interface Quota {
 }
 
 const EDITS: Quota = { count: 200, bytes: 512 << 10 };
-/** No type takes room from another. Together they fit one ConfigMap even if they do not compress. */
+/** A quota for each type, so that none evicts another. Together they fit one ConfigMap even if they do not compress. */
 const QUOTAS: Record<RecordType, Quota> = {
   overwritten: EDITS,
   deleted: EDITS,
@@ -20,7 +20,7 @@ const QUOTAS: Record<RecordType, Quota> = {
   conflict: { count: 50, bytes: 64 << 10 },
   applied: { count: 30, bytes: 16 << 10 },
 };
-// So many records of one object are no fight, and old ones of other objects go first.
+// An object with more records than this loses its own oldest first. Otherwise the oldest of all goes.
 const MIN_KEPT_PER_OBJECT = 3;
 
 const sizes = new WeakMap<HistoryRecord, number>();
@@ -40,7 +40,7 @@ function withoutContent(record: HistoryRecord): HistoryRecord {
 
 /** Oldest first, each event once, and within the quotas. */
 export function retained(records: readonly HistoryRecord[]): HistoryRecord[] {
-  // One instance may know more of an event than another, but somebody may have seen the first ID.
+  // Of duplicates, keep the one that names a manager, but under the first ID, which a user may already have seen.
   const events = [...groupBy(records, ({ event, id }) => event ?? id).values()].map((same) =>
     same.length === 1 ? same[0]! : { ...(same.findLast(({ manager }) => manager) ?? same.at(-1)!), id: same[0]!.id },
   );
@@ -49,7 +49,7 @@ export function retained(records: readonly HistoryRecord[]): HistoryRecord[] {
     .sort(byTime);
 }
 
-/** Each instance reports the revision that it has applied. */
+/** Every instance records an applied revision, so repeats are dropped. */
 function isNews({ type, revision }: HistoryRecord, index: number, all: HistoryRecord[]): boolean {
   return type !== 'applied' || index === 0 || all[index - 1]!.revision !== revision;
 }

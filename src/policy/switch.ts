@@ -17,7 +17,7 @@ export interface SwitchFacts {
 
 /**
  * The auto-update policy: whether an existing object follows the bundle, which is also what its switch becomes.
- * Undefined if that hangs on `untouched`.
+ * Undefined if that depends on `untouched`.
  *
  * It shares a blind spot with kube-apiserver: an object that an operator created anew without the switch has
  * generation 1, and counts as unedited.

@@ -25,7 +25,7 @@ export interface Base {
   isConverted: boolean;
 }
 
-/** Undefined if none is to be had. */
+/** Undefined if the base is unknown, or its manifest is not stored. */
 export async function findBase(
   attempt: Pick<Attempt, 'bundleName' | 'manifest' | 'entry' | 'storedManifests'>,
   { live, ownership }: Target,
@@ -63,7 +63,7 @@ export async function findBase(
   return recorded;
 }
 
-/** The server or its admission says no to this content, and would again. */
+/** Whether validation or admission rejected the content, so that a retry cannot help. */
 export function isRefusal(error: unknown): error is ApiError {
   return !isStale(error) && (hasCode(error, 400, 422) || (hasCode(error, 403) && isAdmissionFailure(error.message)));
 }
@@ -96,7 +96,7 @@ export async function previewBase(
   }
 }
 
-/** Has the fields go that only the base shows to be ours, as after a restore from backup. */
+/** Also removes the fields that the base declared and `managedFields` no longer lists as ours, as after a backup. */
 export function withLeftovers<T extends Target>(
   { bundleName, manifest }: Attempt,
   target: T,

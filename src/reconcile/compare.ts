@@ -21,7 +21,9 @@ export async function matchesBundle(attempt: Attempt, target: Target & { isSameM
   return isEqual(before, after) || (target.isSameManifest === true && isRewrittenOnly(attempt, target, restored));
 }
 
-/** Whether another instance has written this manifest, and admission makes something new of it each time. */
+/**
+ * Whether the object differs only in values that admission changes on every write, as after another instance's write.
+ */
 function isRewrittenOnly({ bundleName, manifest, entry }: Attempt, target: Target, restored: KubeObject): boolean {
   if (!differsOnlyByAdmission(target, restored)) return false;
   // If the restore gives what was recorded, admission is steady, and it is the live object that is off.

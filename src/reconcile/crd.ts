@@ -31,7 +31,7 @@ export async function updateCrd(attempt: Attempt, decision: Update): Promise<Res
   return { ...result, reason, memo: { ...result.memo, migrated: undefined } };
 }
 
-/** Once a schema has lost a field, no read shows which objects have it, so before the write is the last chance to look. */
+/** Must be asked before the write: once the schema lacks a field, no read shows which objects have it. */
 export function mayLoseFields(live: KubeObject, wanted: KubeObject): boolean {
   const [current, next] = [definitionOf(live), definitionOf(wanted)];
   const storage = next.storage?.name;
@@ -43,7 +43,7 @@ function storesOtherVersions({ storedVersions }: Definition, storage: string | u
   return storage !== undefined && storedVersions.some((version) => version !== storage);
 }
 
-/** The first half of the upgrade. */
+/** Writes the new CRD with the dropped versions still in it, so that their objects can be migrated. */
 async function bridge(attempt: Attempt, decision: Update, dropped: string[]): Promise<Result> {
   const { manifest, entry, cluster, diffs } = attempt;
   const { live, desired } = decision;

@@ -6,7 +6,7 @@ import type { Attempt } from './request.ts';
 import type { Result } from './result.ts';
 import { update, type Update } from './update.ts';
 
-/** Gives an object just the manifest's content. */
+/** Updates an object to the manifest's content, keeping no edits. */
 export function follow(attempt: Attempt, decision: Update, base: Side | undefined): Promise<Result> {
   const target = withLeftovers(attempt, decision, base);
   const complete = target === decision ? decision : { ...target, drift: 'likely' as const };

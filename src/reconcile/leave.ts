@@ -19,8 +19,8 @@ export async function leave(attempt: Attempt, decision: Leave): Promise<Result> 
   const { live, memo } = await setMarks(attempt, decision);
   const { uid } = live.metadata;
   const operatorOwned = outcome === 'operator-owned';
-  // The fingerprints stay those of the last time that it matched, under the directions of that time.
-  // A copy, as from a backup, has the same base.
+  // Keep the fingerprints from when the object last matched the bundle. With a new UID, as after a restore from
+  // backup, keep only the base.
   const kept =
     entry?.uid === uid && entry?.content
       ? entry

@@ -115,7 +115,7 @@ async function keepMerged(attempt: Attempt, decision: Merge, entry: Entry): Prom
   return withDifferences(result, decision.desired.prevailing, []);
 }
 
-/** The base stays, so that the release still comes in once it can. */
+/** For a merge that was refused. The base is not advanced, so that a later try still merges the release. */
 async function leaveAsItIs(
   attempt: Attempt,
   decision: Merge,
@@ -151,7 +151,7 @@ function holdsAll({ bundleName, manifest }: Attempt, { ownership }: Merge, relea
   return appliedFields(ours).every((steps) => reaches(ownership.ours, steps));
 }
 
-/** A migration would take the versions that the operator has added along. */
+/** Refuses a merge that drops CRD versions: the migration would also drop the versions that the operator added. */
 async function findObstacle(
   { manifest, cluster }: Attempt,
   live: KubeObject,

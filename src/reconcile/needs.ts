@@ -6,7 +6,7 @@ import { SYSTEM_NAMESPACES } from '../model/names.ts';
 import { describe, versionOf } from '../model/object.ts';
 import { errorOf, type Result } from './result.ts';
 
-/** How another object of the bundle stands. */
+/** The state of another object of the bundle, which this one depends on. */
 export interface Need {
   manifest: Manifest;
   /** `unready`: it is written, but not yet served or ready. */
@@ -32,7 +32,7 @@ export function blockedBy({ manifest, state, result }: Need): ClusterError {
   return new ClusterError(isFinal ? 'terminal' : 'waiting', message);
 }
 
-/** Nobody has looked at a paused object. */
+/** A paused object was not read, so it may not exist. */
 const isThere = ({ state, result }: Need): boolean => state === 'ready' && !result?.isPaused && !result?.isAbsent;
 
 export function checkCrd({ crd }: Needs): void {

@@ -31,13 +31,13 @@ export class Owner {
     this.reader = reader;
   }
 
-  /** What is created for an owner that is gone would be collected at once, again and again. */
+  /** Asked before a write: the garbage collector would delete each object that we create for a deleted owner. */
   async existsSince(time: number): Promise<boolean> {
     while (this.readAt < Math.max(time, this.doubtedAt)) await this.read();
     return this.exists;
   }
 
-  /** What has been read so far counts no more. */
+  /** Makes the next `existsSince` read the owner again. */
   forget(): void {
     this.doubtedAt = clock.now();
   }

@@ -34,7 +34,7 @@ interface PruneRequest {
   findObstacle: (live: KubeObject, action: 'delete' | 'unpatch') => Promise<Obstacle | undefined>;
 }
 
-/** The one path out of the cluster. Undefined if nothing is left to prune. It never throws. */
+/** Deletes, unpatches or orphans one object. Undefined if nothing is left to prune. It never throws. */
 export async function prune(request: PruneRequest, live: KubeObject): Promise<Result | undefined> {
   try {
     return await act(request, live).catch(async (error: unknown) => {

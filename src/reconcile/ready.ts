@@ -6,7 +6,9 @@ import { readinessOf } from '../policy/readiness.ts';
 import type { Request } from './request.ts';
 import type { Result } from './result.ts';
 
-/** Throws until a reconciled object can be used: a CRD must be served, and with `wait` a workload must have rolled out. */
+/**
+ * Throws until a reconciled object can be used: a CRD must be served, and with `wait` a workload must have rolled out.
+ */
 export async function checkReady(
   { manifest, entry, needs, cluster }: Request,
   result: Result,

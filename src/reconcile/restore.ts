@@ -50,7 +50,10 @@ export async function restore(
   return live;
 }
 
-/** Dry runs cannot build on each other, so what taking ownership would remove is taken out here, and a PUT brings the defaults back. */
+/**
+ * Dry runs cannot build on each other, so what taking ownership would remove is taken out here, and a PUT brings the
+ * defaults back.
+ */
 export async function preview(client: Client, address: Address, target: Target): Promise<KubeObject> {
   const { live } = target;
   const transfer = transferOf(target, live);

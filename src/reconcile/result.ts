@@ -12,7 +12,7 @@ import type { JsonObject } from '../util/json.ts';
 export interface Change {
   before: JsonObject | undefined;
   after: JsonObject | undefined;
-  /** Set if the write may have cost somebody else's content. */
+  /** Set if the write may have overwritten somebody else's content. */
   evidence?: Evidence;
 }
 
@@ -33,7 +33,7 @@ export type Next =
   /** Part of the manifest is still to be written. */
   | { state: 'blocked'; on: 'migration' | 'peers' | 'pause' | 'after' };
 
-/** What one look at an object leaves for the next, for as long as its manifest and this process stay the same. */
+/** What one reconcile of an object passes to the next, for as long as its manifest and this process stay the same. */
 export interface Memo {
   /** Admission has been seen to change a declared value. */
   isAdmissionChecked?: boolean;
@@ -70,7 +70,7 @@ export interface Result extends ObjectReport {
   isAbsent?: boolean;
   /** Admission stored other values than the declared ones. */
   isMutated?: boolean;
-  /** The operator's ownership is news. */
+  /** The operator has taken it over since the last result. */
   isTakeOver?: boolean;
   /** Those of its conflicts that this write has added. */
   newConflicts?: string[];

@@ -24,17 +24,19 @@ export interface PrunePass {
   pauses: Pick<Pauses, 'of' | 'track'>;
   desired(): DesiredSet;
   obsolete: ReadonlyMap<string, Entry>;
-  /** The objects that have been read, and those among them that nothing in themselves keeps. */
+  /** The objects that have been read. */
   observed: ReadonlyMap<string, KubeObject>;
+  /** The keys of those among them that `decidePrune` would not orphan. */
   due: ReadonlySet<string>;
-  /** So far. Undefined for an object that is gone. */
+  /** The results so far. Undefined for an object that is gone. */
   results: ReadonlyMap<string, Result | undefined>;
-  /** As the pass began: a desired object that is not ensured, and one that waits for a migration, a recreation or a pause. */
+  /** A desired object that was not ensured when the pass began. */
   failed: Status | undefined;
+  /** A desired object that was waiting for a migration, a recreation, a pause or `after` when the pass began. */
   blocked: Status | undefined;
   /** The number of entries when pruning last completed. */
   baseline: number;
-  /** What becomes of an object that another one still uses. After `remove`, nobody would come back for it. */
+  /** The outcome for an object that another one still uses. `remove` orphans it, as no later pass will come. */
   whileInUse: 'deferred' | 'orphaned';
   isInGracePeriod(key: string): boolean;
   findRival(): Promise<string | undefined>;
@@ -42,17 +44,17 @@ export interface PrunePass {
   order: PruneOrder;
   /** Waits until those of these objects that were deleted are gone, and holds those that stay. */
   awaitGone(keys: readonly string[]): Promise<void>;
-  /** Fresh, once for the pass. */
+  /** Reads from the server, once per pass. */
   readNamespace(name: string): Promise<KubeObject | undefined>;
-  /** Works something out once for the pass. */
+  /** Memoizes `work` under `name` for this pass. */
   once<T>(name: string, work: () => T): T;
 }
 
 export type CheckResult = Obstacle | undefined | Promise<Obstacle | undefined>;
 
 /**
- * `reading` guards stop anything from being done. `pruning` ones let an object be orphaned, and `deleting` ones also
- * let a patch be removed.
+ * `before` says when a guard runs. `reading`: before the object is read, so it can stop any action. `pruning`: before a
+ * deletion or the removal of a patch, but not before orphaning. `deleting`: before a deletion only.
  */
 export type Guard = { name: string } & (
   | { before: 'reading'; check: (object: Obsolete, pass: PrunePass) => CheckResult }
@@ -70,7 +72,9 @@ export const waitingFor = (pending: Result, reason: string): Obstacle =>
 export const resultsOf = ({ results }: PrunePass): Result[] =>
   [...results.values()].filter((result) => result !== undefined);
 
-/** One that may not be read is taken to pass the test. */
+/**
+ * The first of an entry's orphans that exists and passes the test. Fails closed: a forbidden read counts as a match.
+ */
 export async function findOrphan(
   { orphans = [] }: Entry,
   { cluster }: PrunePass,

@@ -50,7 +50,7 @@ export const GUARDS = [
         : undefined,
   },
   {
-    // Past the deadline, the next guards would blame the server for the time that an object has used up.
+    // If a failing object used up the deadline, name that object. Later guards would only report a time-out.
     name: 'deadline',
     before: 'reading',
     check: (object, pass) => (pass.cluster.signal.aborted ? awaitsBundle(object, pass) : undefined),
@@ -94,7 +94,7 @@ async function awaitsRival(_: Obsolete, pass: PrunePass): Promise<Obstacle | und
 }
 
 function exceedsBudget(pass: PrunePass): Obstacle | undefined {
-  // What was put off, or could not be read, may be due as well.
+  // Count the objects that were not read too, as they may also be due.
   const count = pass.due.size + resultsOf(pass).filter(({ uid }) => uid === undefined).length;
   if (!isMassPrune(count, pass.baseline)) return undefined;
   return held(
@@ -102,7 +102,7 @@ function exceedsBudget(pass: PrunePass): Obstacle | undefined {
   );
 }
 
-/** The list of namespaces may be old or incomplete. */
+/** Reads a copy's namespace again, as the cached list may be stale or incomplete. */
 async function isStillSelected({ key, entry }: Obsolete, pass: PrunePass): Promise<Obstacle | undefined> {
   const templates = pass.desired().templates.filter((template) => keyIn(template.key, entry.namespace) === key);
   const namespace = templates.length > 0 ? await pass.readNamespace(entry.namespace) : undefined;
@@ -113,7 +113,7 @@ async function isStillSelected({ key, entry }: Obsolete, pass: PrunePass): Promi
     : undefined;
 }
 
-/** What is `after` it goes in an earlier stage, so those results are known. */
+/** Objects that are `after` this one are pruned in an earlier stage, so their results are known by now. */
 async function awaitsFollowers({ key }: Observed, pass: PrunePass): Promise<Obstacle | undefined> {
   const followers = pass.order.followers.get(key) ?? [];
   await Promise.all(followers.map((other) => pass.once(`gone ${other}`, () => pass.awaitGone([other]))));

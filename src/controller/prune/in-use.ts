@@ -50,7 +50,7 @@ async function usersAmong(
   return users;
 }
 
-/** By one that has left the bundle too, but stays in the cluster for now or for good. */
+/** Keeps an object that another obsolete object uses, if that one is deferred, held or orphaned. */
 export async function usedByObsoleteObject({ key, entry }: Observed, pass: PrunePass): Promise<Obstacle | undefined> {
   const { users, unread } = await pass.once(`staying at stage ${pass.order.stages.get(key)}`, async () => {
     const { observed, results, due } = pass;

@@ -21,7 +21,7 @@ export interface PassOptions extends Omit<
   reason: string;
   /** How long to wait for finalizers, at most. */
   finalizersMs: number;
-  /** Those of the desired objects, one of which an old entry may name under another key. */
+  /** The UIDs of the desired objects. An obsolete entry may name one of them under another key. */
   desiredUids: ReadonlySet<string | undefined>;
 }
 
@@ -130,7 +130,7 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
   return results;
 }
 
-/** The keys of the copies that go with their namespace. A list that lacks it does not show that it is gone. */
+/** The keys of the copies whose namespace is gone or terminating. Each is read, as the cached list may be stale. */
 async function inDeletedNamespaces(
   { obsolete, namespaces }: PassOptions,
   readNamespace: PrunePass['readNamespace'],

@@ -46,13 +46,13 @@ export class Pruner {
     this.options = options;
   }
 
-  /** Prunes now, and again after passing faults until the signal ends. */
+  /** Prunes now, and retries transient errors until the signal ends. */
   async prune(): Promise<void> {
     const { signal } = this.options;
     let failed: PruneResults = new Map();
     for (let tries = 1; ; tries += 1) {
       const results = await this.pass(signal);
-      // A request that the deadline cut short says less than the fault before it.
+      // Report the earlier error, which says more than that the deadline has passed.
       for (const [key, earlier] of failed)
         if (errorOf(results.get(key)) instanceof DeadlineError) results.set(key, earlier);
       failed = new Map([...results].filter(([, result]) => result && isFailure(result.outcome)));
@@ -69,7 +69,7 @@ export class Pruner {
     const { signal, intervalMs, reporter } = this.options;
     let scope = scopeOf(signal);
     controller.on('settled', this.wakeUp);
-    // An object that was handed back may have been the last user of something obsolete, and a held one its successor.
+    // A write can unblock a prune: it may remove the last reference to an obsolete object, or end a hold.
     controller.on('result', ({ result }) => {
       if (result && isChange(result.outcome) && this.obsoleteSince.size > 0) this.wakeUp();
     });
@@ -99,7 +99,7 @@ export class Pruner {
     }
   }
 
-  /** What an obsolete object waited for may have happened. */
+  /** Asks for another pass, as something that deferred a deletion may have changed. */
   readonly wakeUp = (): void => this.wakeUps.notify();
 
   private async pass(signal: AbortSignal): Promise<PruneResults> {
@@ -114,7 +114,7 @@ export class Pruner {
       ...options,
       obsolete,
       guards: GUARDS.filter(({ name }) => !without.includes(name)),
-      // A pass outlasts new desired sets, or a steady stream of them would starve it.
+      // A new desired set does not restart the pass, or frequent updates would starve pruning.
       desired: () => view.desired,
       cluster: options.clusterFor(() => view.desired.release.revision, signal),
       desiredUids: new Set(view.desired.manifests.map(({ key }) => inventory.entry(key)?.uid)),

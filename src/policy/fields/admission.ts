@@ -44,7 +44,9 @@ export function digestsOfReplaced(secret: KubeObject, uid: string | undefined, m
   return keys.length > 0 ? Object.fromEntries(keys.map((key) => [key, digestOf(secret, key, uid)])) : undefined;
 }
 
-/** A value that admission put into a Secret may be a generated password, so it stays until its declared value changes. */
+/**
+ * A value that admission put into a Secret may be a generated password, so it stays until its declared value changes.
+ */
 export function withAdmittedValues(
   desired: Desired,
   {

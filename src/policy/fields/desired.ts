@@ -90,7 +90,7 @@ function yieldedFields(
     const [declared, actual] = [valueAt(content, path), valueAt(live, claim.path)];
     if (isEqual(declared, actual)) return [];
     if (asksToBeFilledIn(declared, claim)) return [{ path }];
-    // A list item or a map that others add to is no value of theirs.
+    // Adding to a list item or a map does not make a manager the owner of its value.
     const isValue = !isObject(actual) || isEmpty(valueAt(claim.entry.fieldsV1, claim.steps));
     const prevails =
       claim.standing === 'prevailing' &&

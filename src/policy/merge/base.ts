@@ -11,7 +11,8 @@ import { sharing } from '../fields/take-ownership.ts';
 
 /**
  * An object's base is the manifest that it last followed. Under `merge` or `after`, an annotation names it, in the same
- * write as the content, so that no crash can part the two. Until there is one, the inventory entry names it.
+ * write as the content, so that a crash cannot leave them out of step. Until there is one, the inventory entry names
+ * it.
  */
 
 /** Several bundles may patch one object. */
@@ -85,7 +86,7 @@ export function withBlankValues(secret: KubeObject, isHarmless: (key: string) =>
   return mapValues(secret, (_map, key) => (isHarmless(key) ? '' : undefined));
 }
 
-/** A key that we manage has the base's value still. Of another, we take it that the release has left it. */
+/** Guesses a Secret's base values, which are not stored: the live value if we manage the key, else the declared one. */
 function withLikelyValues(base: KubeObject, declared: KubeObject, live: KubeObject, ours: FieldSet): KubeObject {
   const applied = stringDataKeysOf(live);
   const { metadata, data } = mapValues(base, (map, key) => {

@@ -62,7 +62,7 @@ export function withBaseAsItIs(marks: Marks): Marks {
   return { ...marks, annotations: Object.fromEntries(kept) };
 }
 
-/** Whether the recorded edits are still all that there is to say. */
+/** Whether neither the object nor the manifest has changed since the edits were recorded. */
 export function isAsMerged(
   manifest: Manifest,
   entry: Entry | undefined,

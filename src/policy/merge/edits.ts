@@ -41,7 +41,9 @@ export function editsOf(original: Value, edited: Value, schema: Schema, path: Pa
   return hasLostItems || isReordered(before, after) ? [{ path, isShallow: true }, ...inItems] : inItems;
 }
 
-/** Where a place in one document is in another, whose list items may have moved. It ends at a list that lacks the item. */
+/**
+ * Where a place in one document is in another, whose list items may have moved. It ends at a list that lacks the item.
+ */
 export function pathIn(to: Value, from: Value, [step, ...rest]: Path, schema: Schema): Path {
   if (step === undefined) return [];
   if (!Array.isArray(from)) {
@@ -53,7 +55,7 @@ export function pathIn(to: Value, from: Value, [step, ...rest]: Path, schema: Sc
   return index < 0 ? [] : [index, ...pathIn(childOf(to, index), from[Number(step)], rest, itemSchema(schema))];
 }
 
-/** If there are too many, they give way to the fields that hold them. */
+/** If there are too many pointers, their parents replace them. */
 export function pointersOf(paths: readonly Path[]): string[] {
   for (let depth = paths.reduce((most, path) => Math.max(most, path.length), 0); ; depth -= 1) {
     const pointers = unique(paths.map((path) => formatPointer(path.slice(0, depth))));

@@ -122,8 +122,8 @@ function withContent(live: KubeObject, before: JsonObject, after: JsonObject): K
 }
 
 /**
- * What a dry run shows, though neither the manifest nor the live object has it: a new default, admission's addition, or a
- * made-up port. The server sets it again where it is due, and the operator has not removed it.
+ * What a dry run shows, though neither the manifest nor the live object has it: a new default, admission's addition, or
+ * a made-up port. The server sets it again where it is due, and the operator has not removed it.
  */
 function withoutFilledIn({ declared, restored }: Side, live: KubeObject, schema: Schema): KubeObject {
   function find(

@@ -123,7 +123,7 @@ export function provenanceOf(live: KubeObject, ownership: Ownership, hints: Prov
   };
 }
 
-/** Also for a field that we applied and the server did not store. */
+/** As `locate`, but also finds a field that we applied and the server did not store. */
 function locateApplied(live: KubeObject, steps: FieldPath): Path | undefined {
   const path = locate(live, steps);
   if (path) return path;

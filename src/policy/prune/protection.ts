@@ -26,7 +26,7 @@ export function keepMarkerOf({ metadata: { annotations = {}, labels = {} } }: Ku
   return KEEP_MARKERS.find(([key, value]) => value.test(annotations[key] ?? '') || value.test(labels[key] ?? ''))?.[0];
 }
 
-/** Whether deleting it takes data along. */
+/** Whether deleting it also deletes stored data. */
 export function holdsData(object: KubeObject): boolean {
   const deletesClaims = textAt(object.spec, ['persistentVolumeClaimRetentionPolicy', 'whenDeleted']) === 'Delete';
   return deletesClaims || traitsOf(object).holdsData === true;

@@ -29,14 +29,14 @@ import { hasOptedOut, manifestsProtection, operatorsProtection } from './protect
 /** What becomes of an object that has left the bundle, as far as the object itself decides it. */
 type PruneDecision =
   | { action: 'delete' | 'unpatch' }
-  /** `marks` are those with which it is let go. */
+  /** `marks` are the labels and annotations to write when it is orphaned. */
   | { action: 'orphan'; reason: string; marks: Marks };
 
 // Up to this many deletions are never a mass prune, however small the bundle.
 const MAX_SMALL_PRUNE = 5;
-// One that still exists is enough to keep the object.
+// An entry need not list every orphan: one that still exists is enough to keep the object.
 const MAX_ORPHANS = 20;
-// Even the longest chain stays within one stage.
+// A fraction of a stage, so small that even the longest `after` chain does not reach the stage before.
 const JUST_BEFORE = 2 ** -20;
 
 export const isContainer = (kind: Kind): boolean => isCrd(kind) || isNamespace(kind);
@@ -149,7 +149,7 @@ function isUnedited(entry: Entry, live: KubeObject, bundleName: string): boolean
   const ownership = surveyOwnership(live, bundleName, entry.mode);
   if (stringDataKeysOf(live).length > 0) return false;
   if (ownership.ours) return contentFingerprint(live, entry, ownership) === entry.content;
-  // Without its managers, nothing tells whose a Secret's values are.
+  // Without `managedFields`, we cannot tell whether a Secret's values were edited.
   return !isSecret(live) && matchesAsRestored(entry, live);
 }
 

@@ -65,7 +65,7 @@ export function rbacFor(request: RbacRequest): Rbac {
   };
 }
 
-/** Those that only optional objects are in. A Role could not be applied where they are absent. */
+/** The namespaces that hold only optional objects. A Role could not be applied where they are absent. */
 function doubtfulNamespaces(manifests: readonly Manifest[], certain: string[]): Set<string> {
   const doubtful = new Set(manifests.filter(({ isOptional }) => isOptional).map(({ namespace }) => namespace));
   for (const name of ['', ...SYSTEM_NAMESPACES, ...certain]) doubtful.delete(name);
