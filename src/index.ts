@@ -17,8 +17,9 @@ import type { Report } from './model/outcome.ts';
 import type { Logger } from './observe/log.ts';
 import type { StateLocation } from './state/store.ts';
 
+export type { ObjectStatus } from './commands/object-status.ts';
 export { StartupError } from './commands/run.ts';
-export type { ObjectStatus, Status } from './commands/status.ts';
+export type { Status } from './commands/status.ts';
 export { InputError } from './model/errors.ts';
 export type { ObjectReport, Outcome, Report } from './model/outcome.ts';
 export type { Logger } from './observe/log.ts';
@@ -61,7 +62,10 @@ export function createBundle(objects: Iterable<object>, settings: BundleSettings
   return create(objects, settings);
 }
 
-/** As `kube-ensure once`. Trouble in the cluster is in the report; it rejects for bad input, or with the signal's reason. */
+/**
+ * As `kube-ensure once`. Trouble in the cluster is in the report; it rejects for bad input, or with the signal's
+ * reason.
+ */
 export async function ensure(bundle: Bundle, given: EnsureOptions): Promise<Report> {
   const options = withDefaults(given);
   return once(checked(bundle, options), accessOf(given), options);
@@ -73,7 +77,9 @@ export async function plan(bundle: Bundle, given: EnsureOptions): Promise<Report
   return planOnce(checked(bundle, options), accessOf(given), options);
 }
 
-/** As `kube-ensure run`. It resolves once the signal has stopped it, and rejects if startup fails or `updates` throws. */
+/**
+ * As `kube-ensure run`. It resolves once the signal has stopped it, and rejects if startup fails or `updates` throws.
+ */
 export async function keep(bundle: Bundle, given: KeepOptions): Promise<void> {
   const options = withDefaults(given);
   const first = checked(bundle, options);

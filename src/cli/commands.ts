@@ -6,16 +6,15 @@ import { migrate as migrateResource } from '../commands/migrate.ts';
 import { once, plan } from '../commands/once.ts';
 import { remove as removeBundle } from '../commands/remove.ts';
 import { Instance } from '../commands/run.ts';
-import { isTemplate } from '../model/bundle.ts';
-import { ClusterError, InputError } from '../model/errors.ts';
+import { isTemplate, type Bundle } from '../model/bundle.ts';
+import { InputError } from '../model/errors.ts';
 import { isChange, isFailure, type Report } from '../model/outcome.ts';
 import { countOf, printable } from '../util/text.ts';
 import type { Meter } from '../observe/meter.ts';
-import type { Invocation } from './invocation.ts';
+import { EXIT } from './exit.ts';
+import { failAs, type Invocation } from './invocation.ts';
 import { renderPlan, renderReport } from './render.ts';
 import { checkPathNotForgotten, warnOfMisspeltTiers } from './mistakes.ts';
-
-export const EXIT = { done: 0, failed: 1, badInput: 2, differs: 3 } as const;
 
 function exitCodeOf({ ok, standby, objects }: Report): number {
   if (ok) return EXIT.done;
@@ -29,10 +28,14 @@ function progressMeter({ console, logger }: Invocation): Meter {
   };
 }
 
-export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocation): Promise<number> {
-  const bundle = await loadBundle(invocation.paths, invocation.loadOptions);
+function warnOfBundle(invocation: Invocation, bundle: Bundle): void {
   warnOfLeftOut(invocation.logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
+}
+
+export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocation): Promise<number> {
+  const bundle = await loadBundle(invocation.paths, invocation.loadOptions);
+  warnOfBundle(invocation, bundle);
   await checkPathNotForgotten(invocation, bundle);
   const report = await (command === 'plan' ? plan : once)(
     bundle,
@@ -49,8 +52,7 @@ export async function run(invocation: Invocation): Promise<number> {
   const { flags, logger } = invocation;
   const source = new FileSource(invocation.paths, invocation.loadOptions);
   const bundle = await source.load();
-  warnOfLeftOut(invocation.logger, bundle);
-  warnOfMisspeltTiers(invocation, bundle);
+  warnOfBundle(invocation, bundle);
   await checkPathNotForgotten(invocation, bundle);
   const metrics = flags.listen && (await import('../observe/metrics.ts')).createMetrics(bundle.name);
   const instance = new Instance(bundle, source, invocation.access(), invocation.options(metrics?.meter));
@@ -65,8 +67,7 @@ export async function run(invocation: Invocation): Promise<number> {
 
 export async function validate(invocation: Invocation): Promise<number> {
   const bundle = await loadListing(listFiles(invocation.paths), invocation.loadOptions, { nameless: '' });
-  warnOfLeftOut(invocation.logger, bundle);
-  warnOfMisspeltTiers(invocation, bundle);
+  warnOfBundle(invocation, bundle);
   const { name, revision, manifests } = bundle;
   const objects = manifests.map(({ apiVersion, kind, namespace, name, tier, mode, source, ...directions }) => {
     const { namespaceSelector, isOptional: optional, after, ready } = directions;
@@ -104,14 +105,4 @@ export async function migrate(invocation: Invocation): Promise<number> {
     printable(`${resource}: migrated ${countOf(migrated, 'object')}`),
   ]);
   return EXIT.done;
-}
-
-/** `-o json` prints a document on exit 1 too. */
-export function failAs(invocation: Invocation, subject: object): (error: unknown) => never {
-  return (error) => {
-    if (error instanceof ClusterError && invocation.flags.output === 'json') {
-      invocation.print({ ...subject, ok: false, reason: error.message }, () => []);
-    }
-    throw error;
-  };
 }

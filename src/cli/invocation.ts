@@ -5,7 +5,7 @@ import { withDefaults, type Options } from '../commands/options.ts';
 import type { Access } from '../kube/auth/credentials.ts';
 import { resolveAccess } from '../kube/auth/kubeconfig.ts';
 import { LONGEST_MS } from '../model/duration.ts';
-import { InputError } from '../model/errors.ts';
+import { ClusterError, InputError } from '../model/errors.ts';
 import { DEFAULT_STATE_NAMESPACE } from '../model/names.ts';
 import { unicodeEscape } from '../util/text.ts';
 import { createLogger, type Logger } from '../observe/log.ts';
@@ -87,7 +87,14 @@ export class Invocation {
     const { flags } = this;
     const { concurrency, wait, adopt, allowMassPrune, allowDowngrade, allowStandby, owner } = flags;
     return withDefaults({
-      ...{ concurrency, wait, adopt, allowMassPrune, allowDowngrade, allowStandby, owner, meter },
+      concurrency,
+      wait,
+      adopt,
+      allowMassPrune,
+      allowDowngrade,
+      allowStandby,
+      owner,
+      meter,
       deadlineMs: flags.deadline,
       intervalMs: flags.interval,
       requestTimeoutMs: flags.requestTimeout === 0 ? LONGEST_MS : flags.requestTimeout,
@@ -110,4 +117,14 @@ export class Invocation {
     process.stdout.write(text);
     process.stdout.write('\n');
   }
+}
+
+/** `-o json` prints a document on exit 1 too. */
+export function failAs(invocation: Invocation, subject: object): (error: unknown) => never {
+  return (error) => {
+    if (error instanceof ClusterError && invocation.flags.output === 'json') {
+      invocation.print({ ...subject, ok: false, reason: error.message }, () => []);
+    }
+    throw error;
+  };
 }

@@ -1,10 +1,10 @@
 import { list as readList, type Listed } from '../commands/list.ts';
 import { describeCounts } from '../policy/health.ts';
-import { describePause, subjectOfPause } from '../policy/pause.ts';
+import { explainPause } from '../policy/pause.ts';
 import { countOf } from '../util/text.ts';
-import { EXIT, failAs } from './commands.ts';
-import type { Invocation } from './invocation.ts';
-import { table, wrap, type Paint } from './terminal.ts';
+import { EXIT } from './exit.ts';
+import { failAs, type Invocation } from './invocation.ts';
+import { hanging, table, wrap, type Paint } from './terminal.ts';
 
 export async function list(invocation: Invocation): Promise<number> {
   const namespace = invocation.flags.allNamespaces ? undefined : invocation.stateNamespace;
@@ -44,8 +44,8 @@ function render(paint: Paint, bundles: Listed[], namespace: string | undefined):
     style: attentionOf(listed) ? ('red' as const) : undefined,
   }));
   const notes = sorted.flatMap(({ bundle, stateNamespace, pauses = [], warnings }) =>
-    [...pauses.map((pause) => `${subjectOfPause(pause)} ${describePause(pause)}`), ...warnings].flatMap((note) =>
-      wrap(`${[...everywhere(stateNamespace), bundle].join('/')}: ${note}`).map((line, at) => line.slice(at ? 0 : 2)),
+    [...pauses.map(explainPause), ...warnings].flatMap((note) =>
+      hanging(`${[...everywhere(stateNamespace), bundle].join('/')}: ${note}`),
     ),
   );
   const idle = bundles.filter(({ instances }) => instances === 0).length;

@@ -1,17 +1,18 @@
 import { parseObjectNames } from '../commands/object-names.ts';
-import { status as readStatus, type ObjectStatus, type Status } from '../commands/status.ts';
+import type { ObjectStatus } from '../commands/object-status.ts';
+import { status as readStatus, type Status } from '../commands/status.ts';
 import { describe } from '../model/object.ts';
 import { describePrevailing } from '../model/outcome.ts';
 import { CONCERNS, countConcerns, describeCounts } from '../policy/health.ts';
-import { describePause, subjectOfPause } from '../policy/pause.ts';
+import { describePause, explainPause } from '../policy/pause.ts';
 import { describeSelection } from '../policy/selection.ts';
 import { groupBy } from '../util/collections.ts';
 import { countOf, printable } from '../util/text.ts';
-import { EXIT, failAs } from './commands.ts';
-import type { Invocation } from './invocation.ts';
+import { EXIT } from './exit.ts';
+import { failAs, type Invocation } from './invocation.ts';
 import { locate } from './locate.ts';
 import { renderResolution } from './render.ts';
-import { table, wrap, type Paint, type Style } from './terminal.ts';
+import { hanging, joinSections, table, wrap, type Paint, type Style } from './terminal.ts';
 
 // A longer table would push the answer off the screen, so it leaves out what is as shipped.
 const MAX_PLAIN_ROWS = 20;
@@ -27,11 +28,6 @@ export async function status(invocation: Invocation): Promise<number> {
   invocation.print({ ok: true, ...found }, (paint) => render(paint, found, names.length > 0));
   if (!exitCode || found.healthy) return EXIT.done;
   return found.objects.some(({ attention }) => attention && attention !== 'unknown') ? EXIT.differs : EXIT.failed;
-}
-
-/** Wrapped, with the lines after the first indented further. */
-function hanging(text: string, indent = ''): string[] {
-  return wrap(text, `${indent}  `).map((line, index) => (index === 0 ? line.slice(2) : line));
 }
 
 const section = (heading: string, lines: string[]): string[] => (lines.length > 0 ? [heading, ...lines] : []);
@@ -75,7 +71,7 @@ function render(paint: Paint, status: Status, isNamed: boolean): string[] {
     section('To hand an object back to the bundle, which overwrites its edits:', commands('operator', MAX_NAMED)),
     section('To take a suggested object over (-o json has the line for each object):', commands('bundle', 1)),
   ];
-  return sections.filter((lines) => lines.length > 0).flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+  return joinSections(sections);
 }
 
 function renderSummary(paint: Paint, status: Status): string[] {
@@ -98,7 +94,7 @@ function renderSummary(paint: Paint, status: Status): string[] {
   return [
     ...headlines.flatMap((line) => painted('bold', line)),
     ...painted(status.enforced ? undefined : 'yellow', enforcement),
-    ...pauses.flatMap((pause) => painted('yellow', `Pause: ${subjectOfPause(pause)} ${describePause(pause)}.`)),
+    ...pauses.flatMap((pause) => painted('yellow', `Pause: ${explainPause(pause)}.`)),
     ...warnings.flatMap((warning) => painted('red', `Warning: ${warning}.`)),
     ...(behind > 0
       ? painted(undefined, `An opt-out or ignore keeps changes of the bundle from ${countOf(behind, 'object')}.`)
@@ -121,7 +117,7 @@ function explain(object: ObjectStatus, status: Status): string[] {
   }[attention as string];
   return [
     found,
-    !isPaused && reason !== undefined && (outcome === stateOf(object, status) ? reason : `${outcome}: ${reason}`),
+    !isPaused && reason !== undefined && (outcome === stateLabelOf(object, status) ? reason : `${outcome}: ${reason}`),
     conflicts && `the operator's value has kept the bundle's change out of ${conflicts.join(', ')}`,
     unknown,
   ].filter((line) => typeof line === 'string');
@@ -130,7 +126,7 @@ function explain(object: ObjectStatus, status: Status): string[] {
 /** Objects with one cause are named together. */
 function renderProblems(paint: Paint, objects: ObjectStatus[], status: Status): string[][] {
   const explained = objects
-    .map((object) => ({ object, state: stateOf(object, status), lines: explain(object, status) }))
+    .map((object) => ({ object, state: stateLabelOf(object, status), lines: explain(object, status) }))
     .filter(({ lines }) => lines.length > 0);
   return [...groupBy(explained, ({ state, lines }) => JSON.stringify([state, lines])).values()].map((group) => {
     const { object, state, lines } = group[0]!;
@@ -143,7 +139,7 @@ function renderProblems(paint: Paint, objects: ObjectStatus[], status: Status): 
   });
 }
 
-function stateOf(object: ObjectStatus, status: Status): string {
+function stateLabelOf(object: ObjectStatus, status: Status): string {
   const { attention, outcome, behind, edits, hasRun, owner } = object;
   if (attention) return attention;
   if (isOnlyPaused(object, status)) return 'paused';
@@ -153,7 +149,7 @@ function stateOf(object: ObjectStatus, status: Status): string {
 }
 
 function isPlain(object: ObjectStatus, status: Status): boolean {
-  const state = stateOf(object, status);
+  const state = stateLabelOf(object, status);
   return state === 'ok' || (state === 'paused' && status.pauses.some(({ objects }) => !objects));
 }
 
@@ -165,7 +161,7 @@ function renderTable(paint: Paint, objects: ObjectStatus[], status: Status, isNa
   const isWhole = isNamed || objects.length <= MAX_PLAIN_ROWS;
   const shown = isWhole ? objects : objects.filter((object) => !isPlain(object, status));
   const rows = shown.map((object) => ({
-    cells: [stateOf(object, status), object.tier, object.owner, describe(object)],
+    cells: [stateLabelOf(object, status), object.tier, object.owner, describe(object)],
     style: styleOf(object),
   }));
   const hidden = objects.length - shown.length;

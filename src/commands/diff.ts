@@ -1,15 +1,15 @@
 import type { Access } from '../kube/auth/credentials.ts';
 import type { Entry } from '../model/bundle.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
-import { isSecret, keyOf, type KubeObject, type Reference } from '../model/object.ts';
+import { bareReference, isSecret, keyOf, type KubeObject, type Reference } from '../model/object.ts';
 import { maskValues, mayBeSecret } from '../observe/redact.ts';
 import { apfRowInForce, differsOnlyByServer } from '../policy/apf.ts';
 import { baseIdOf } from '../policy/merge/base.ts';
-import { compare, manifestOf, type Comparison } from '../policy/merge/comparison.ts';
+import { asVersion, compare, manifestOf, type Comparison } from '../policy/merge/comparison.ts';
 import { hasAlreadyRun } from '../policy/decide.ts';
 import { isSetToMerge } from '../policy/merge/decide-merge.ts';
 import { ignoredTokens } from '../policy/fields/ignore.ts';
-import { contentOf } from '../policy/merge/merge-object.ts';
+import { mergeableContentOf } from '../policy/merge/merge-object.ts';
 import { describeSelection, type Selection } from '../policy/selection.ts';
 import type { StateLocation } from '../state/store.ts';
 import { isEqual } from '../util/json.ts';
@@ -17,9 +17,9 @@ import { compareText } from '../util/text.ts';
 import { findExpected } from './expected.ts';
 import { notInstalled, withInstalled } from './installed.ts';
 import { findNamed, type Named } from './object-names.ts';
+import { statusOf } from './object-status.ts';
 import type { Options } from './options.ts';
 import { Reader } from './reader.ts';
-import { statusOf } from './status.ts';
 import { unifiedDiff } from './unified-diff.ts';
 
 export interface ObjectDiff extends Reference {
@@ -41,13 +41,6 @@ export interface Diff extends Selection {
   /** Those that could not be compared. */
   unknown: (Reference & { reason: string })[];
 }
-
-const identityOf = ({ apiVersion, kind, namespace, name }: Reference): Reference => ({
-  apiVersion,
-  kind,
-  namespace,
-  name,
-});
 
 /** How objects differ from the selected revision, from the cluster alone. */
 export function diff(location: StateLocation, scope: Named, access: Access, options: Options): Promise<Diff> {
@@ -80,12 +73,15 @@ export function diff(location: StateLocation, scope: Named, access: Access, opti
       wanted.map((entry) =>
         diffOf(reader, entry).catch((error: unknown) => {
           if (!(error instanceof ClusterError)) throw error;
-          unknown.push({ ...identityOf(entry), reason: error.message });
+          unknown.push({ ...bareReference(entry), reason: error.message });
         }),
       ),
     );
     return {
-      ...{ bundle: location.name, ...selection, ok: unknown.length === 0, compared: wanted.length - unknown.length },
+      bundle: location.name,
+      ...selection,
+      ok: unknown.length === 0,
+      compared: wanted.length - unknown.length,
       objects: found.filter((object) => object !== undefined),
       unknown: unknown.sort(byKey),
     };
@@ -99,7 +95,7 @@ async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefi
   const stored = await reader.release(entry);
   const live = await reader.live(entry);
   const report = (reason: string, { edits, missing }: Partial<Comparison>): ObjectDiff => ({
-    ...identityOf(entry),
+    ...bareReference(entry),
     reason,
     edits: textOf(entry, edits, 'live'),
     missing: textOf(entry, missing, 'bundle'),
@@ -111,14 +107,14 @@ async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefi
   if (!live) {
     if (hasAlreadyRun(manifestOf(entry, stored), entry) || (entry.isOptional && (await reader.isExcused(entry))))
       return undefined;
-    const after = contentOf(stored.body, [stored.body]);
+    const after = mergeableContentOf(stored.body, [stored.body]);
     const heading = isSecret(entry) ? {} : { apiVersion: entry.apiVersion, kind: entry.kind };
     return report(`it does not exist${waitOf(entry)}`, { missing: { before: {}, after: { ...heading, ...after } } });
   }
 
   const { owner, conflicts } = statusOf(entry, live, bundleName);
   const baseId = baseIdOf(live, bundleName, entry.mode, entry);
-  const release = { ...stored, id: stored.fingerprint };
+  const release = asVersion(stored);
   const [base, conflictBase] = await Promise.all([
     baseId === release.id ? release : reader.version(entry, baseId),
     conflicts && reader.version(entry, entry.conflictBase),

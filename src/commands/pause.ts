@@ -1,7 +1,7 @@
 import { isStale } from '../kube/api-error.ts';
 import type { Access } from '../kube/auth/credentials.ts';
 import { InputError, type ClusterError } from '../model/errors.ts';
-import { keyOf, type Reference } from '../model/object.ts';
+import { bareReference, keyOf, type Reference } from '../model/object.ts';
 import { describePause, indexPauses, withoutObjects, withPause, type Pause } from '../policy/pause.ts';
 import { LEASE_MS, Members } from '../state/members.ts';
 import { digestOfPauses } from '../state/pauses.ts';
@@ -14,7 +14,7 @@ import { findNamed, type Named } from './object-names.ts';
 import type { Options } from './options.ts';
 import { recordPause } from './pause-events.ts';
 
-export interface PauseReport {
+interface PauseReport {
   bundle: string;
   ok: true;
   /** Those that were named. */
@@ -38,13 +38,16 @@ export function pause(
   options: Options,
 ): Promise<PauseReport> {
   return withInstalled(location, access, options, async (installed) => {
-    const objects = await resolve(installed, location, request);
-    // In whole seconds, which never make it shorter than asked, nor longer than the most.
+    const objects = await findTargets(installed, location, request);
+    // Round the start up to a whole second, so that the pause is neither shorter than asked nor over the limit.
     const start = Math.ceil(clock.wallTime().getTime() / 1000) * 1000;
     const timeAt = (time: number): string => new Date(time).toISOString().replace('.000Z', 'Z');
     const added = { since: timeAt(start), until: timeAt(start + request.forMs), reason: request.reason, objects };
     let before: Pause[] = [];
-    const written = await change(installed, location, (pauses) => withPause((before = pauses), added));
+    const written = await updatePauses(installed, location, (pauses) => {
+      before = pauses;
+      return withPause(pauses, added);
+    });
     const [earlier, now] = [before, written.pauses].map(indexPauses);
     const endOf = (held: Pause | undefined): number => Date.parse(held?.until ?? '');
     const shortened = (objects?.map(keyOf) ?? ['']).find((key) => endOf(earlier!(key)) > endOf(now!(key)));
@@ -69,9 +72,9 @@ export function resume(
   options: Options,
 ): Promise<Omit<PauseReport, 'instances'> & { resumed: boolean }> {
   return withInstalled(location, access, options, async (installed) => {
-    const objects = await resolve(installed, location, request);
+    const objects = await findTargets(installed, location, request);
     let ended: (Reference[] | undefined)[] = [];
-    const written = await change(installed, location, (pauses) => {
+    const written = await updatePauses(installed, location, (pauses) => {
       const whole = objects && pauses.find((other) => !other.objects);
       if (whole) throw new InputError(`the whole bundle is ${describePause(whole)}: name no object to resume it`);
       const isPaused = (object: Reference): boolean => installed.state.inventory.pauses.of(keyOf(object)) !== undefined;
@@ -92,7 +95,7 @@ export function resume(
 }
 
 /** Undefined for the whole bundle. */
-async function resolve(
+async function findTargets(
   { state, connection, retry }: Installed,
   location: StateLocation,
   { names, namespace }: Named,
@@ -106,11 +109,11 @@ async function resolve(
   const found = await retry(() =>
     findNamed([...inventory.entries().values(), ...paused], names, namespace, connection.discovery),
   );
-  return found.map(({ apiVersion, kind, namespace, name }) => ({ apiVersion, kind, namespace, name }));
+  return found.map(bareReference);
 }
 
 /** A compare-and-swap, which also drops the pauses that are over or garbled. */
-async function change(
+async function updatePauses(
   { state: { inventory }, retry }: Installed,
   location: StateLocation,
   edit: (pauses: Pause[]) => Pause[],
@@ -130,7 +133,9 @@ async function change(
   }
 }
 
-/** A Lease that stays as it is for a whole term has nobody behind it, or somebody who is cut off. */
+/**
+ * Waits for each instance to confirm the pauses on its Lease. One that takes a whole lease duration is dead or cut off.
+ */
 async function awaitInstances({ state, signal, retry }: Installed, digest: string): Promise<PauseReport['instances']> {
   const members = new Members(clock.now);
   for (const endAt = clock.now() + LEASE_MS; ; await clock.sleep(POLL_MS, signal)) {

@@ -2,7 +2,7 @@ import { warnOfLeftOut } from '../bundle/left-out.ts';
 import type { Source } from '../bundle/source.ts';
 import type { DesiredSet } from '../desired/desired-set.ts';
 import type { Bundle } from '../model/bundle.ts';
-import { ClusterError, InputError, messageOf } from '../model/errors.ts';
+import { InputError, messageOf, retryAfterMsOf } from '../model/errors.ts';
 import type { Logger } from '../observe/log.ts';
 import { describeSelection, explainVerdict, type Selection, type Verdict } from '../policy/selection.ts';
 import type { Result } from '../reconcile/result.ts';
@@ -10,7 +10,7 @@ import type { State } from '../state/state.ts';
 import { backoffMs, Notifier, waitAtMost } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 
-/** A controller, and what runs beside it. */
+/** A controller, with its pruner and migrator. */
 export interface Runnable {
   /** As `Controller.apply`. */
   apply(desired: DesiredSet): Promise<Result[] | undefined>;
@@ -19,7 +19,7 @@ export interface Runnable {
   stop(): void;
 }
 
-export interface ManagerOptions {
+interface ManagerOptions {
   state: State;
   source: Source;
   resolve: (bundle: Bundle) => Promise<DesiredSet>;
@@ -60,7 +60,7 @@ export class Manager {
 
   /** Whether the source may still want an object that the controller's desired set lacks. */
   mayComeBack(key: string): boolean {
-    // Once the controller has a set, it knows better which namespaces get a copy.
+    // Once the controller has the set, only its own version has the current copies.
     const isWanted = this.desired !== this.running?.desired && this.desired.wants(key);
     return !this.isBundleValid || this.options.source.isChanging || this.isResolving || isWanted;
   }
@@ -89,8 +89,7 @@ export class Manager {
       } catch (error) {
         // The controller goes on with what it has, so a broken state stops no repair.
         if (!signal.aborted) this.warn(`cannot take part in the vote: ${messageOf(error)}`);
-        const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
-        await clock.pause(Math.max(askedMs, backoffMs(++failures, 250, 4000)), signal);
+        await clock.pause(Math.max(retryAfterMsOf(error), backoffMs(++failures, 250, 4000)), signal);
       }
     }
   }
@@ -141,7 +140,7 @@ export class Manager {
     if (this.running && (verdict.role === 'standby' || this.running.higher?.revision !== higher?.revision)) {
       this.running.runnable.stop();
       this.running = undefined;
-      // Another revision has taken over, which knows better.
+      // Another revision has taken over, and our unsaved entries must not overwrite its own.
       state.inventory.discardUnsaved();
     }
     if (verdict.role === 'standby') return onApplied([]);
@@ -150,8 +149,12 @@ export class Manager {
     if (running.desired !== desired) {
       running.desired = desired;
       this.applying = running.runnable.apply(desired).then(
-        (results) => results && onApplied(results),
-        (error: Error) => this.running === running && onError(error),
+        (results) => {
+          if (results) onApplied(results);
+        },
+        (error: Error) => {
+          if (this.running === running) onError(error);
+        },
       );
     }
     const members = state.election.members.live().map(({ id, revision }) => `${id} ${revision}`);

@@ -10,7 +10,7 @@ import type { Controller } from './controller.ts';
 import type { ControllerOptions } from './options.ts';
 import type { Status } from './statuses.ts';
 
-export type MigratorOptions = Pick<
+type MigratorOptions = Pick<
   ControllerOptions,
   'clusterFor' | 'inventory' | 'peers' | 'pauses' | 'reporter' | 'shouldRetry' | 'intervalMs' | 'signal'
 >;
@@ -37,11 +37,16 @@ export class Migrator {
     await Promise.all(migrations);
   }
 
-  /** Migrates in the background, also after a plain change of storage version, so that a later release can drop the old one. */
+  /**
+   * Migrates in the background, also after a plain change of storage version, so that a later release can drop the old
+   * one.
+   */
   keepMigrating(): void {
     const { controller } = this;
     controller.on('settled', this.wakeUp);
-    controller.on('result', (status) => isCrd(status.manifest) && controller.isSettled && this.start(status));
+    controller.on('result', (status) => {
+      if (isCrd(status.manifest) && controller.isSettled) this.start(status);
+    });
     controller.on('desired', () => {
       for (const [status, scope] of this.running)
         if (controller.statuses.get(status.manifest.key) !== status) scope.end();
@@ -49,7 +54,7 @@ export class Migrator {
     this.wakeUp();
   }
 
-  /** What a migration waited for may have happened. */
+  /** Checks again whether a migration can start. */
   readonly wakeUp = (): void => {
     if (this.controller.isSettled) for (const status of this.controller.statuses.values()) this.start(status);
   };
@@ -61,8 +66,8 @@ export class Migrator {
     this.running.set(status, scope);
     void this.migrate(status, scope.signal).then(async (unfinished) => {
       if (unfinished?.outcome === 'failed' && !scope.signal.aborted) {
-        reporter.recordAside(unfinished);
-        // A migration reads every object, so one that cannot pass by itself is tried only once an interval.
+        reporter.recordBackgroundFailure(unfinished);
+        // A migration reads every object, so a failed one is retried only once an interval.
         await clock.pause(intervalMs, scope.signal);
       }
       scope.end();
@@ -73,10 +78,9 @@ export class Migrator {
   /** Gives a result if the migration is left undone. It never rejects. */
   private async migrate(status: Status, signal: AbortSignal): Promise<Result | undefined> {
     const { shouldRetry, reporter } = this.options;
-    const onRetry = (error: Error): void =>
-      void (
-        error instanceof SupersededError || reporter.warn(`${status.manifest.name}: ${error.message}; trying again`)
-      );
+    const onRetry = (error: Error): void => {
+      if (!(error instanceof SupersededError)) reporter.warn(`${status.manifest.name}: ${error.message}; trying again`);
+    };
     try {
       const objection = await retry(() => this.attempt(status, signal), { signal, shouldRetry, onRetry });
       return objection === undefined ? undefined : { ...status.result!, outcome: 'deferred', reason: objection };

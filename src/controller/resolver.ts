@@ -22,10 +22,13 @@ export class Resolver {
     this.options = options;
   }
 
-  /** A new set, with copies for the namespaces as they are by now. */
+  /** Adds the templates' copies for the current namespaces. */
   complete(desired: DesiredSet): DesiredSet {
     const { namespaces, onError } = this.options;
-    if (desired.templates.length === 0) return (namespaces.close(), desired);
+    if (desired.templates.length === 0) {
+      namespaces.close();
+      return desired;
+    }
     try {
       return desired.withNamespaces(namespaces.active);
     } catch (error) {
@@ -35,11 +38,11 @@ export class Resolver {
     }
   }
 
-  followNamespaces(): void {
+  syncCopies(): void {
     if (this.options.desired().templates.length > 0) this.change((desired) => this.complete(desired));
   }
 
-  /** Asks again for what keeps a manifest from having its final key. */
+  /** Retries the look-up that a manifest's final key depends on: the namespaces, or the scope of its kind. */
   async resolve({ manifest, cluster }: Request): Promise<void> {
     const { namespaces } = this.options;
     if (isTemplate(manifest)) {
@@ -56,7 +59,7 @@ export class Resolver {
     if (manifest.namespaceSelector === undefined || namespaces.isCurrent(manifest.namespace) || cluster.peek(manifest))
       return true;
     await namespaces.refresh(manifest.namespace);
-    this.followNamespaces();
+    this.syncCopies();
     return desired().wants(manifest.key);
   }
 
@@ -72,7 +75,7 @@ export class Resolver {
     } else if (manifest.namespaceSelector !== undefined && manifest.namespace && mayLackNamespace(result)) {
       await namespaces.refresh(manifest.namespace).catch(() => undefined);
     } else return;
-    this.followNamespaces();
+    this.syncCopies();
   }
 
   private change(next: (desired: DesiredSet) => DesiredSet): void {

@@ -9,7 +9,7 @@ import type { Progress } from '../observe/meter.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { withVersionsReplaced } from '../policy/storage.ts';
 
-export interface RewriteOptions {
+interface RewriteOptions {
   /** `all` stores every object anew. `managed-fields` touches only those whose entries name a version that goes. */
   scope: 'all' | 'managed-fields';
   isKeptVersion: (apiVersion: string) => boolean;
@@ -17,7 +17,7 @@ export interface RewriteOptions {
   onRewritten?: (progress: Progress) => void;
 }
 
-// Enough for a busy object or a hiccup. A lasting refusal is for the caller to report.
+// Enough for conflicts on a busy object, or a transient error. A lasting refusal is for the caller to report.
 const MAX_TRIES = 6;
 // Past this many, the cause is not in single objects.
 const MAX_FAILURES = 100;

@@ -2,15 +2,15 @@ import { groupKindOf, groupOf, type Kind } from './object.ts';
 
 /** Objects go to the cluster stage by stage, and leave it in the opposite order. */
 export const STAGES = ['namespaces', 'definitions', 'referenced', 'rest', 'interceptors'] as const;
-export type Stage = (typeof STAGES)[number];
+type Stage = (typeof STAGES)[number];
 
 /** All that is known of a particular kind. A kind that is not listed has none of these traits. */
-export interface Traits {
+interface Traits {
   /** The default is `rest`. */
   stage?: Stage;
   /** For use without a cluster; discovery has the last word. */
   clusterScoped?: boolean;
-  /** Deleting it takes data along. */
+  /** Deleting it also deletes stored data. */
   holdsData?: boolean;
   /** When the mode is `exact` unless the manifest says otherwise. */
   exact?: 'always' | 'if-mandatory';
@@ -127,11 +127,30 @@ export function stageOf(kind: Kind): number {
 }
 
 const BUILT_IN_GROUPS = new Set([
-  ...['', 'apps', 'autoscaling', 'batch', 'policy'],
+  '',
+  'apps',
+  'autoscaling',
+  'batch',
+  'policy',
   ...[
-    ...['admissionregistration', 'apiextensions', 'apiregistration', 'authentication', 'authorization', 'certificates'],
-    ...['coordination', 'discovery', 'events', 'flowcontrol.apiserver', 'internal.apiserver', 'networking', 'node'],
-    ...['rbac.authorization', 'resource', 'scheduling', 'storage', 'storagemigration'],
+    'admissionregistration',
+    'apiextensions',
+    'apiregistration',
+    'authentication',
+    'authorization',
+    'certificates',
+    'coordination',
+    'discovery',
+    'events',
+    'flowcontrol.apiserver',
+    'internal.apiserver',
+    'networking',
+    'node',
+    'rbac.authorization',
+    'resource',
+    'scheduling',
+    'storage',
+    'storagemigration',
   ].map((name) => `${name}.k8s.io`),
 ]);
 

@@ -3,7 +3,7 @@ import { isChange, OUTCOMES } from '../model/outcome.ts';
 import { VERSION } from '../model/version.ts';
 import type { Meter, Stats } from './meter.ts';
 
-export interface Metrics {
+interface Metrics {
   meter: Meter;
   registry: Registry;
   /** The gauges are read from `stats` at each scrape, until the returned function is called. */
@@ -13,7 +13,7 @@ export interface Metrics {
 /** A registry takes each name once, so the bundles in it share these. */
 interface Shared {
   observed: Set<{ bundle: string; stats: () => Stats }>;
-  /** The bundles that have their series. */
+  /** The bundles whose series are registered. */
   started: Set<string>;
   writes: Counter;
   requests: Counter;

@@ -71,7 +71,10 @@ export function indexPauses(pauses: readonly Pause[]): (key: string) => Pause | 
   return (key) => indexed.find(({ keys }) => !keys || keys.has(key))?.pause;
 }
 
-/** It takes the place of earlier pauses of the same objects, but for longer ones with another reason: somebody counts on those. */
+/**
+ * It takes the place of earlier pauses of the same objects, but for longer ones with another reason: somebody counts on
+ * those.
+ */
 export function withPause(pauses: readonly Pause[], pause: Pause): Pause[] {
   const stays = (other: Pause): boolean =>
     other.reason !== pause.reason && Date.parse(other.until) > Date.parse(pause.until);
@@ -91,6 +94,11 @@ export function withoutObjects(pauses: readonly Pause[], resumed: readonly Refer
 /** `paused until 2030-01-31T12:00:00Z ("hot-fix")` */
 export function describePause({ until, reason }: Pause): string {
   return `paused until ${until}${reason ? ` (${quote(reason)})` : ''}`;
+}
+
+/** `DaemonSet a/b is paused until 2030-01-31T12:00:00Z` */
+export function explainPause(pause: Pause): string {
+  return `${subjectOfPause(pause)} ${describePause(pause)}`;
 }
 
 /** `DaemonSet a/b, ConfigMap a/c are` */

@@ -1,4 +1,4 @@
-import { definitionOf } from '../model/crd.ts';
+import { definitionOf, type Definition } from '../model/crd.ts';
 import { BASE } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import { driftOf } from '../policy/fields/drift.ts';
@@ -18,8 +18,7 @@ export async function updateCrd(attempt: Attempt, decision: Update): Promise<Res
   if (dropped.length > 0 && memo.migrated !== generationIdOf(live)) return bridge(attempt, decision, dropped);
 
   const storage = definitionOf(desired.content).storage?.name;
-  const hasMixedStorage =
-    storage !== undefined && definitionOf(live).storedVersions.some((version) => version !== storage);
+  const hasMixedStorage = storesOtherVersions(definitionOf(live), storage);
   if (mayLoseFields(live, desired.content) && memo.migrated !== generationIdOf(live))
     await cluster.checkNoLoss(live, desired.content);
   const result = { ...(await update(attempt, decision)), hasMixedStorage };
@@ -32,15 +31,19 @@ export async function updateCrd(attempt: Attempt, decision: Update): Promise<Res
   return { ...result, reason, memo: { ...result.memo, migrated: undefined } };
 }
 
-/** Once a schema has lost a field, no read shows which objects have it, so before the write is the last chance to look. */
+/** Must be asked before the write: once the schema lacks a field, no read shows which objects have it. */
 export function mayLoseFields(live: KubeObject, wanted: KubeObject): boolean {
   const [current, next] = [definitionOf(live), definitionOf(wanted)];
   const storage = next.storage?.name;
-  const hasMixedStorage = storage !== undefined && current.storedVersions.some((version) => version !== storage);
-  return hasMixedStorage && (storage !== current.storage?.name || narrowsStoredVersion(current, next));
+  if (!storesOtherVersions(current, storage)) return false;
+  return storage !== current.storage?.name || narrowsStoredVersion(current, next);
 }
 
-/** The first half of the upgrade. */
+function storesOtherVersions({ storedVersions }: Definition, storage: string | undefined): boolean {
+  return storage !== undefined && storedVersions.some((version) => version !== storage);
+}
+
+/** Writes the new CRD with the dropped versions still in it, so that their objects can be migrated. */
 async function bridge(attempt: Attempt, decision: Update, dropped: string[]): Promise<Result> {
   const { manifest, entry, cluster, diffs } = attempt;
   const { live, desired } = decision;

@@ -19,14 +19,17 @@ export async function leave(attempt: Attempt, decision: Leave): Promise<Result> 
   const { live, memo } = await setMarks(attempt, decision);
   const { uid } = live.metadata;
   const operatorOwned = outcome === 'operator-owned';
-  // The fingerprints stay those of the last time that it matched, under the directions of that time.
-  // A copy, as from a backup, has the same base.
+  // Keep the fingerprints from when the object last matched the bundle. With a new UID, as after a restore from
+  // backup, keep only the base.
   const kept =
     entry?.uid === uid && entry?.content
       ? entry
       : { ...newEntry(manifest, entry), manifest: baseIdOf(live, attempt.bundleName, manifest.mode, entry) };
   return resultOf(manifest, outcome, reason, {
-    ...{ uid, change, memo, conflicts: conflictsOf(live, attempt.bundleName, entry).own },
+    uid,
+    change,
+    memo,
+    conflicts: conflictsOf(live, attempt.bundleName, entry).own,
     entry: { ...kept, tier: manifest.tier, uid, operatorOwned },
     isTakeOver: operatorOwned && !entry?.operatorOwned,
   });

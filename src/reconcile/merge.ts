@@ -9,7 +9,7 @@ import type { Decision } from '../policy/decide.ts';
 import { withBaseAsItIs } from '../policy/merge/decide-merge.ts';
 import { reaches } from '../policy/fields/field-set.ts';
 import { marked } from '../policy/fields/marks.ts';
-import { contentOf, mergeObject, type MergedObject, type Side } from '../policy/merge/merge-object.ts';
+import { mergeableContentOf, mergeObject, type MergedObject, type Side } from '../policy/merge/merge-object.ts';
 import { mutatedFields } from '../policy/fields/mutation.ts';
 import { overridableOf } from '../policy/fields/overridable.ts';
 import { managersOf, stringDataKeysOf, surveyOwnership, withCopiedAsEdits } from '../policy/fields/ownership.ts';
@@ -25,7 +25,7 @@ import { follow } from './follow.ts';
 import { setMarks } from './marks.ts';
 import { checkBackends } from './needs.ts';
 import type { Attempt } from './request.ts';
-import { masked, resultOf, type Result } from './result.ts';
+import { masked, resultOf, withEvidence, type Result } from './result.ts';
 import { sidesOf } from './sides.ts';
 
 type Merge = Extract<Decision, { action: 'merge' }>;
@@ -37,7 +37,7 @@ const RETRY_REFUSED_MS = 300_000;
 export async function merge(attempt: Attempt, decision: Merge): Promise<Result> {
   const { manifest, entry, memo } = attempt;
   const { live, ownership } = decision;
-  if (decision.isAsMerged) return rest(attempt, decision, entry!);
+  if (decision.isAsMerged) return keepMerged(attempt, decision, entry!);
   const refused = memo.refusedMerge;
   const isRefusedStill =
     refused &&
@@ -69,20 +69,22 @@ export async function merge(attempt: Attempt, decision: Merge): Promise<Result> 
     return leaveAsItIs(attempt, decision, { content, at: clock.now(), edits, reason: written });
   }
   const declarations = [request.base.declared, release.declared];
-  const [before, after] = [live, written].map((object) => contentOf(object, declarations));
+  const [before, after] = [live, written].map((object) => mergeableContentOf(object, declarations));
   const isUpdated = !isEqual(before, after);
   // An object that the bundle never kept has missed nothing.
   const hasMissedRelease = !hasBase && entry?.manifest !== undefined;
   const found = { edits: merged.edits, conflicts: Object.keys(merged.conflicts) };
   const result = resultOf(manifest, isUpdated ? 'updated' : 'unchanged', explain(found, isUpdated, hasMissedRelease), {
-    ...{ ...found, newConflicts: merged.newConflicts, hasMissedRelease },
+    ...found,
+    newConflicts: merged.newConflicts,
+    hasMissedRelease,
     uid: live.metadata.uid,
     entry: entryOf(attempt, decision, written, merged, base),
     change: isUpdated ? masked(live, { before, after }) : undefined,
   });
   if (merged.newConflicts.length > 0) {
     const evidence = { type: 'conflict', live, merged, release: release.restored } as const;
-    result.change = { before: undefined, after: undefined, ...result.change, evidence };
+    result.change = withEvidence(result.change, evidence);
   }
   return withDifferences(result, decision.desired.prevailing, []);
 }
@@ -94,13 +96,15 @@ function conflictsWithPlaces({ bundleName, entry }: Attempt, live: KubeObject, i
   );
 }
 
-async function rest(attempt: Attempt, decision: Merge, entry: Entry): Promise<Result> {
+async function keepMerged(attempt: Attempt, decision: Merge, entry: Entry): Promise<Result> {
   const { manifest } = attempt;
   const conflicts = conflictsWithPlaces(attempt, decision.live, true);
   const { memo } = await setMarks(attempt, { ...decision, marks: withBaseAsItIs(decision.marks) });
   const found = { edits: entry.edits!, conflicts: Object.keys(conflicts) };
   const result = resultOf(manifest, 'unchanged', explain(found, false, false), {
-    ...{ ...found, memo, uid: entry.uid },
+    ...found,
+    memo,
+    uid: entry.uid,
     entry: {
       ...entry,
       ...newEntry(manifest, entry),
@@ -111,7 +115,7 @@ async function rest(attempt: Attempt, decision: Merge, entry: Entry): Promise<Re
   return withDifferences(result, decision.desired.prevailing, []);
 }
 
-/** The base stays, so that the release still comes in once it can. */
+/** For a merge that was refused. The base is not advanced, so that a later try still merges the release. */
 async function leaveAsItIs(
   attempt: Attempt,
   decision: Merge,
@@ -121,7 +125,10 @@ async function leaveAsItIs(
   const marks = withBaseAsItIs(decision.marks);
   const { live, memo } = await setMarks(attempt, { ...decision, marks });
   return resultOf(manifest, 'operator-owned', refusedMerge.reason, {
-    ...{ uid: live.metadata.uid, edits: refusedMerge.edits, hasMissedRelease: true, memo: { ...memo, refusedMerge } },
+    uid: live.metadata.uid,
+    edits: refusedMerge.edits,
+    hasMissedRelease: true,
+    memo: { ...memo, refusedMerge },
     conflicts: conflictsOf(live, bundleName, entry).own,
     entry: {
       ...(entry ?? newEntry(manifest)),
@@ -144,7 +151,7 @@ function holdsAll({ bundleName, manifest }: Attempt, { ownership }: Merge, relea
   return appliedFields(ours).every((steps) => reaches(ownership.ours, steps));
 }
 
-/** A migration would take the versions that the operator has added along. */
+/** Refuses a merge that drops CRD versions: the migration would also drop the versions that the operator added. */
 async function findObstacle(
   { manifest, cluster }: Attempt,
   live: KubeObject,

@@ -22,7 +22,7 @@ export interface Obstacle {
 }
 
 /** An object that has left the bundle. */
-export interface PruneRequest {
+interface PruneRequest {
   bundleName: string;
   entry: Entry;
   client: ObjectClient;
@@ -34,7 +34,7 @@ export interface PruneRequest {
   findObstacle: (live: KubeObject, action: 'delete' | 'unpatch') => Promise<Obstacle | undefined>;
 }
 
-/** The one path out of the cluster. Undefined if nothing is left to prune. It never throws. */
+/** Deletes, unpatches or orphans one object. Undefined if nothing is left to prune. It never throws. */
 export async function prune(request: PruneRequest, live: KubeObject): Promise<Result | undefined> {
   try {
     return await act(request, live).catch(async (error: unknown) => {
@@ -77,7 +77,7 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
   }
   try {
     const unpatched = await client.unapply(live);
-    await release(request, unpatched);
+    await disown(request, unpatched);
     const change = {
       ...masked(live, { before, after: contentOf(unpatched, ours) }),
       evidence: { ...evidence, unpatched },
@@ -95,13 +95,13 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
 
 async function orphan(request: PruneRequest, live: KubeObject, reason: string, marks?: Marks): Promise<Result> {
   const { entry } = request;
-  await release(request, live, marks);
+  await disown(request, live, marks);
   const orphanNeeds = [keyOf(namespaceNamed(entry.namespace)), ...referencesOf(live)];
   return resultOf(entry, 'orphaned', reason, { uid: live.metadata.uid, orphanNeeds });
 }
 
 /** Takes our label and field manager off, and leaves every value. */
-async function release({ bundleName, client }: PruneRequest, live: KubeObject, marks?: Marks): Promise<void> {
+async function disown({ bundleName, client }: PruneRequest, live: KubeObject, marks?: Marks): Promise<void> {
   const manager = managerOf(bundleName);
   const unlabelled: Marks = { labels: { [labelOf(bundleName)]: null }, annotations: {}, owner: undefined };
   const patch = marksPatch(live, marks ?? unlabelled, manager);

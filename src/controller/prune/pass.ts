@@ -8,7 +8,7 @@ import { prune, pruneFailureOf, type Obstacle } from '../../reconcile/prune.ts';
 import { failureOf, resultOf, type Result } from '../../reconcile/result.ts';
 import * as clock from '../../util/clock.ts';
 import { groupBy } from '../../util/collections.ts';
-import type { Guard, Observed, PrunePass } from './guards.ts';
+import type { Guard, Observed, PrunePass } from './context.ts';
 
 export interface PassOptions extends Omit<
   PrunePass,
@@ -21,7 +21,7 @@ export interface PassOptions extends Omit<
   reason: string;
   /** How long to wait for finalizers, at most. */
   finalizersMs: number;
-  /** Those of the desired objects, one of which an old entry may name under another key. */
+  /** The UIDs of the desired objects. An obsolete entry may name one of them under another key. */
   desiredUids: ReadonlySet<string | undefined>;
 }
 
@@ -43,8 +43,10 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
   const due = new Set<string>();
   const found = new Map<string, Found>();
   const known = new Map<string, unknown>();
-  const once = <T>(name: string, work: () => T): T =>
-    (known.has(name) ? known : known.set(name, work())).get(name) as T;
+  const once = <T>(name: string, work: () => T): T => {
+    if (!known.has(name)) known.set(name, work());
+    return known.get(name) as T;
+  };
   const readNamespace = (name: string): Promise<KubeObject | undefined> =>
     once(`namespace ${name}`, async () => {
       const live = await cluster.read(namespaceNamed(name));
@@ -56,7 +58,12 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
   const forgotten = await inDeletedNamespaces(options, readNamespace);
   for (const key of forgotten) if (left.delete(key)) results.set(key, undefined);
   const pass: PrunePass = {
-    ...{ ...options, results, observed, due, once, readNamespace },
+    ...options,
+    results,
+    observed,
+    due,
+    once,
+    readNamespace,
     baseline: options.baseline - forgotten.length,
     order: pruneOrderOf(left),
     awaitGone: (keys) =>
@@ -123,7 +130,7 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
   return results;
 }
 
-/** The keys of the copies that go with their namespace. A list that lacks it does not show that it is gone. */
+/** The keys of the copies whose namespace is gone or terminating. Each is read, as the cached list may be stale. */
 async function inDeletedNamespaces(
   { obsolete, namespaces }: PassOptions,
   readNamespace: PrunePass['readNamespace'],

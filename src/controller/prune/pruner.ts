@@ -1,5 +1,5 @@
 import { DeadlineError } from '../../kube/retry.ts';
-import { ClusterError, isRetryable, isTransient, messageOf } from '../../model/errors.ts';
+import { isRetryable, isTransient, messageOf, retryAfterMsOf } from '../../model/errors.ts';
 import { isChange, isFailure } from '../../model/outcome.ts';
 import { errorOf } from '../../reconcile/result.ts';
 import { SupersededError } from '../../state/store.ts';
@@ -27,9 +27,8 @@ const UNSETTLED_RECHECK_MS = 1000;
 // However often the pruner is woken, passes keep this far apart.
 const MIN_GAP_MS = 250;
 
-function retryAfterMsOf(results: PruneResults): number {
-  const errors = [...results.values()].map(errorOf).filter((error) => error instanceof ClusterError);
-  return errors.reduce((longest, { retryAfterMs }) => Math.max(longest, retryAfterMs), 0);
+function longestRetryAfterMs(results: PruneResults): number {
+  return [...results.values()].reduce((longest, result) => Math.max(longest, retryAfterMsOf(errorOf(result))), 0);
 }
 
 /** Decides when the objects that have left the bundle are pruned. The guards decide whether. */
@@ -47,20 +46,20 @@ export class Pruner {
     this.options = options;
   }
 
-  /** Prunes now, and again after passing faults until the signal ends. */
+  /** Prunes now, and retries transient errors until the signal ends. */
   async prune(): Promise<void> {
     const { signal } = this.options;
     let failed: PruneResults = new Map();
     for (let tries = 1; ; tries += 1) {
       const results = await this.pass(signal);
-      // A request that the deadline cut short says less than the fault before it.
+      // Report the earlier error, which says more than that the deadline has passed.
       for (const [key, earlier] of failed)
         if (errorOf(results.get(key)) instanceof DeadlineError) results.set(key, earlier);
       failed = new Map([...results].filter(([, result]) => result && isFailure(result.outcome)));
       const isOver = signal.aborted || ![...failed.values()].some((result) => isTransient(errorOf(result)));
       this.record(new Map([...results].filter(([key]) => isOver || !failed.has(key))));
       if (isOver) return;
-      await clock.pause(Math.max(retryAfterMsOf(failed), backoffMs(tries, 50, 3000)), signal);
+      await clock.pause(Math.max(longestRetryAfterMs(failed), backoffMs(tries, 50, 3000)), signal);
       if (signal.aborted) return this.record(failed);
     }
   }
@@ -70,11 +69,10 @@ export class Pruner {
     const { signal, intervalMs, reporter } = this.options;
     let scope = scopeOf(signal);
     controller.on('settled', this.wakeUp);
-    // An object that was handed back may have been the last user of something obsolete, and a held one its successor.
-    controller.on(
-      'result',
-      ({ result }) => result && isChange(result.outcome) && this.obsoleteSince.size > 0 && this.wakeUp(),
-    );
+    // A write can unblock a prune: it may remove the last reference to an obsolete object, or end a hold.
+    controller.on('result', ({ result }) => {
+      if (result && isChange(result.outcome) && this.obsoleteSince.size > 0) this.wakeUp();
+    });
     controller.on('desired', () => {
       const returned = [...this.obsoleteSince.keys()].filter((key) => controller.desired.wants(key));
       for (const key of returned) this.obsoleteSince.delete(key);
@@ -86,21 +84,22 @@ export class Pruner {
       while (!controller.isSettled && !signal.aborted) await this.wakeUps.wait(UNSETTLED_RECHECK_MS, signal);
       if (signal.aborted) return;
       scope = scopeOf(signal);
-      const results: PruneResults = await this.pass(scope.signal).catch(
-        (error) => (reporter.error(messageOf(error)), new Map()),
-      );
+      const results: PruneResults = await this.pass(scope.signal).catch((error) => {
+        reporter.error(messageOf(error));
+        return new Map();
+      });
       const isSuperseded = [...results.values()].some((result) => errorOf(result) instanceof SupersededError);
       const wasCutShort = scope.signal.aborted || isSuperseded;
       scope.end();
       this.record(new Map([...results].filter(([, result]) => !wasCutShort || !result || !isFailure(result.outcome))));
       failures = [...results.values()].some((result) => isRetryable(errorOf(result))) ? failures + 1 : 0;
       if (failures > 0) this.dueAt = Math.min(this.dueAt, clock.now() + backoffMs(failures, 1000, intervalMs));
-      await clock.pause(retryAfterMsOf(results), signal);
+      await clock.pause(longestRetryAfterMs(results), signal);
       await this.wakeUps.wait(Math.max(0, Math.min(this.dueAt - clock.now(), intervalMs)), signal);
     }
   }
 
-  /** What an obsolete object waited for may have happened. */
+  /** Asks for another pass, as something that deferred a deletion may have changed. */
   readonly wakeUp = (): void => this.wakeUps.notify();
 
   private async pass(signal: AbortSignal): Promise<PruneResults> {
@@ -115,7 +114,7 @@ export class Pruner {
       ...options,
       obsolete,
       guards: GUARDS.filter(({ name }) => !without.includes(name)),
-      // A pass outlasts new desired sets, or a steady stream of them would starve it.
+      // A new desired set does not restart the pass, or frequent updates would starve pruning.
       desired: () => view.desired,
       cluster: options.clusterFor(() => view.desired.release.revision, signal),
       desiredUids: new Set(view.desired.manifests.map(({ key }) => inventory.entry(key)?.uid)),

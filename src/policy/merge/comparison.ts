@@ -4,7 +4,7 @@ import { isSecret, keyOf, type Autoscaler, type KubeObject } from '../../model/o
 import { childOf, isEqual, isObject, setKey, startsWith, valueAt, without } from '../../util/json.ts';
 import { withValueAt, type Json, type JsonObject, type Path } from '../../util/json.ts';
 import { parsePointer } from '../../util/pointer.ts';
-import { baseBodyOf } from './base.ts';
+import { baseBodyOf, SECRET_MAPS } from './base.ts';
 import { caughtUp } from './caught-up.ts';
 import { desiredOf } from '../fields/desired.ts';
 import { editsOf, pointersOf } from './edits.ts';
@@ -12,7 +12,7 @@ import { ignoredTokens } from '../fields/ignore.ts';
 import { counterpartsOf } from './list-pairs.ts';
 import { restoreLocally } from '../predict/local-restore.ts';
 import { partyOf } from '../fields/managers.ts';
-import { contentOf } from './merge-object.ts';
+import { mergeableContentOf } from './merge-object.ts';
 import type { Ownership } from '../fields/ownership.ts';
 import { overlaps, unconfirmedFields, type Tokens } from './provenance.ts';
 import { fieldSchema, itemSchema, schemaOf, type Schema } from '../fields/schema.ts';
@@ -35,7 +35,9 @@ export interface Version extends StoredManifest {
   id: string;
 }
 
-export interface Versions {
+export const asVersion = (stored: StoredManifest): Version => ({ ...stored, id: stored.fingerprint });
+
+interface Versions {
   release: Version;
   /** Absent if there is none, or it is not stored. */
   base?: Version;
@@ -55,8 +57,19 @@ const NOT_STORED = '(not stored)';
 export function manifestOf(entry: Entry, { body, fingerprint, mode, ignore }: StoredManifest): Manifest {
   const { apiVersion, kind, namespace, name, tier } = entry;
   return {
-    ...{ apiVersion, kind, namespace, name, tier, key: keyOf(entry), fingerprint, mode, ignore, source: '' },
-    ...{ recreate: false, createdAsOperators: false, shipsMerge: false },
+    apiVersion,
+    kind,
+    namespace,
+    name,
+    tier,
+    key: keyOf(entry),
+    fingerprint,
+    mode,
+    ignore,
+    source: '',
+    recreate: false,
+    createdAsOperators: false,
+    shipsMerge: false,
     body: { ...body, metadata: { ...body.metadata, namespace: namespace || undefined } },
   };
 }
@@ -67,7 +80,7 @@ export function editedFields(subject: Subject, base: Version): string[] {
   const declared = desiredOf(usable(subject, base), live, ownership, autoscaler).content;
   const unconfirmed = unconfirmedFor(subject, base);
   const restored = restoreLocally({ live, ownership, crd, unconfirmed, declared, followed: declared });
-  const [before, after] = [restored, live].map((object) => contentOf(object, [declared]));
+  const [before, after] = [restored, live].map((object) => mergeableContentOf(object, [declared]));
   const ignored = ignoredTokens(entry, live);
   const paths = editsOf(before, after, schemaOf(live)).map(({ path }) => path);
   return pointersOf(paths.filter((path) => !ignored.some((tokens) => isWithin(path, tokens))));
@@ -83,7 +96,7 @@ export function compare(subject: Subject, versions: Versions, conflicts: readonl
   const declarations = [followed, declared, earlier ?? followed];
   const unconfirmed = versions.base && unconfirmedFor(subject, base);
   const restoredTo = (content: KubeObject, isCarriedOver: (path: Path) => boolean): JsonObject =>
-    contentOf(
+    mergeableContentOf(
       restoreLocally({ live, ownership, crd, unconfirmed, followed, declared: content, isCarriedOver }),
       declarations,
     );
@@ -95,7 +108,7 @@ export function compare(subject: Subject, versions: Versions, conflicts: readonl
     isIgnored(path) && ownership.claims.some((claim) => startsWith(claim.path, path));
   const isBaseLost = !versions.base && !isSecret(live);
   const release = restoredTo(declared, (path) => isBaseLost || isIgnored(path));
-  const present = contentOf(live, declarations);
+  const present = mergeableContentOf(live, declarations);
   if (isEqual(present, release)) return undefined;
 
   // In a conflict the base has moved on, although the field has not.
@@ -144,7 +157,7 @@ function usable({ entry, live, ownership }: Subject, version: Version): Manifest
   // A key that another has written counts as changed, unless that was only a copy, as from a backup.
   const isWritten = (path: Path): boolean =>
     ownership.claims.some((claim) => !claim.isCopied && isEqual([...claim.path], [...path]));
-  for (const map of [['data'], ['metadata', 'labels'], ['metadata', 'annotations']]) {
+  for (const map of SECRET_MAPS) {
     for (const [key, value] of Object.entries(valueAt(body, map) ?? {})) {
       const path = [...map, key];
       const actual = valueAt(live, path);

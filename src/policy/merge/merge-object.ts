@@ -22,7 +22,7 @@ export interface Side {
   restored: KubeObject;
 }
 
-export interface MergeRequest {
+interface MergeRequest {
   live: KubeObject;
   ownership: Ownership;
   base: Side;
@@ -52,8 +52,8 @@ export function mergeObject(request: MergeRequest): MergedObject {
   const schema = [...schemaOf(live, base.restored, release.restored), ...(isCrd(live) ? [VERSIONS_BY_NAME] : [])];
   const declarations = [base.declared, release.declared];
   const contentIn = (side: Side): JsonObject =>
-    contentOf(withoutOthers(withoutFilledIn(side, live, schema), side.declared, ownership), [side.declared]);
-  const ours = contentOf(live, declarations);
+    mergeableContentOf(withoutOthers(withoutFilledIn(side, live, schema), side.declared, ownership), [side.declared]);
+  const ours = mergeableContentOf(live, declarations);
   const [old, theirs] = withoutAdmission(request, contentIn(base), ours, contentIn(release), schema);
 
   const merged = mergeValues(old, ours, theirs, schema);
@@ -84,7 +84,7 @@ const idOf = (item: Json): Json | undefined => (isObject(item) ? item.uid : item
 const itemsIn = (object: JsonObject, list: string): Json[] => (valueAt(object, ['metadata', list]) ?? []) as Json[];
 
 /** All but the status, and of the metadata what one of the manifests declares. */
-export function contentOf(object: KubeObject, declarations: readonly KubeObject[]): JsonObject {
+export function mergeableContentOf(object: KubeObject, declarations: readonly KubeObject[]): JsonObject {
   const metadata: JsonObject = {};
   for (const map of MAPS) {
     const entries = Object.entries(object.metadata[map] ?? {}).filter(
@@ -122,8 +122,8 @@ function withContent(live: KubeObject, before: JsonObject, after: JsonObject): K
 }
 
 /**
- * What a dry run shows, though neither the manifest nor the live object has it: a new default, admission's addition, or a
- * made-up port. The server sets it again where it is due, and the operator has not removed it.
+ * What a dry run shows, though neither the manifest nor the live object has it: a new default, admission's addition, or
+ * a made-up port. The server sets it again where it is due, and the operator has not removed it.
  */
 function withoutFilledIn({ declared, restored }: Side, live: KubeObject, schema: Schema): KubeObject {
   function find(

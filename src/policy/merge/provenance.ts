@@ -22,12 +22,17 @@ export function recordedEdits(entry: Entry, live: KubeObject, ownership: Ownersh
   return content === contentFingerprint(live, entry, ownership) ? [] : undefined;
 }
 
+/** Whether it has the recorded content, leaving aside `managedFields`, which a restore from backup loses. */
+export function matchesAsRestored(entry: Entry, live: KubeObject): boolean {
+  return restoredFingerprint(live, entry) === (entry.restored ?? entry.content);
+}
+
 /** If a fingerprint still matches, the server has confirmed that there are no edits but in these fields. */
 export function unconfirmedFields(entry: Entry, live: KubeObject, ownership: Ownership): Tokens[] | undefined {
   const uncovered = [...ignoredTokens(entry, live), REPLICAS, ['metadata'], ...(isSecret(live) ? [['data']] : [])];
   const edits = recordedEdits(entry, live, ownership);
   if (edits) return [...uncovered, ...edits.map((pointer) => parsePointer(pointer) ?? [])];
-  const isCopy = !entry.edits && (entry.restored ?? entry.content) === restoredFingerprint(live, entry);
+  const isCopy = !entry.edits && matchesAsRestored(entry, live);
   return isCopy ? uncovered : undefined;
 }
 
@@ -67,16 +72,16 @@ export interface Provenance {
   atomic: PathSet;
 }
 
-export interface Evidence {
+export interface ProvenanceHints {
   /** From `unconfirmedFields`. */
   unconfirmed?: readonly Tokens[];
   /** Where a value need not be the manifest's although we wrote it, as under `ignore`. */
   isCarriedOver?: (path: Path) => boolean;
 }
 
-export function provenanceOf(live: KubeObject, ownership: Ownership, evidence: Evidence): Provenance {
+export function provenanceOf(live: KubeObject, ownership: Ownership, hints: ProvenanceHints): Provenance {
   const { manager, mode, ours, claims } = ownership;
-  const { unconfirmed, isCarriedOver = () => false } = evidence;
+  const { unconfirmed, isCarriedOver = () => false } = hints;
   const entries = live.metadata.managedFields ?? [];
   const pathsOf = (some: Claim[]): Path[] => some.map(({ path }) => path);
   const isLeaf = ({ entry, steps }: Claim): boolean => isEmpty(valueAt(entry.fieldsV1, steps));
@@ -85,7 +90,7 @@ export function provenanceOf(live: KubeObject, ownership: Ownership, evidence: E
   // Whoever edits a field takes it from our manager. A merge also writes lists and texts that have edits in them.
   const applied = membersOf(ours)
     .filter((steps) => isEmpty(valueAt(ours, steps)))
-    .map((steps) => placeOf(live, steps) ?? []);
+    .map((steps) => locateApplied(live, steps) ?? []);
   const isOneLine = (path: Path): boolean => {
     const value = valueAt(live, path);
     return typeof value !== 'object' && !String(value).includes('\n');
@@ -118,8 +123,8 @@ export function provenanceOf(live: KubeObject, ownership: Ownership, evidence: E
   };
 }
 
-/** Also for a field that we applied and the server did not store. */
-function placeOf(live: KubeObject, steps: FieldPath): Path | undefined {
+/** As `locate`, but also finds a field that we applied and the server did not store. */
+function locateApplied(live: KubeObject, steps: FieldPath): Path | undefined {
   const path = locate(live, steps);
   if (path) return path;
   const missing = steps.findIndex((_step, index) => !locate(live, steps.slice(0, index + 1)));

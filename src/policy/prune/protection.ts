@@ -26,7 +26,7 @@ export function keepMarkerOf({ metadata: { annotations = {}, labels = {} } }: Ku
   return KEEP_MARKERS.find(([key, value]) => value.test(annotations[key] ?? '') || value.test(labels[key] ?? ''))?.[0];
 }
 
-/** Whether deleting it takes data along. */
+/** Whether deleting it also deletes stored data. */
 export function holdsData(object: KubeObject): boolean {
   const deletesClaims = textAt(object.spec, ['persistentVolumeClaimRetentionPolicy', 'whenDeleted']) === 'Delete';
   return deletesClaims || traitsOf(object).holdsData === true;
@@ -58,7 +58,7 @@ export function manifestsProtection({ prune }: Directions, object: KubeObject): 
 }
 
 /** Why an object that is not in the inventory must not go with its Namespace or CRD. Its metadata is enough. */
-export function strangersProtection(live: KubeObject, bundleName: string): string | undefined {
+export function unlistedProtection(live: KubeObject, bundleName: string): string | undefined {
   const { labels = {}, annotations = {}, managedFields = [], ownerReferences = [] } = live.metadata;
   if (CARRIES_COPIES.includes(live.kind) && (ownerReferences.length > 0 || live.kind === 'Endpoints')) return undefined;
   if (hasOptedOut(live) || operatorsProtection(live)) return 'is marked to stay';
