@@ -45,9 +45,7 @@ export async function readObjects(
   for (const file of files.filter(({ part }) => !part)) {
     let text: string;
     try {
-      const bytes = await readSource(file, budget.bytesLeft);
-      budget.bytesLeft -= bytes.length;
-      text = decodeText(bytes, file.name);
+      text = await readText(file, budget);
     } catch (error) {
       problems.push(error instanceof InputError ? error.message : unreadable(file.name, error));
       continue;
@@ -57,6 +55,12 @@ export async function readObjects(
       checkProblems();
     }
   }
+}
+
+async function readText(file: SourceFile, budget: { bytesLeft: number }): Promise<string> {
+  const bytes = await readSource(file, budget.bytesLeft);
+  budget.bytesLeft -= bytes.length;
+  return decodeText(bytes, file.name);
 }
 
 async function join(files: SourceFile[], folder: string, { bytesLeft }: { bytesLeft: number }): Promise<Buffer> {

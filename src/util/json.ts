@@ -7,6 +7,9 @@ export interface JsonObject {
   [key: string]: Json | undefined;
 }
 
+/** What is at a path, if anything. */
+export type Value = Json | undefined;
+
 /** Where a value sits in a document: map keys and list indexes. */
 export type Path = readonly (string | number)[];
 
@@ -85,7 +88,13 @@ export function differences(before: Json | undefined, after: Json | undefined, p
 }
 
 export function isEqual(left: Json | undefined, right: Json | undefined): boolean {
-  return differences(left, right).length === 0;
+  if (left === right) return true;
+  if (Array.isArray(left) && Array.isArray(right))
+    return left.length === right.length && left.every((item, index) => isEqual(item, right[index]));
+  if (!isObject(left) || !isObject(right)) return false;
+  for (const key in left) if (!isEqual(left[key], childOf(right, key))) return false;
+  for (const key in right) if (right[key] !== undefined && !Object.hasOwn(left, key)) return false;
+  return true;
 }
 
 /** An integer as the server holds it: exact within 64 bits, a float beyond. */
@@ -124,6 +133,15 @@ export function parseJson(text: string): Json {
   return root[0]!;
 }
 
+/** Undefined if it is not JSON. */
+export function tryParseJson(text: string): Json | undefined {
+  try {
+    return parseJson(text);
+  } catch {
+    return undefined;
+  }
+}
+
 export function stringifyJson(value: unknown): string {
   try {
     return JSON.stringify(value);
@@ -133,11 +151,28 @@ export function stringifyJson(value: unknown): string {
   }
 }
 
+/** Parts that are in order already, as generated CRDs are, are shared. */
 export function sortKeys(value: Json | undefined): Json | undefined {
-  if (Array.isArray(value)) return value.map(sortKeys) as Json[];
-  if (!isObject(value)) return value;
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) {
+    const items = value.map(sortKeys) as Json[];
+    return items.every((item, index) => item === value[index]) ? value : items;
+  }
+  let copy = value;
+  let previous = '';
+  let isInOrder = true;
+  for (const key in value) {
+    const child = sortKeys(value[key]);
+    if (child !== value[key]) {
+      if (copy === value) copy = { ...value };
+      setKey(copy, key, child);
+    }
+    isInOrder &&= previous <= key;
+    previous = key;
+  }
+  if (isInOrder) return copy;
   const sorted: JsonObject = {};
-  for (const key of Object.keys(value).sort()) setKey(sorted, key, sortKeys(value[key]));
+  for (const key of Object.keys(copy).sort()) setKey(sorted, key, copy[key]);
   return sorted;
 }
 

@@ -42,6 +42,10 @@ export function readUnquoted(text: string, at: number, parent: number): Text | u
   const first = trimmed(text, at, commentAt < 0 ? end - 1 : at + commentAt);
   if (!PLAIN_START.test(first) || NOT_IN_PLAIN.test(first)) return undefined;
 
+  // Most text is one line.
+  const below = skipSpaces(text, end);
+  if (below - end <= parent && text[below] !== '\n') return { value: first, end };
+
   const pieces = [first];
   for (let next = end, breaks = 1; commentAt < 0 && next < text.length; breaks += 1) {
     const start = skipSpaces(text, next);

@@ -111,19 +111,21 @@ class Reader {
   /** A scalar, or a collection in brackets. */
   private leaf(indent: number, depth: number): Json {
     const first = this.text[this.at];
-    const read = (reader: typeof readBlock): string => {
-      const text = reader(this.text, this.at, indent);
-      if (!text) throw GIVE_UP;
-      this.at = text.end;
-      return text.value;
-    };
     let value: Json;
     if (first === '"' || first === "'" || first === '[' || first === '{') {
-      value = first === '[' || first === '{' ? this.flow(depth) : read(readQuoted);
+      value = first === '[' || first === '{' ? this.flow(depth) : this.read(readQuoted, indent);
       if (this.take(LINE_END) === undefined) throw GIVE_UP;
-    } else value = first === '|' || first === '>' ? read(readBlock) : scalarOf(read(readUnquoted));
+    } else if (first === '|' || first === '>') value = this.read(readBlock, indent);
+    else value = scalarOf(this.read(readUnquoted, indent));
     this.skipToContent();
     return value;
+  }
+
+  private read(reader: typeof readBlock, indent: number): string {
+    const text = reader(this.text, this.at, indent);
+    if (!text) throw GIVE_UP;
+    this.at = text.end;
+    return text.value;
   }
 
   private flow(depth: number): Json {
