@@ -25,6 +25,7 @@ export interface ClusterApi extends Api {
 // How long one slow API may hold up the start. What has not answered by then is asked again object by object.
 const LISTS_MS = 1000;
 const LISTS_MS_PER_OBJECT = 0.3;
+const CRD_READ_MS = 1000;
 
 /** The cluster behind an API server. */
 export class ApiCluster implements Cluster {
@@ -131,7 +132,12 @@ export class ApiCluster implements Cluster {
   async checkServed(crd: Reference): Promise<void> {
     const client = this.clientFor(CRDS, crd);
     const cached = await client.cached();
-    const live = cached && definitionOf(cached).isEstablished ? cached : await client.get();
+    const known = cached && definitionOf(cached);
+    // A CRD may be a megabyte. Discovery is small, and shows when a new one is worth reading again.
+    const isFresh = known && !known.isEstablished && clock.now() - client.seenAt < CRD_READ_MS;
+    if (isFresh && !conditionOf(cached, 'NamesAccepted') && !(await showsStorageVersion(this.api.discovery, known)))
+      throw new ClusterError('waiting', `${crd.name} is not Established yet`);
+    const live = known?.isEstablished ? cached : await client.get();
     const names = live && conditionOf(live, 'NamesAccepted');
     if (live && names?.status === 'False') {
       await this.checkNamesFree(live);
