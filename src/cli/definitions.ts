@@ -1,4 +1,3 @@
-import * as commands from './commands.ts';
 import type { FlagName } from './flags.ts';
 import type { Invocation } from './invocation.ts';
 
@@ -38,28 +37,28 @@ export const DEFINITIONS: Definition[] = [
       'kube-ensure once ./platform --name platform --wait',
       'helm template my-chart | kube-ensure once - --name my-chart',
     ],
-    action: (invocation) => commands.onceOrPlan('once', invocation),
+    action: async (invocation) => (await import('./once.ts')).onceOrPlan('once', invocation),
   },
   {
     usage: 'run [path...]',
     summary: 'ensure a bundle, then keep it in place until SIGTERM',
     flags: [...BUNDLE, ...POLICY, 'wait', 'interval', 'listen', 'migrationSettle', ...CLUSTER],
     examples: ['kube-ensure run /etc/kube-ensure --listen :8080'],
-    action: commands.run,
+    action: async (invocation) => (await import('./run.ts')).run(invocation),
   },
   {
     usage: 'plan [path...]',
     summary: 'show what once would do, with diffs, and write nothing',
     flags: [...BUNDLE, ...POLICY, 'exitCode', 'allowStandby', 'output', ...CLUSTER],
     examples: ['kube-ensure plan ./platform', 'kube-ensure plan ./platform --exit-code -o json'],
-    action: (invocation) => commands.onceOrPlan('plan', invocation),
+    action: async (invocation) => (await import('./once.ts')).onceOrPlan('plan', invocation),
   },
   {
     usage: 'validate [path...]',
     summary: 'check a bundle without a cluster',
     flags: [...BUNDLE, 'output'],
     examples: ['kube-ensure validate ./platform', 'kustomize build overlays/prod | kube-ensure validate -'],
-    action: commands.validate,
+    action: async (invocation) => (await import('./validate.ts')).validate(invocation),
   },
   {
     usage: 'rbac [path...]',
@@ -155,13 +154,13 @@ export const DEFINITIONS: Definition[] = [
     summary: "prune a bundle's objects, then its inventory",
     flags: ['name', 'stateNamespace', 'keepObjects', 'dryRun', 'output', ...CLUSTER],
     examples: ['kube-ensure remove --name platform', 'kube-ensure remove --name platform --keep-objects'],
-    action: commands.remove,
+    action: async (invocation) => (await import('./remove.ts')).remove(invocation),
   },
   {
     usage: 'migrate <resource.group>',
     summary: "rewrite a resource's objects in its current storage version",
     flags: ['migrationSettle', 'output', ...CLUSTER],
     examples: ['kube-ensure migrate httproutes.gateway.networking.k8s.io', 'kube-ensure migrate secrets'],
-    action: commands.migrate,
+    action: async (invocation) => (await import('./migrate.ts')).migrate(invocation),
   },
 ];

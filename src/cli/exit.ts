@@ -1,10 +1,16 @@
 import { inspect } from 'node:util';
 import { openFilesProblem } from '../kube/open-files.ts';
 import { fileProblem } from '../model/errors.ts';
+import { isFailure, type Report } from '../model/outcome.ts';
 import * as clock from '../util/clock.ts';
 import { printable } from '../util/text.ts';
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, differs: 3 } as const;
+
+export function exitCodeOf({ ok, standby, objects }: Report): number {
+  if (ok) return EXIT.done;
+  return standby && !objects.some(({ outcome }) => isFailure(outcome)) ? EXIT.differs : EXIT.failed;
+}
 
 // Whoever reads our output may leave early, as `head` does. That is no failure.
 const READER_LEFT = ['EPIPE', 'ECONNRESET'];

@@ -106,6 +106,14 @@ export class Invocation {
     });
   }
 
+  /** A bar on a terminal. Elsewhere only a migration, which may take many minutes, logs its progress. */
+  progressMeter(): Meter {
+    const { console, logger } = this;
+    return {
+      onProgress: (progress) => console.progress(progress, progress.activity === 'ensuring' ? undefined : logger),
+    };
+  }
+
   /** Writes the result to standard output, in the format that was asked for. */
   print(document: object, asText: (paint: Paint) => string[]): void {
     this.console.clear();

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { distance } from 'fastest-levenshtein';
-import { withInstalled } from '../commands/installed.ts';
+import { warnOfLeftOut } from '../bundle/left-out.ts';
 import { TIERS, type Bundle } from '../model/bundle.ts';
 import { unique } from '../util/collections.ts';
 import { InputError } from '../model/errors.ts';
@@ -13,6 +13,7 @@ import type { Invocation } from './invocation.ts';
 /** `once --name platform`, without its folder, would replace that bundle with the stock one. */
 export async function checkPathNotForgotten(invocation: Invocation, bundle: Bundle): Promise<void> {
   if (!invocation.usesShippedBundle || invocation.flags.name === undefined) return;
+  const { withInstalled } = await import('../commands/installed.ts');
   const entries = await withInstalled(bundle, invocation.access(), invocation.options(), ({ state }) =>
     Promise.resolve([...state.inventory.entries().values()]),
   );
@@ -20,6 +21,11 @@ export async function checkPathNotForgotten(invocation: Invocation, bundle: Bund
   throw new InputError(
     `no path was given, and the stock APF bundle would replace the installed ${bundle.name}: name its folder`,
   );
+}
+
+export function warnOfBundle(invocation: Invocation, bundle: Bundle): void {
+  warnOfLeftOut(invocation.logger, bundle);
+  warnOfMisspeltTiers(invocation, bundle);
 }
 
 export function warnOfMisspeltTiers({ logger }: Invocation, { manifests }: Bundle): void {

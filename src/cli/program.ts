@@ -13,7 +13,7 @@ A path is a folder, a file, or - for standard input. With none: $KUBE_ENSURE_BUN
 API Priority and Fairness bundle. Every flag is also a variable, like KUBE_ENSURE_DEADLINE.
 
 Exit codes: 0 done; 1 something could not be ensured; 2 bad usage, bundle or kubeconfig;
-3 the cluster does not match this bundle, and nothing was written.`;
+3 the cluster does not match this bundle: see --exit-code, or another revision is selected.`;
 
 const VERSION_ALONE =
   "--version prints kube-ensure's own version, and takes no other arguments; a bundle's version goes in its Bundle document, or in --bundle-version";
