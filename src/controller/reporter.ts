@@ -3,6 +3,7 @@ import { isChange, isFailure, totals } from '../model/outcome.ts';
 import type { EventRecorder, EventSpec } from '../observe/events.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Meter } from '../observe/meter.ts';
+import { Repeats } from '../observe/repeats.ts';
 import { describeSelection, type Selection } from '../policy/selection.ts';
 import type { Result } from '../reconcile/result.ts';
 import { waitAtMost } from '../util/async.ts';
@@ -39,8 +40,8 @@ export class Reporter {
   private readonly warned = new Map<string, string[]>();
   private readonly conflicts = new Map<string, string[]>();
   private readonly retryReasons = new Set<string>();
-  private lastHold = '';
-  private lastWarning = '';
+  private readonly holds = new Repeats();
+  private readonly warnings = new Repeats();
 
   constructor(options: ReporterOptions) {
     this.options = options;
@@ -110,8 +111,7 @@ export class Reporter {
 
   /** Skips a message that repeats the previous one. */
   warn(message: string): void {
-    if (message !== this.lastWarning) this.options.logger.warn({}, message);
-    this.lastWarning = message;
+    if (!this.warnings.isRepeat(message)) this.options.logger.warn({}, message);
   }
 
   error(message: string): void {
@@ -185,8 +185,7 @@ export class Reporter {
     };
     if (isFailure(outcome)) {
       // One cause can hold thousands of objects, so only the first is logged as an error.
-      const isKnownHold = outcome === 'held' && reason === this.lastHold;
-      if (outcome === 'held') this.lastHold = reason;
+      const isKnownHold = outcome === 'held' && this.holds.isRepeat(reason);
       logger[isKnownHold ? 'debug' : 'error'](fields, `${describeWithSource(result)}: ${reason}`);
     } else {
       logger[levelOf(result, logs)](fields, `${describe(result)} ${outcome}: ${reason}`);
