@@ -64,12 +64,12 @@ export class BundleBuilder {
     }
     faults.push(...checkObject(object));
     const written = object as KubeObject;
-    const isSound = faults.length === 0;
+    const isValid = faults.length === 0;
     if (valueAt(object, ['metadata', 'annotations']))
       readDirections(kindOf(object), stringAnnotations(object), folderTier ?? 'suggested', faults);
     const subject = faults.length > 0 && textAt(object, ['metadata', 'name']) && subjectOf(object);
     report(subject ? `${subject}: ` : '');
-    if (isSound)
+    if (isValid)
       this.#drafts.push({ written, folderTier, source, places: placesIn(found), isFaulty: faults.length > 0 });
     if (this.#drafts.length > limits.MAX_OBJECTS) throw new InputError(`${source}: ${limits.TOO_MANY_OBJECTS}`);
   }

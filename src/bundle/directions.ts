@@ -100,7 +100,13 @@ export function readDirections(
   if (ready !== undefined && (!CONDITION_TYPE.test(ready) || parseBool(ready) !== undefined))
     complain(READY, `${READY} cannot be ${quote(ready)}: name the type of one condition, like Available`);
   return {
-    ...{ tier, mode, ignore, prune: flag(PRUNE), recreate, createdAsOperators, shipsMerge },
+    tier,
+    mode,
+    ignore,
+    prune: flag(PRUNE),
+    recreate,
+    createdAsOperators,
+    shipsMerge,
     ...(namespaceSelector !== undefined && { namespaceSelector }),
     ...(flag(OPTIONAL) && { isOptional: true }),
     ...(ready !== undefined && { ready }),

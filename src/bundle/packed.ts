@@ -44,7 +44,9 @@ export function pack(objects: readonly PackedObject[]): (PartName & { bytes: Buf
   const id = scryptSync(fingerprint(bytes.toString('base64')), 'kube-ensure', 5).toString('hex');
   const count = Math.ceil(bytes.length / PART_BYTES);
   return Array.from({ length: count }, (_, index) => ({
-    ...{ id, count, number: index + 1 },
+    id,
+    count,
+    number: index + 1,
     bytes: bytes.subarray(index * PART_BYTES, (index + 1) * PART_BYTES),
   }));
 }

@@ -1,5 +1,6 @@
 import { isStale } from '../kube/api-error.ts';
 import type { Access } from '../kube/auth/credentials.ts';
+import { formatDuration } from '../model/duration.ts';
 import { InputError, type ClusterError } from '../model/errors.ts';
 import { bareReference, keyOf, type Reference } from '../model/object.ts';
 import { describePause, indexPauses, withoutObjects, withPause, type Pause } from '../policy/pause.ts';
@@ -154,8 +155,8 @@ async function awaitInstances({ state, signal, retry }: Installed, digest: strin
         pauses === undefined
           ? 'its release of kube-ensure knows no pauses, so stop it'
           : isSilent(id)
-            ? 'it has not renewed its Lease for 15s, and is probably gone'
-            : 'it has not confirmed the pause in 15s';
+            ? `it has not renewed its Lease for ${formatDuration(LEASE_MS)}, and is probably gone`
+            : `it has not confirmed the pause in ${formatDuration(LEASE_MS)}`;
       return { id, seen: false, reason };
     });
   }

@@ -17,7 +17,7 @@ import { labelOf, managerOf } from '../model/names.ts';
 import { describe, keyOf, namespaceNamed, type Kind, type KubeObject } from '../model/object.ts';
 import { decide, deletesItself } from '../policy/decide.ts';
 import { withMarks } from '../policy/fields/marks.ts';
-import { describePause, subjectOfPause } from '../policy/pause.ts';
+import { explainPause } from '../policy/pause.ts';
 import type { Selection, Verdict } from '../policy/selection.ts';
 import { ApiCluster } from '../reconcile/cluster/api-cluster.ts';
 import { DryRunCluster, Plan } from '../reconcile/cluster/dry-run-cluster.ts';
@@ -91,7 +91,7 @@ export class Session extends Connection {
     const { pauses } = this.state.inventory;
     pauses.on('change', (ended) => {
       for (const problem of pauses.problems) logger.warn({}, problem);
-      for (const pause of pauses.inForce) logger.warn({}, `${subjectOfPause(pause)} ${describePause(pause)}`);
+      for (const pause of pauses.inForce) logger.warn({}, explainPause(pause));
       for (const pause of ended) {
         logger.info({}, `the pause until ${pause.until} is over`);
         recordPause(events, this.state.inventory, pause.objects, 'Resumed', `the pause until ${pause.until} is over`);
@@ -149,7 +149,13 @@ export class Session extends Connection {
     const manifests = history && !plan ? new ManifestWriter(state) : undefined;
     const settings = { bundleName, adopt, owner, diffs: this.how.dryRun };
     const parts: ControllerOptions = {
-      ...{ reporter, startup, signal, concurrency, intervalMs, peers: state.peers, shouldRetry: this.how.shouldRetry },
+      reporter,
+      startup,
+      signal,
+      concurrency,
+      intervalMs,
+      peers: state.peers,
+      shouldRetry: this.how.shouldRetry,
       pauses: state.inventory.pauses,
       namespaces: this.cache.namespaces,
       inventory: higher ? new CreateOnlyInventoryWriter(state, logger) : new InventoryWriter(state, logger, manifests),

@@ -1,5 +1,5 @@
 import { hasCode } from '../kube/api-error.ts';
-import { ClusterError, isTransient, messageOf } from '../model/errors.ts';
+import { isTransient, messageOf, retryAfterMsOf } from '../model/errors.ts';
 import type { Draft, HistoryRecord } from '../model/history.ts';
 import { isCustom } from '../model/kinds.ts';
 import { isSecret, type Kind, type KubeObject } from '../model/object.ts';
@@ -154,8 +154,10 @@ export class HistoryWriter {
       this.isRefused = !isTransient(error) || this.failures >= QUIET_FAILURES;
       if (this.isRefused && !this.isStopped) this.warn(messageOf(error));
       if (hasCode(error, 403)) return RETRY_FORBIDDEN_MS;
-      const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
-      return Math.max(askedMs, isTransient(error) ? backoffMs(this.failures, 50, MAX_BACKOFF_MS) : MAX_BACKOFF_MS);
+      return Math.max(
+        retryAfterMsOf(error),
+        isTransient(error) ? backoffMs(this.failures, 50, MAX_BACKOFF_MS) : MAX_BACKOFF_MS,
+      );
     }
   }
 

@@ -1,6 +1,6 @@
 import type { DesiredSet } from '../desired/desired-set.ts';
 import { isTemplate, type Entry, type Manifest } from '../model/bundle.ts';
-import { ClusterError, messageOf } from '../model/errors.ts';
+import { ClusterError, messageOf, retryAfterMsOf } from '../model/errors.ts';
 import { labelOf } from '../model/names.ts';
 import { isSecret, keyIn, keyOf, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
@@ -85,7 +85,7 @@ export class InventoryWriter {
     const obstacle = await this.state.commitUnlessBlocked(desired.release.revision, (key) => desired.wants(key));
     if (!obstacle) return;
     this.logger.warn({}, `${obstacle.message}; objects are still ensured, but nothing is deleted`);
-    // The bundle may be the cure.
+    // Applying the bundle may remove the obstacle, such as a quota, so storing the manifests gets another try.
     this.manifests?.forget();
   }
 
@@ -199,8 +199,7 @@ export class InventoryWriter {
         await this.changes.wait(intervalMs, signal);
       } catch (error) {
         if (!(error instanceof SupersededError) && !signal.aborted) this.logger.error({}, messageOf(error));
-        const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
-        await clock.pause(Math.max(askedMs, backoffMs(++failures, 100, intervalMs)), signal);
+        await clock.pause(Math.max(retryAfterMsOf(error), backoffMs(++failures, 100, intervalMs)), signal);
       }
     }
   }

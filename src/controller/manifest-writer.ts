@@ -30,7 +30,7 @@ export class ManifestWriter {
     this.stored.clear();
   }
 
-  /** Looks for itself, once for each revision and inventory. */
+  /** Asks the server rather than the inventory, once for each revision and inventory. */
   verify({ release: { revision }, shipped }: DesiredSet): Promise<void> {
     const { inventory, manifests: store } = this.state;
     const { previous } = this;

@@ -40,9 +40,18 @@ export interface Status {
 }
 
 const COMPARED = [
-  ...(['fingerprint', 'tier', 'prune', 'recreate', 'createdAsOperators', 'shipsMerge'] as const),
-  ...(['namespaceSelector', 'namespaceId', 'isOptional', 'ready', 'fault'] as const),
-];
+  'fingerprint',
+  'tier',
+  'prune',
+  'recreate',
+  'createdAsOperators',
+  'shipsMerge',
+  'namespaceSelector',
+  'namespaceId',
+  'isOptional',
+  'ready',
+  'fault',
+] as const;
 
 export class Statuses {
   private byKey = new Map<string, Status>();
@@ -55,7 +64,7 @@ export class Statuses {
     return this.byKey.values();
   }
 
-  /** Gives the difference. What had failed counts as changed, since the new release may be its cure. */
+  /** Gives the difference. What had failed counts as changed, since the new release may fix it. */
   update(previous: DesiredSet, desired: DesiredSet): { changed: Status[]; replaced: Status[] } {
     const before = this.byKey;
     const changed: Status[] = [];

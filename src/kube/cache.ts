@@ -141,7 +141,10 @@ export class InformerCache {
         return undefined;
       }
     }
-    if (!this.opening.has(id) || this.stores.has(id)) return (scope.end(), store);
+    if (!this.opening.has(id) || this.stores.has(id)) {
+      scope.end();
+      return store;
+    }
     for (const other of this.opening.keys()) if (other !== id && other.startsWith(id) && !namespace) this.close(other);
     this.stores.set(id, store);
     if (this.watching) this.watch(client, collection, store, this.watching);

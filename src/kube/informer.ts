@@ -1,5 +1,5 @@
 import { backoffMs, scopeOf } from '../util/async.ts';
-import { ClusterError, messageOf } from '../model/errors.ts';
+import { ClusterError, messageOf, retryAfterMsOf } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import { hasCode } from './api-error.ts';
@@ -95,9 +95,8 @@ export async function listAndWatch(
       failures += 1;
       const isRoutine = hasCode(error, 410) && failures === 1;
       logger[isRoutine ? 'debug' : 'warn']({}, `cannot watch ${collection.resource.plural}: ${messageOf(error)}`);
-      const askedMs = error instanceof ClusterError ? error.retryAfterMs : 0;
       await clock.pause(
-        isRoutine ? 0 : Math.max(askedMs, backoffMs(failures, FIRST_BACKOFF_MS, MAX_BACKOFF_MS)),
+        isRoutine ? 0 : Math.max(retryAfterMsOf(error), backoffMs(failures, FIRST_BACKOFF_MS, MAX_BACKOFF_MS)),
         signal,
       );
     }

@@ -27,7 +27,7 @@ export class Namespaces extends EventEmitter<{ change: [] }> {
   private readonly watching: () => Watching | undefined;
   private known: ReturnType<typeof activeAmong> | undefined;
   /** Of the last that was seen of each. */
-  private readonly sightings = new Map<string, { version: number; at: number }>();
+  private readonly lastSeen = new Map<string, { version: number; at: number }>();
   private isWatchLost = false;
   private readonly opening = new Map<string, Promise<void>>();
   private scope: Scope | undefined;
@@ -55,16 +55,16 @@ export class Namespaces extends EventEmitter<{ change: [] }> {
   }
 
   isCurrent(name: string): boolean {
-    return this.watching() ? !this.isWatchLost : clock.now() - (this.sightings.get(name)?.at ?? 0) < UNWATCHED_MS;
+    return this.watching() ? !this.isWatchLost : clock.now() - (this.lastSeen.get(name)?.at ?? 0) < UNWATCHED_MS;
   }
 
   /** Takes in what a request has shown of a namespace, unless something later is known. */
   note(name: string, live: KubeObject | undefined, version = Number(live?.metadata.resourceVersion)): void {
-    const { known, sightings } = this;
-    if (!known || version < (sightings.get(name)?.version ?? 0)) return;
+    const { known, lastSeen } = this;
+    if (!known || version < (lastSeen.get(name)?.version ?? 0)) return;
     const [before, now] = [known.get(name), live && activeAmong([live]).get(name)];
-    if (live) sightings.set(name, { version, at: clock.now() });
-    else sightings.delete(name);
+    if (live) lastSeen.set(name, { version, at: clock.now() });
+    else lastSeen.delete(name);
     if (now) known.set(name, now);
     else known.delete(name);
     if (!isEqual(before, now)) this.emit('change');
@@ -72,10 +72,10 @@ export class Namespaces extends EventEmitter<{ change: [] }> {
 
   /** Asks the server about one. */
   async refresh(name: string): Promise<void> {
-    const before = this.sightings.get(name);
+    const before = this.lastSeen.get(name);
     const live = await this.client.get({ resource: NAMESPACES, name }, 'metadata');
     // A 404 has no version, and the watch may have brought a new namespace of that name meanwhile.
-    if (live || this.sightings.get(name) === before) this.note(name, live);
+    if (live || this.lastSeen.get(name) === before) this.note(name, live);
   }
 
   private async list(): Promise<void> {
@@ -102,9 +102,8 @@ export class Namespaces extends EventEmitter<{ change: [] }> {
   private fill(all: KubeObject[]): void {
     const at = clock.now();
     this.known = activeAmong(all);
-    this.sightings.clear();
-    for (const { metadata } of all)
-      this.sightings.set(metadata.name, { version: Number(metadata.resourceVersion), at });
+    this.lastSeen.clear();
+    for (const { metadata } of all) this.lastSeen.set(metadata.name, { version: Number(metadata.resourceVersion), at });
     this.isWatchLost = false;
     this.emit('change');
   }

@@ -1,5 +1,5 @@
 import { describe, keyOf, type Reference } from '../model/object.ts';
-import { isObject, parseJson, type Json } from '../util/json.ts';
+import { isObject, tryParseJson, type Json } from '../util/json.ts';
 import { countOf, quote } from '../util/text.ts';
 
 export const MAX_PAUSE_MS = 24 * 3_600_000;
@@ -19,7 +19,7 @@ export interface Pause {
 
 /** The pauses in force, and why any other that is written down pauses nothing. */
 export function readPauses(text: string | undefined, now: Date): { pauses: Pause[]; problems: string[] } {
-  const items = text ? tryJson(text) : [];
+  const items = text ? tryParseJson(text) : [];
   if (!Array.isArray(items))
     return { pauses: [], problems: [ignored('the pauses in the inventory are not a JSON list')] };
   const faults = items.map((item) => faultOf(item, now));
@@ -31,14 +31,6 @@ export function readPauses(text: string | undefined, now: Date): { pauses: Pause
 }
 
 const ignored = (problem: string): string => `${problem}, so nothing is paused by it: \`kube-ensure resume\` clears it`;
-
-function tryJson(text: string): Json | undefined {
-  try {
-    return parseJson(text);
-  } catch {
-    return undefined;
-  }
-}
 
 function faultOf(item: Json, now: Date): string | undefined {
   if (!isObject(item)) return 'is not a JSON object';

@@ -139,7 +139,7 @@ export function decodeEntries(configMaps: readonly (KubeObject | undefined)[]): 
   try {
     const entries = JSON.parse(gunzipSync(fromParts(configMaps, OBJECTS_KEY)).toString()) as Entry[];
     for (const entry of entries) entry.ignore ??= [];
-    return entries.every(isSound) ? new Map(entries.map((entry) => [keyOf(entry), entry])) : undefined;
+    return entries.every(isValid) ? new Map(entries.map((entry) => [keyOf(entry), entry])) : undefined;
   } catch {
     return undefined;
   }
@@ -149,7 +149,7 @@ const isText = (value: unknown): boolean => typeof value === 'string';
 const isReference = ({ apiVersion, kind, namespace, name }: Reference): boolean =>
   [apiVersion, kind, namespace, name].every(isText) && name !== '';
 
-function isSound(entry: Entry): boolean {
+function isValid(entry: Entry): boolean {
   const { tier, mode, ignore, orphans = [], overridable = {}, edits = [], conflicts = {} } = entry;
   if (
     ![...Object.keys(overridable), ...edits, ...Object.values(conflicts).filter(Boolean)].every((pointer) =>

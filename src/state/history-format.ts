@@ -39,7 +39,7 @@ export function decodeHistory(configMap: KubeObject): Decoded {
   try {
     const text = gunzipSync(fromParts([configMap], RECORDS_KEY), { maxOutputLength: MAX_BYTES }).toString();
     const items = parseJson(text) as Json[];
-    const records = items.filter(isSound) as unknown as HistoryRecord[];
+    const records = items.filter(isValid) as unknown as HistoryRecord[];
     return { records, isDamaged: records.length < items.length };
   } catch {
     return { records: [], isDamaged: true };
@@ -48,7 +48,7 @@ export function decodeHistory(configMap: KubeObject): Decoded {
 
 const isText = (value: unknown): value is string => typeof value === 'string';
 
-function isSound(item: Json): boolean {
+function isValid(item: Json): boolean {
   if (!isObject(item)) return false;
   const { id, time, type, apiVersion, kind, namespace, name, manager } = item;
   const { event = '', revision = '', version = '', fields = [], before = {}, after = {}, omitted = 'size' } = item;

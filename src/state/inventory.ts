@@ -131,7 +131,7 @@ export class Inventory {
     return this.inTurn(async () => this.stored === expected && this.swap(expected.head, entries));
   }
 
-  /** For when another revision takes over, which knows better. */
+  /** Called when another revision is selected: its instances write the entries from then on. */
   discardUnsaved(): void {
     this.unsaved.clear();
     this.unsavedManifests = undefined;

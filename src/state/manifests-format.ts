@@ -63,13 +63,13 @@ export function decodeSnapshot(parts: readonly (KubeObject | undefined)[]): Snap
   try {
     const text = gunzipSync(fromParts(parts, MANIFESTS_KEY), { maxOutputLength: MAX_BUNDLE_BYTES }).toString();
     const { format, manifests, bases } = parseJson(text) as unknown as Snapshot & { format: number };
-    return format === FORMAT && [...manifests, ...bases].every(isSound) ? { manifests, bases } : undefined;
+    return format === FORMAT && [...manifests, ...bases].every(isValid) ? { manifests, bases } : undefined;
   } catch {
     return undefined;
   }
 }
 
-function isSound({
+function isValid({
   fingerprint,
   body,
   mode,

@@ -92,7 +92,7 @@ export class State {
     return async () => void (await Promise.all(removals.map((remove) => remove())));
   }
 
-  /** Gives back an obstacle that will last, instead of throwing it: the bundle may be what removes it. */
+  /** Returns an error that retrying will not clear, instead of throwing it: applying the bundle may clear it. */
   async commitUnlessBlocked(revision: string, isWanted: (key: string) => boolean): Promise<Error | undefined> {
     const { claim } = this.election.obstacles;
     if (claim) return this.unwritable(claim);

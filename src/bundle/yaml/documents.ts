@@ -1,4 +1,4 @@
-import { parseJson, type Json, type Path } from '../../util/json.ts';
+import { tryParseJson, type Json, type Path } from '../../util/json.ts';
 import { countLines } from './decode.ts';
 import * as limits from '../limits.ts';
 import { pastedFault } from './pasted.ts';
@@ -119,7 +119,7 @@ function splitJson(text: string): Document[] | undefined {
       if (++depth > limits.MAX_DEPTH) return [broken(limits.TOO_DEEP, lineAt(at))];
     } else if ((character === '}' || character === ']') && --depth === 0) {
       end = at + 1;
-      const value = tryJson(text.slice(start, end));
+      const value = tryParseJson(text.slice(start, end));
       if (value === undefined) return undefined;
       const [line, itemLines] = [items.length > 0 ? 1 + countLines(text, 0, start) : lineAt(start), items];
       const lineOf = (place: number | Path): number =>
@@ -132,12 +132,4 @@ function splitJson(text: string): Document[] | undefined {
     }
   }
   return text.slice(end).trim() === '' ? documents : undefined;
-}
-
-function tryJson(text: string): Json | undefined {
-  try {
-    return parseJson(text);
-  } catch {
-    return undefined;
-  }
 }

@@ -150,8 +150,8 @@ function convert(root: unknown): Json {
     }
     if (tag === '!!binary') {
       const bytes = Buffer.from(text, 'base64');
-      const isSound = bytes.toString('base64') === text.replaceAll('\n', '') && isUtf8(bytes);
-      return isSound
+      const isValid = bytes.toString('base64') === text.replaceAll('\n', '') && isUtf8(bytes);
+      return isValid
         ? bytes.toString()
         : fail('!!binary must be base64 of UTF-8 text: drop the tag to keep it as written', node);
     }

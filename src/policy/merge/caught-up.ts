@@ -1,10 +1,17 @@
 import { diffArrays } from 'diff';
-import { childOf, isEmpty, isEqual, isObject, setKey, type Json, type JsonObject } from '../../util/json.ts';
+import {
+  childOf,
+  isEmpty,
+  isEqual,
+  isObject,
+  setKey,
+  type Json,
+  type JsonObject,
+  type Value,
+} from '../../util/json.ts';
 import { identify, MAX_CHANGED_ITEMS } from './list-items.ts';
 import { mergeText } from './merge-text.ts';
 import { fieldSchema, itemSchema, type Schema } from '../fields/schema.ts';
-
-type Value = Json | undefined;
 
 /** The base, with those of the release's changes that the live value has already. */
 export function caughtUp(base: Value, live: Value, release: Value, schema: Schema): Value {

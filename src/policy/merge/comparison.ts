@@ -1,7 +1,7 @@
 import type { Entry, Manifest, StoredManifest } from '../../model/bundle.ts';
 import { IGNORE } from '../../model/names.ts';
 import { isSecret, keyOf, type Autoscaler, type KubeObject } from '../../model/object.ts';
-import { childOf, isEqual, isObject, setKey, startsWith, valueAt, without } from '../../util/json.ts';
+import { childOf, isEqual, isObject, setKey, startsWith, valueAt, without, type Value } from '../../util/json.ts';
 import { withValueAt, type Json, type JsonObject, type Path } from '../../util/json.ts';
 import { parsePointer } from '../../util/pointer.ts';
 import { baseBodyOf, SECRET_MAPS } from './base.ts';
@@ -19,8 +19,6 @@ import { fieldSchema, itemSchema, schemaOf, type Schema } from '../fields/schema
 import { expand, isWithin } from '../fields/shapes.ts';
 
 /** Tells an object's edits from what it lacks of the bundle, by the stored manifests alone. */
-
-type Value = Json | undefined;
 
 export interface Subject {
   entry: Entry;

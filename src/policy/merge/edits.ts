@@ -1,10 +1,8 @@
 import { unique } from '../../util/collections.ts';
-import { childOf, isEqual, isObject, type Json, type Path } from '../../util/json.ts';
+import { childOf, isEqual, isObject, type Path, type Value } from '../../util/json.ts';
 import { formatPointer } from '../../util/pointer.ts';
 import { identify, isReordered } from './list-items.ts';
 import { fieldSchema, isPlainMap, itemSchema, type Schema } from '../fields/schema.ts';
-
-type Value = Json | undefined;
 
 /** Keeps an annotation and an inventory entry small. */
 const MAX_POINTERS = 50;

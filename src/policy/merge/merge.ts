@@ -1,12 +1,19 @@
 import { unique } from '../../util/collections.ts';
-import { childOf, isEqual, isObject, setKey, type Json, type JsonObject, type Path } from '../../util/json.ts';
+import {
+  childOf,
+  isEqual,
+  isObject,
+  setKey,
+  type Json,
+  type JsonObject,
+  type Path,
+  type Value,
+} from '../../util/json.ts';
 import { groupArguments, identify, isFlag, isReordered } from './list-items.ts';
 import { mergeText } from './merge-text.ts';
 import { fieldSchema, isPlainMap, itemKeyOf, itemSchema, type Schema } from '../fields/schema.ts';
 
 /** The three-way merge of JSON. As in git, `ours` is the operator's side, and `theirs` the release's. */
-
-type Value = Json | undefined;
 
 interface Merged {
   value: Value;

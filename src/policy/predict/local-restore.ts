@@ -1,6 +1,16 @@
 import { isCustom } from '../../model/kinds.ts';
 import type { KubeObject } from '../../model/object.ts';
-import { childOf, isEmpty, isEqual, isObject, setKey, type Json, type JsonObject, type Path } from '../../util/json.ts';
+import {
+  childOf,
+  isEmpty,
+  isEqual,
+  isObject,
+  setKey,
+  type Json,
+  type JsonObject,
+  type Path,
+  type Value,
+} from '../../util/json.ts';
 import { Defaults } from './defaults.ts';
 import { counterpartsOf } from '../merge/list-pairs.ts';
 import { isSameValue } from '../fields/mutation.ts';
@@ -8,8 +18,6 @@ import type { Ownership } from '../fields/ownership.ts';
 import { provenanceOf, type ProvenanceHints, type Provenance } from '../merge/provenance.ts';
 import { fieldSchema, isPlainMap, itemKeyOf, itemSchema, schemaOf, type Schema } from '../fields/schema.ts';
 import { seemsIncluded } from '../fields/shapes.ts';
-
-type Value = Json | undefined;
 
 export interface LocalRestore extends ProvenanceHints {
   live: KubeObject;
