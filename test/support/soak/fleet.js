@@ -1,0 +1,42 @@
+import assert from 'node:assert/strict';
+import { scratchFolder, sleep } from '../processes.js';
+import { launchRun, settings, writeFiles } from '../product.js';
+import { startProxy } from '../proxy.js';
+
+/** A bundle made of `parts`, and a `run` for each executable, with its own files and its own proxy. */
+export async function startFleet({ cluster, random, track, intervalMs }, name, parts, executables) {
+  const write = ({ folder }) =>
+    writeFiles({ 'bundle.yaml': [settings(name), ...parts.flatMap((part) => part.manifests())] }, folder);
+
+  const instances = [];
+  for (const executable of executables) {
+    const proxy = track(await startProxy(cluster));
+    const instance = track({
+      folder: scratchFolder(),
+      proxy,
+      async start() {
+        const flags = ['--kubeconfig', proxy.kubeconfig, '--interval', `${intervalMs / 1000}s`];
+        instance.run = await launchRun([instance.folder, ...flags, '--request-timeout', '5s'], { executable });
+      },
+      stop: () => instance.run?.stop(),
+    });
+    instances.push(instance);
+    write(instance);
+    await instance.start();
+    await instance.run.ready(120_000);
+  }
+
+  return {
+    name,
+    parts,
+    instances,
+    /** The instances get the files at different times, as in a rolling upgrade. */
+    async ship() {
+      for (const instance of instances) await sleep(random.below(700), write(instance));
+    },
+    checkAlive() {
+      for (const { run } of instances)
+        assert.equal(run.exitCode ?? run.signalCode, null, run.output.stderr.slice(-2000));
+    },
+  };
+}
