@@ -15,7 +15,7 @@ import { plainObjects } from './plain.js';
 import { tenantCopies } from './tenants.js';
 import { upheavalsOf } from './upheavals.js';
 
-/** The odds of each upheaval in a round, in the order in which they come. The first three need a converged cluster. */
+/** The odds of each upheaval in a round, in the order in which they come. The first three come before any fault. */
 const ODDS = {
   'repairs by 0.1.0 alone': 0.1,
   resumes: 0.4,
@@ -24,8 +24,8 @@ const ODDS = {
   kills: 0.35,
   'kills in the mixed fleet': 0.15,
   'spells of network faults': 0.4,
-  'etcd restores': 0.25,
-  'etcd snapshots': 0.2,
+  'etcd restores': 0.35,
+  'etcd snapshots': 0.4,
   'API server restarts': 0.15,
 };
 
@@ -119,8 +119,8 @@ export async function soak(cluster, options) {
     for (let round = 0; round < OPENING.length || elapsed() < durationMs || missing().length > 0; round += 1) {
       assert.ok(round < 20 || missing().length === 0, `there were no ${missing().join(', no ')}`);
       const drawn = () => Object.keys(ODDS).filter((name) => elapsed() < durationMs && random.chance(ODDS[name]));
-      const names = OPENING[round] ?? drawn();
-      for (const name of names) await play(name, upheavals[name]);
+      const played = [];
+      for (const name of OPENING[round] ?? drawn()) if (await play(name, upheavals[name])) played.push(name);
       for (const end = performance.now() + roundMs; performance.now() < end; await sleep(20)) {
         // A move that has not taken place yet gets more turns.
         const due = moves.filter(([name]) => tally[name] === 0);
@@ -128,7 +128,7 @@ export async function soak(cluster, options) {
         if (random.chance(0.03)) checkSafety(await readView(api));
       }
       await converge();
-      onRound({ seconds: elapsed() / 1000, ...(await measureFootprint(api, instances[0].run)) }, names);
+      onRound({ seconds: elapsed() / 1000, ...(await measureFootprint(api, instances[0].run)) }, played);
       // Only what is needed is kept, or the test's own memory would grow.
       for (const { run, proxy } of instances) {
         run.output.stderr = run.output.stderr.slice(-100_000);
