@@ -3,11 +3,11 @@ import * as clock from '../util/clock.ts';
 
 export type Limit = <T>(work: () => Promise<T>) => Promise<T>;
 
-const FIRST = 4;
-const DOUBLING_MS = 50;
+const FIRST = 1;
+const DOUBLING_MS = 25;
 
 /**
- * Bounds the requests in flight, from a few up to `most` for as long as some have to wait. Each takes a connection, and
+ * Bounds the requests in flight, from one up to `most` for as long as some have to wait. Each takes a connection, and
  * for a small bundle the TLS handshakes would cost more than the requests.
  */
 export function slowStart(most: number): Limit {
