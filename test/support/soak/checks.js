@@ -17,7 +17,9 @@ export async function readView(api) {
     /** The object is still the one that the operator wrote. */
     isAsLeft(left) {
       const live = get(left);
-      assert.deepEqual([keyOf(left), live?.metadata.uid, live?.data], [keyOf(left), left.metadata.uid, left.data]);
+      // Under jest, what `structuredClone` returns has another prototype, which the comparison would count.
+      const data = { ...left.data };
+      assert.deepEqual([keyOf(left), live?.metadata.uid, live?.data], [keyOf(left), left.metadata.uid, data]);
     },
   };
 }
