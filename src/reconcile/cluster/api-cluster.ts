@@ -90,13 +90,21 @@ export class ApiCluster implements Cluster {
     this.api.cache.cover(manifests);
   }
 
-  prefetch(references: readonly Reference[]): void {
+  prefetch(manifests: readonly Manifest[]): void {
     const { discovery, cache } = this.api;
-    for (const [sample] of groupBy(references, groupKindOf).values()) {
-      if (isCustom(sample!)) continue;
-      const listing = discovery.find(sample!).then((resource) => resource && cache.lookUp(resource, sample!));
-      listing.catch(() => undefined);
-    }
+    const crds = manifests.filter(isCrd);
+    const others = manifests.filter((manifest) => !isCrd(manifest) && !isCustom(manifest));
+    const lists = [...groupBy(others, groupKindOf).values()].map(async ([sample]) => {
+      const resource = await discovery.find(sample!);
+      if (resource) await cache.lookUp(resource, sample!);
+    });
+    // The server takes longest over the CRDs, so their list does not wait for discovery, and goes out first.
+    const ofCrds = crds.flatMap((crd) => {
+      const definition = definitionOf(crd.body);
+      const apiVersion = servedApiVersion(definition);
+      return [cache.lookUp(CRDS, crd), apiVersion && discovery.find({ apiVersion, kind: definition.kind })];
+    });
+    void Promise.allSettled([...lists, ...ofCrds]);
   }
 
   async findMissing<T extends Reference>(references: readonly T[]): Promise<T[]> {

@@ -23,8 +23,8 @@ export interface Cluster {
 
   /** Has the informer cache keep these objects, and no others. */
   cache(manifests: readonly Manifest[]): void;
-  /** Starts the lists for the built-in kinds among these, so that they are ready when they are needed. */
-  prefetch(references: readonly Reference[]): void;
+  /** Starts the lists of the built-in kinds, and discovery of what the CRDs define, ahead of their use. */
+  prefetch(manifests: readonly Manifest[]): void;
   /** Which of these are gone. It starts all the lists at once, and does not wait long for a slow one. */
   findMissing<T extends Reference>(references: readonly T[]): Promise<T[]>;
   /** Throws if the kind is not served. */
