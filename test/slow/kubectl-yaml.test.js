@@ -1,6 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import path from 'node:path';
 import { loadBundle } from '../../src/bundle/load.ts';
+import { Problem } from '../../src/bundle/problem.ts';
+import { parseYaml } from '../../src/bundle/yaml/full.ts';
 import { parsePlainYaml } from '../../src/bundle/yaml/plain.ts';
 import { InputError } from '../../src/model/errors.ts';
 import { parseJson, sortKeys, stringifyJson } from '../../src/util/json.ts';
@@ -80,16 +82,33 @@ test.each([1, 2, 3])('generated scalars (seed %i)', async (seed) => {
   await expectScalarsAgree(valid.filter((text) => parsePlainYaml(`a: ${text}\n`)));
 });
 
-test.each([1, 2, 3])('generated text over several lines, as the shortcut reads it (seed %i)', (seed) => {
-  const random = seededRandom(seed);
-  const entries = range(8000)
-    .map((index) => multiLineEntry(random, index))
-    .filter((entry) => parsePlainYaml(`value:\n${entry}\n`));
-  expect(entries.length).toBeGreaterThan(2000);
-  const text = `value:\n${entries.join('\n')}`;
-  const [ours, [theirs]] = [parsePlainYaml(`${text}\n`).value, byKubectl(fileOf(text))];
-  const spread = ({ value }) => entries.map((entry) => [entry, value[/k\d+/.exec(entry)]]);
-  expect(spread(ours)).toEqual(spread(theirs));
+// kubectl refuses some valid YAML: a tab at the start of a value or a comment, and some keys written with `?`.
+const KUBECTL_MAY_REFUSE = /[|>#].*\n\s*\t|\t[#?]|:\n\s*\t|^[- ]*\?\s/m;
+const PARSERS = {
+  'the shortcut': (text) => parsePlainYaml(text)?.value,
+  'the full parser'(text) {
+    try {
+      return parseYaml(text).value;
+    } catch (error) {
+      if (!(error instanceof Problem)) throw error;
+    }
+  },
+};
+
+describe.each(Object.entries(PARSERS))('%s', (_name, parse) => {
+  test.each([1, 2, 3])('reads generated text over several lines as kubectl does (seed %i)', (seed) => {
+    const random = seededRandom(seed);
+    const entries = range(8000)
+      .map((index) => multiLineEntry(random, index))
+      .filter((entry) => parse(`value:\n${entry}\n`))
+      .filter((entry) => parse === PARSERS['the shortcut'] || !KUBECTL_MAY_REFUSE.test(entry));
+    expect(entries.length).toBeGreaterThan(2000);
+    const text = `value:\n${entries.join('\n')}`;
+    const theirs = byKubectl(fileOf(text));
+    expect(theirs).not.toBe('refused');
+    const spread = ({ value }) => entries.map((entry) => [entry, value[/k\d+/.exec(entry)]]);
+    expect(spread(parse(`${text}\n`))).toEqual(spread(theirs[0]));
+  });
 });
 
 test.each(DOCUMENTS)('%j', (text) => expectAgreement(text));

@@ -25,7 +25,7 @@ const WORDS = [
   '\u00a0',
 ];
 const ESCAPES = ['\\n', '\\t', '\\"', '\\\\', '\\ ', '\\u00e9', '\\r', '\\'];
-const HEADERS = ['|', '|-', '|+', '>', '>-', '>+', '|2', '|2-', '>+2', '|1', '| '];
+const HEADERS = ['|', '|-', '|+', '>', '>-', '>+', '|2', '|2-', '>+2', '|1', '| ', '>1', '|1 # note', '>- #'];
 
 /** The value of a key at the column `parent`, as text over several lines in any style. Not every one is valid. */
 export function multiLineText(random, parent) {

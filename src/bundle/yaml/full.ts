@@ -4,6 +4,7 @@ import type { CST, Document, Node, Scalar as ScalarNode, YAMLMap } from 'yaml';
 import { isObject, setKey, type Json, type JsonObject, type Path } from '../../util/json.ts';
 import * as limits from '../limits.ts';
 import { Problem } from '../problem.ts';
+import { textOf } from './scalar-text.ts';
 import { resolvePlain, resolvePlainKey } from './scalars.ts';
 
 const TAG_PREFIX = 'tag:yaml.org,2002:';
@@ -28,7 +29,13 @@ export interface ParsedYaml {
 
 /** One YAML document, with the meaning that kubectl gives it. */
 export function parseYaml(text: string): ParsedYaml {
-  const composer = new Composer({ schema: 'failsafe', uniqueKeys: false, merge: false, resolveKnownTags: false });
+  const composer = new Composer({
+    schema: 'failsafe',
+    uniqueKeys: false,
+    merge: false,
+    resolveKnownTags: false,
+    keepSourceTokens: true,
+  });
   const [document, another] = composer.compose(tokenise(text), true, text.length);
   const [error] = document!.errors;
   if (error) {
@@ -39,7 +46,7 @@ export function parseYaml(text: string): ParsedYaml {
   if (another?.contents && another.contents.range[1] > another.contents.range[0]) {
     throw new Problem('kubectl would drop what follows "...": put "---" before it', another.contents.range[0]);
   }
-  return { value: convert(document!.contents), offsetOf: (path) => offsetOf(document!, path) };
+  return { value: convert(document!.contents, text), offsetOf: (path) => offsetOf(document!, path) };
 }
 
 function lineAt(text: string, offset: number): string {
@@ -79,7 +86,7 @@ function checkSingleObject({ items }: YAMLMap): void {
   if (kind && metadata) throw new Problem('a second object starts here: put "---" before it', kind.range?.[0]);
 }
 
-function convert(root: unknown): Json {
+function convert(root: unknown, source: string): Json {
   const anchors = new Map<string, Node>();
   // An alias means the anchor that stood before it, however often the alias itself is expanded later.
   const targets = new Map<Node, Node>();
@@ -143,7 +150,7 @@ function convert(root: unknown): Json {
   }
 
   function scalarOf(node: ScalarNode): Json {
-    const text = String(node.value);
+    const text = textOf(node, source);
     const tag = node.tag?.replace(TAG_PREFIX, '!!');
     if (tag === '!!str' || (!tag && node.type !== 'PLAIN')) {
       return /\p{Surrogate}/u.test(text) ? fail('an escape names half of a character: use \\U', node) : text;

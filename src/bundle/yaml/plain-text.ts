@@ -14,7 +14,7 @@ export interface Text {
 const SPACE = 32;
 const PLAIN_START = /^(?:[^-?:,[\]{}#&*!|>'"%@`\s]|-[^ ]|:\w)/;
 const NOT_IN_PLAIN = /: |:$|\t/;
-const BLOCK_HEADER = /([|>])(?:([1-9]?)([-+]?)|([-+])([1-9])) *\n/y;
+const BLOCK_HEADER = /([|>])(?:([1-9]?)([-+]?)|([-+])([1-9]))(?: *| +#.*)\n/y;
 const ESCAPE_OR_BREAK = /\\(?:\n *|u[\da-fA-F]{4}|.)|\n[ \n]*/g;
 const ESCAPES = new Map(Object.entries({ '"': '"', '\\': '\\', n: '\n', t: '\t', r: '\r', ' ': ' ' }));
 // Each line adds at least a byte to the object.
@@ -112,20 +112,19 @@ export function readBlock(text: string, at: number, parent: number): Text | unde
   }
   let trailing = 0;
   for (; lines.at(-1) === ''; trailing += 1) lines.pop();
-  if (lines.length === 0 || lines.at(-1)!.trim() === '' || text[skipSpaces(text, end)] === '\t') return undefined;
+  if (lines.length === 0 || text[skipSpaces(text, end)] === '\t') return undefined;
   const ending = chomping === '-' ? '' : '\n'.repeat(chomping === '+' ? 1 + trailing : 1);
   const body = header[1] === '|' ? lines.join('\n') : foldBlock(lines);
   // With `+`, a large text would be copied once more when it is first read.
-  return body === undefined ? undefined : { value: [body, ending].join(''), end };
+  return { value: [body, ending].join(''), end };
 }
 
 /** The breaks around a line that is indented further stay as they are. */
-function foldBlock(lines: readonly string[]): string | undefined {
+function foldBlock(lines: readonly string[]): string {
   const pieces: string[] = [];
   let [breaks, wasText] = [0, false];
   for (const line of lines) {
     if (line !== '') {
-      if (line.trim() === '') return undefined;
       const isText = line[0] !== ' ' && line[0] !== '\t';
       pieces.push(wasText && isText ? folded(breaks) : '\n'.repeat(breaks), line);
       [breaks, wasText] = [0, isText];
