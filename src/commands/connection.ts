@@ -10,6 +10,7 @@ import type { Progress } from '../observe/meter.ts';
 import type { ClusterApi } from '../reconcile/cluster/api-cluster.ts';
 import type { State } from '../state/state.ts';
 import { scopeOf, unlessAborted, type Scope } from '../util/async.ts';
+import * as clock from '../util/clock.ts';
 import type { Options } from './options.ts';
 
 const EVENT_TIMEOUT_MS = 5000;
@@ -38,7 +39,19 @@ export class Connection {
 
   /** Ends at the deadline, or with the caller's signal. */
   startDeadline(): Scope {
-    return scopeOf(this.options.signal, deadlineOf(this.options.deadlineMs, this.client.transport.server));
+    const deadline = deadlineOf(this.options.deadlineMs, this.client.transport.server);
+    const scope = scopeOf(this.options.signal, deadline);
+    scope.signal.addEventListener('abort', () => scope.signal.reason === deadline.reason && this.warnOfHungRequest());
+    return scope;
+  }
+
+  /** Objects may have waited behind it, and their own last errors would not say so. */
+  private warnOfHungRequest(): void {
+    const [oldest] = this.client.transport.inFlight;
+    if (!oldest) return;
+    const [{ method, path }, sentAt] = oldest;
+    const seconds = Math.floor((clock.now() - sentAt) / 1000);
+    if (seconds > 0) this.options.logger.warn({}, `${method} ${path.split('?')[0]} has had no answer for ${seconds}s`);
   }
 
   /** Retries a step that everything else waits for, and says why it takes a while. */

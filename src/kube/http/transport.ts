@@ -48,6 +48,8 @@ export class Transport {
   private readonly warnings: Warnings;
   /** Each ends one watch as the server would, so that it resumes on a new connection. */
   private readonly streams = new Set<() => void>();
+  /** When each request in flight was sent, the oldest first. Watches are not among them. */
+  readonly inFlight = new Map<Request, number>();
 
   constructor(access: Access, options: TransportOptions) {
     const url = new URL(access.cluster.server);
@@ -64,7 +66,8 @@ export class Transport {
   /** The body of a successful answer, all within the time-out. */
   async send(request: Request): Promise<string> {
     let text = '';
-    await this.stream(request, (chunk) => (text += chunk));
+    this.inFlight.set(request, clock.now());
+    await this.stream(request, (chunk) => (text += chunk)).finally(() => this.inFlight.delete(request));
     return text;
   }
 
