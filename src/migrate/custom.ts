@@ -34,8 +34,12 @@ interface CrdMigration {
 export async function showsStorageVersion(discovery: Discovery, definition: Definition): Promise<boolean> {
   const apiVersion = servedApiVersion(definition);
   if (!apiVersion) return true;
-  const matches = async (): Promise<boolean> =>
-    (await discovery.find({ apiVersion, kind: definition.kind }))?.storageVersionHash === storageHashOf(definition);
+  // Discovery has no hash for a storage version that is not served.
+  const expected = definition.storage?.served ? storageHashOf(definition) : undefined;
+  const matches = async (): Promise<boolean> => {
+    const resource = await discovery.find({ apiVersion, kind: definition.kind });
+    return resource !== undefined && resource.storageVersionHash === expected;
+  };
   if (await matches()) return true;
   for (const { name } of definition.versions) discovery.forget(`${definition.group}/${name}`);
   return matches();

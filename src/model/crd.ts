@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { objectsAt, textAt, valueAt, type JsonObject } from '../util/json.ts';
+import { isEqual, objectsAt, textAt, valueAt, type JsonObject } from '../util/json.ts';
 import type { KubeObject } from './object.ts';
 
 /** The parts of a CustomResourceDefinition that matter here. A malformed one gives empty values. */
@@ -17,6 +17,8 @@ export interface Definition {
   storedVersions: string[];
   convertsByWebhook: boolean;
   isEstablished: boolean;
+  /** Just after its names change, a CRD's conditions are still about the old ones. */
+  hasAcceptedNames: boolean;
 }
 
 export interface DefinedVersion extends JsonObject {
@@ -40,6 +42,7 @@ export function definitionOf(crd: KubeObject): Definition {
     storedVersions: (valueAt(crd.status, ['storedVersions']) ?? []) as string[],
     convertsByWebhook: text('conversion', 'strategy') === 'Webhook',
     isEstablished: conditionOf(crd, 'Established')?.status === 'True',
+    hasAcceptedNames: isEqual(valueAt(crd.spec, ['names']), valueAt(crd.status, ['acceptedNames'])),
   };
 }
 

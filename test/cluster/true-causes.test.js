@@ -110,6 +110,21 @@ describe('it converges', () => {
     await expectAtRest(s);
   });
 
+  test.concurrent('a CRD whose storage version is not served is installed and upgraded', async () => {
+    const s = await cluster.scenario();
+    const storedAs = (storage) => {
+      const crd = widgetCrd(groupOf(s), { v1: ['colour'], v2: ['colour'], v3: ['colour'] }, storage);
+      crd.spec.versions[1].served = false;
+      return crd;
+    };
+    for (const [storage, colour] of Object.entries({ v2: 'red', v3: 'green' })) {
+      await apply(s, [storedAs(storage), widgetIn(s, { colour })], ...NO_DEADLINE, '--migration-settle', '0');
+      expect((await cluster.api.get(widgetIn(s))).spec).toEqual({ colour });
+    }
+    await apply(s, [storedAs('v2'), widgetIn(s)], ...NO_DEADLINE, '--migration-settle', '0');
+    await expectAtRest(s);
+  });
+
   test.concurrent('a map in a custom resource can be emptied', async () => {
     const s = await cluster.scenario();
     const crd = widgetCrd(groupOf(s));
@@ -262,6 +277,38 @@ describe('a failure names its cause', () => {
       expect(expectFailure(result, renamed.metadata.name, /Widget/)).not.toMatch(/recreate/);
     expect(plan.outcomes).toEqual(once.outcomes);
     expect(await cluster.api.get(old)).toBeDefined();
+  });
+
+  test.concurrent(
+    "the upgrade that gives a CRD another's name fails, and the one that takes it back works",
+    async () => {
+      const s = await cluster.scenario();
+      const gadgets = (shortNames) =>
+        withMetadata(
+          widgetCrd(groupOf(s), undefined, undefined, { names: { kind: 'Gadget', plural: 'gadgets', shortNames } }),
+          {
+            name: `gadgets.${groupOf(s)}`,
+          },
+        );
+      await apply(s, [widgetCrd(groupOf(s)), gadgets(['ga'])]);
+
+      s.ship([widgetCrd(groupOf(s)), gadgets(['widgets'])]);
+      for (const command of [s.plan, s.onceAlone])
+        expectFailure(await command(...NO_DEADLINE), gadgets().metadata.name, /widgets is already in use/);
+      await apply(s, [widgetCrd(groupOf(s)), gadgets(['ga'])], ...NO_DEADLINE);
+    },
+  );
+
+  test.concurrent('at the deadline, the request that hangs is named', async () => {
+    const s = await cluster.scenario();
+    const proxy = await cluster.proxy();
+    proxy.intercept = ({ url }) => (url.includes('/services') ? 'hang' : undefined);
+    s.ship([s.service('web')]);
+    const { code, logs } = await s.onceAlone('--kubeconfig', proxy.kubeconfig, '--deadline', '10s');
+    expect({ code, warnings: warningsIn(logs) }).toEqual({
+      code: 1,
+      warnings: [expect.stringContaining(`GET ${collectionPath(s.service('web'))} has had no answer`)],
+    });
   });
 
   // The address and the port are in the bands that the server allocates last, so no other test gets them.

@@ -145,18 +145,20 @@ export class ApiCluster implements Cluster {
     const isFresh = known && !known.isEstablished && clock.now() - client.seenAt < CRD_READ_MS;
     if (isFresh && !conditionOf(cached, 'NamesAccepted') && !(await showsStorageVersion(this.api.discovery, known)))
       throw new ClusterError('waiting', `${crd.name} is not Established yet`);
-    const live = known?.isEstablished ? cached : await client.get();
+    const live = known?.isEstablished && known.hasAcceptedNames ? cached : await client.get();
+    const definition = live && definitionOf(live);
     const names = live && conditionOf(live, 'NamesAccepted');
-    if (live && names?.status === 'False') {
+    if (live && !definition?.hasAcceptedNames && names?.status === 'False') {
       await this.checkNamesFree(live);
       throw new ClusterError('terminal', `the names of ${crd.name} are not accepted: ${textAt(names, ['message'])}`);
     }
-    const definition = live && definitionOf(live);
     if (!definition?.isEstablished) {
       const condition = live && conditionOf(live, 'Established');
       const why = ['reason', 'message'].flatMap((field) => textAt(condition, [field]) || []).join(': ');
       throw new ClusterError('waiting', `${crd.name} is not Established yet${why && ` (${why})`}`);
     }
+    if (!definition.hasAcceptedNames)
+      throw new ClusterError('waiting', `the names of ${crd.name} are not accepted yet`);
     if (!(await showsStorageVersion(this.api.discovery, definition)))
       throw new ClusterError('waiting', `the server does not show the storage version of ${crd.name} yet`);
     if (definition.storedVersions.length > 1) this.api.onStorageVersion(crd.name, storageHashOf(definition));
