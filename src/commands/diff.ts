@@ -138,7 +138,8 @@ const waitOf = ({ after, problem }: Entry): string => (after && problem ? `: ${p
 function reasonOf(entry: Entry, live: KubeObject, owner: string, { edits }: Comparison): string {
   if (owner === 'other') return 'it belongs to another bundle';
   if (owner === 'operator') return "it is the operator's, and gets no releases";
-  if (isSetToMerge(entry, live)) return 'under merge, so its edits stay';
+  if (isSetToMerge(entry, live))
+    return entry.problem?.outcome === 'operator-owned' ? entry.problem.reason : 'under merge, so its edits stay';
   if (ignoredTokens(entry, live).length > 0) return 'its ignored fields stay, and any other edit will be undone';
   return isEqual(edits.before, edits.after)
     ? `it has yet to be updated${waitOf(entry)}`

@@ -27,7 +27,7 @@ export interface ObjectStatus extends Reference {
   drift: 'none' | 'changed' | 'missing' | 'unknown';
   /** What needs attention, if anything. */
   attention?: Concern;
-  /** The last outcome, if it was failed, held or deferred. A paused object is deferred. */
+  /** The last outcome, if it was failed, held or deferred, or a refused merge. A paused object is deferred. */
   outcome?: string;
   reason?: string;
   /** Why it cannot be told whether it is as it should be. */

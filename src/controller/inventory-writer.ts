@@ -143,10 +143,11 @@ export class InventoryWriter {
   }
 
   /** Keeps what went wrong for `status`. Instances may word one cause differently, so each writes its own only once. */
-  recordOutcome(key: string, { outcome, reason, isPaused }: Result): void {
+  recordOutcome(key: string, { outcome, reason, isPaused, hasMissedRelease }: Result): void {
     const entry = this.entry(key);
     if (!entry || isPaused) return;
-    if (!isFailure(outcome) && outcome !== 'deferred') {
+    const isRefusedMerge = outcome === 'operator-owned' && hasMissedRelease;
+    if (!isFailure(outcome) && outcome !== 'deferred' && !isRefusedMerge) {
       if (entry.problem) this.note(key, { ...entry, problem: undefined });
       return void this.reasons.delete(key);
     }

@@ -117,7 +117,7 @@ export interface Entry extends Reference, Directions {
   conflicts?: Conflicts;
   /** The fingerprint of the base from before the oldest of them. */
   conflictBase?: string;
-  /** The last outcome, if it was failed, held or deferred. */
+  /** The last outcome, if it was failed, held or deferred, or a refused merge. */
   problem?: { outcome: string; reason: string };
   /** Of a Secret with `after`: the last revision whose values it had, as no fingerprint covers those. */
   revision?: string;

@@ -7,7 +7,7 @@ export type Concern = (typeof CONCERNS)[number];
 
 type Problem = NonNullable<Entry['problem']>;
 
-/** The last outcome, if it was failed, held or deferred. A pause defers, and still names what went wrong before it. */
+/** The entry's `problem`. A pause defers, and still names what went wrong before it. */
 export function problemOf({ problem }: Entry, pause: Pause | undefined): Problem | undefined {
   if (!pause) return problem && { outcome: problem.outcome, reason: problem.reason };
   const before = problem ? `; before that, ${problem.outcome}: ${problem.reason}` : '';
@@ -22,7 +22,9 @@ export interface Findings {
 }
 
 export function concernOf({ outcome, conflicts, found }: Findings): Concern | undefined {
-  return CONCERNS.find((concern) => [outcome, found, conflicts?.length ? 'conflict' : undefined].includes(concern));
+  // That outcome is recorded only for a refused merge, where the edits keep the whole release out.
+  const isInConflict = conflicts?.length || outcome === 'operator-owned';
+  return CONCERNS.find((concern) => [outcome, found, isInConflict && 'conflict'].includes(concern));
 }
 
 /** Nothing has confirmed that it is as the bundle has it, and nothing says why. */
