@@ -19,12 +19,11 @@ export async function leave(attempt: Attempt, decision: Leave): Promise<Result> 
   const { live, memo } = await setMarks(attempt, decision);
   const { uid } = live.metadata;
   const operatorOwned = outcome === 'operator-owned';
-  // Keep the fingerprints from when the object last matched the bundle. With a new UID, as after a restore from
-  // backup, keep only the base.
-  const kept =
-    entry?.uid === uid && entry?.content
-      ? entry
-      : { ...newEntry(manifest, entry), manifest: baseIdOf(live, attempt.bundleName, manifest.mode, entry) };
+  // Keep the fingerprints from when the object last matched the bundle. After a restore from backup, or a write that
+  // was never recorded, keep only the base: its manifest stays stored for as long as an entry names it.
+  const base = baseIdOf(live, attempt.bundleName, manifest.mode, entry);
+  const isCurrent = entry?.content && entry.uid === uid && entry.manifest === base;
+  const kept = isCurrent ? entry : { ...newEntry(manifest, entry), manifest: base };
   return resultOf(manifest, outcome, reason, {
     uid,
     change,

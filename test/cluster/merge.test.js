@@ -192,9 +192,14 @@ describe('a release', () => {
       reason: expect.stringContaining('must be less than or equal'),
     });
     expect(await cluster.api.get(target)).toEqual(before);
+    expect(await s.status('--exit-code')).toMatchObject({
+      code: 3,
+      report: { objects: [{ attention: 'conflict', reason: expect.stringContaining('must be less than or equal') }] },
+    });
 
     await cluster.api.patch(target, [{ op: 'replace', path: `${CONTAINER}/resources/limits/memory`, value: '600Mi' }]);
     await s.upgrade([next]);
+    expect(await s.status('--exit-code')).toMatchObject({ code: 0, report: { healthy: true } });
     expect(containerOf(await cluster.api.get(target))).toMatchObject({
       image: 'app:2',
       resources: { limits: { memory: '600Mi' }, requests: { memory: '500Mi' } },
@@ -402,6 +407,29 @@ describe('stored manifests', () => {
     expect(await dataOf(target)).toEqual({ key: '12', other: 'mine' });
     expect((await s.remove()).outcomes).toEqual({ 'ConfigMap/a': 'orphaned' });
     expect(await s.storedManifests()).toEqual([]);
+  });
+
+  test("keep an opted-out object's base, also if its last upgrade never reached the inventory", async () => {
+    const release = (s, number) => [s.configMap('a', { key: `${number}`, text: `shipped\nbetween\n${number}\n` })];
+    const [s, target] = await installed((s) => release(s, 0));
+    const proxy = await cluster.proxy();
+    let isWritten = false;
+    proxy.intercept = ({ isWrite, url }) => {
+      isWritten ||= isWrite && url.includes('/configmaps/a?');
+      return isWritten && isWrite && url.includes(`/${s.head.metadata.name}?`) ? { status: 422 } : undefined;
+    };
+    s.ship(release(s, 1), MERGES);
+    expect((await s.onceAlone('--kubeconfig', proxy.kubeconfig)).code).toBe(1);
+    const edit = { metadata: { annotations: { [SWITCH]: 'false' } }, data: { text: 'mine\nbetween\n1\n' } };
+    await cluster.api.patch(target, edit);
+    for (const number of range(11)) {
+      s.ship(release(s, number + 2), MERGES);
+      await s.onceAlone();
+    }
+
+    await cluster.api.annotate(target, { [SWITCH]: 'merge' });
+    await s.once();
+    expect(await dataOf(target)).toEqual({ key: '12', text: 'mine\nbetween\n12\n' });
   });
 
   test('with --no-history there are none: an unedited object follows, and nothing of an edited one is overwritten', async () => {
