@@ -78,7 +78,7 @@ export function notInstalled(
 ): ClusterError {
   return new NotInstalledError(
     'terminal',
-    `the namespace ${stateNamespace} has no inventory of a bundle named ${name}: ${wayOut}`,
+    `the namespace ${stateNamespace} has no inventory of a bundle named ${name}, which its first run creates: ${wayOut}`,
   );
 }
 
