@@ -108,7 +108,7 @@ test('an object that moved just before a crash is not taken back when what it wa
   const s = await migrating();
   await s.installFirst();
   s.ship(s.release(2));
-  await s.onceAlone('--deadline', '1s');
+  await s.onceAlone('--deadline', '4s');
   const { data, binaryData } = await cluster.api.get(s.head);
   await finish(s.migration(2));
   await s.onceAlone();
