@@ -1,4 +1,4 @@
-import { tryParseJson, type Json, type Path } from '../../util/json.ts';
+import { childOf, tryParseJson, type Json, type Path } from '../../util/json.ts';
 import { countLines } from './decode.ts';
 import * as limits from '../limits.ts';
 import { pastedFault } from './pasted.ts';
@@ -16,6 +16,7 @@ export interface Document {
   cause?(): Problem | undefined;
 }
 
+const LARGE_TEXT = 64 << 10;
 const SEPARATOR = /^---[^\n]*/gm;
 const DIRECTIVES = /^(?:[ \t]*(?:#.*)?\r?\n)*%YAML/;
 // Go's library refuses control characters, and takes U+0085, U+2028, U+2029 and a lone CR for line breaks.
@@ -79,7 +80,9 @@ function yamlDocument(written: string, firstLine: number): Document {
         );
       }
       plain = parsePlainYaml(text);
-      return (plain ?? (full = parseYaml(text))).value;
+      const { value } = plain ?? (full = parseYaml(text));
+      // A name that is a slice of the text keeps all of it in memory, which would double a large ConfigMap.
+      return text.length > LARGE_TEXT && childOf(value, 'data') ? structuredClone(value) : value;
     },
     lineOf: (at) => lineAt(typeof at === 'number' ? at : offsetOf(at)),
     cause: () => pastedFault(text),
