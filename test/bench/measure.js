@@ -75,8 +75,9 @@ export function asFiles(objects, folder = '.') {
 export async function keepBaseline(cluster, name, count) {
   await cluster.api.create(namespace(name));
   const objects = baseline(name, count);
-  const run = await launchRun([writeFiles(asFiles(objects)), '--name', name, '--kubeconfig', cluster.kubeconfig]);
-  return { objects, run: await run.ready(300_000) };
+  const words = [writeFiles(asFiles(objects)), '--name', name, '--kubeconfig', cluster.kubeconfig];
+  const again = async () => (await launchRun(words)).ready(300_000);
+  return { objects, run: await again(), again };
 }
 
 /** A TCP proxy that adds a round-trip time, half in each direction. */

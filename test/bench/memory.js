@@ -18,11 +18,17 @@ export async function benchMemory(cluster) {
 async function benchRest(cluster) {
   const keep = async (...words) => (await launchRun([...words, '--kubeconfig', cluster.kubeconfig])).ready(300_000);
   const prometheus = corpusFolder('kube-prometheus');
+  async function restart() {
+    const { run, again } = await keepBaseline(cluster, 'memory-restarted', 10_000);
+    await run.stop('SIGTERM');
+    return again();
+  }
   const starts = [
     ['bootstrap/', () => keep(path.join(ROOT, 'bootstrap'))],
     ...(prometheus ? [['kube-prometheus', () => keep(prometheus, '--name', 'prometheus')]] : []),
     [1000, async () => (await keepBaseline(cluster, 'memory-small', 1000)).run],
     [10_000, async () => (await keepBaseline(cluster, 'memory-large', 10_000)).run],
+    ['10000, already there', restart],
   ];
   const runs = [];
   for (const [name, start] of starts) runs.push({ name, run: await start(), samples: [] });
@@ -52,9 +58,12 @@ async function benchLargeObjects(cluster) {
     ),
   );
   const rows = [];
-  for (const work of ['created', 'already there']) {
-    const { seconds, mib } = await timedProduct(cluster, ['once', folder, '--name', name]);
-    rows.push([`100 ConfigMaps of 1 MiB, ${work}`, seconds.toFixed(2), mib.toFixed(0)]);
+  for (const [work, count] of Object.entries({ created: 1, 'already there': 7 })) {
+    const samples = [];
+    while (samples.length < count) samples.push(await timedProduct(cluster, ['once', folder, '--name', name]));
+    const [seconds, peaks] = ['seconds', 'mib'].map((field) => samples.map((sample) => sample[field]));
+    const memory = [median(peaks), Math.max(...peaks)].map((value) => value.toFixed(0));
+    rows.push([`100 ConfigMaps of 1 MiB, ${work}`, median(seconds).toFixed(2), ...memory]);
   }
-  printTable(['Work', 'Seconds', 'Peak MiB'], rows);
+  printTable(['Work', 'Seconds', 'Peak MiB', 'Highest peak'], rows);
 }
