@@ -45,10 +45,13 @@ export function scratchFolder() {
   return fs.mkdtempSync(path.join(scratchRoot, 't'));
 }
 
-/** Below the ephemeral range, so that no outgoing connection takes the port while its server restarts. */
+/**
+ * Below the ephemeral range, so that no outgoing connection takes the port while its server restarts. Above 10080, as
+ * `fetch` refuses that port.
+ */
 export async function freePort() {
   for (;;) {
-    const port = 10_000 + Math.floor(Math.random() * 22_000);
+    const port = 11_000 + Math.floor(Math.random() * 21_000);
     const server = net.createServer();
     const free = await new Promise((resolve) => {
       server.once('error', () => resolve(false));
