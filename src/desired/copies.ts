@@ -66,14 +66,14 @@ export function withCopies(manifests: readonly Manifest[], copies: Copies): Mani
 /** It shares the template's content and fingerprint, so neither the revision nor the stored manifests grow. */
 function copyOf(template: Manifest, namespace: string, namespaceId: string | undefined): Manifest {
   const { body, after } = template;
-  return {
-    ...template,
+  // A spread that adds a field makes every later pass over thousands of copies slower.
+  return Object.assign({}, template, {
     key: keyIn(template.key, namespace),
     namespace,
     namespaceId,
     body: { ...body, metadata: { ...body.metadata, namespace } },
     after: after?.map((target) => (target === keyIn(target, '*') ? keyIn(target, namespace) : target)),
-  };
+  });
 }
 
 function tooMany(template: Manifest): InputError {
