@@ -41,4 +41,4 @@ test('10,000 repairs leave 200 records in the history, and no value of a Secret'
   const shown = (await history(records[0].id)).stdout;
   expect(shown).toContain('/data');
   for (const value of [shipped, edited, atob(shipped), atob(edited)]) expect(shown).not.toContain(value);
-});
+}, 600_000);
