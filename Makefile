@@ -1,6 +1,6 @@
 .PHONY: build image deploy test test-unit test-slow test-container lint format demo bench soak clean
 
-IMAGE ?= kube-ensure:0.1.0
+IMAGE ?= kube-ensure:0.2.0
 # `info` fails for a client that has no engine.
 IMAGE_BUILDER ?= $(shell for tool in docker podman buildah; do $$tool info >/dev/null 2>&1 && echo $$tool && break; done)
 NO_BUILDER = Cannot build an image: none of docker, podman and buildah is installed and answers `info`

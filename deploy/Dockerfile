@@ -1,4 +1,4 @@
-# From the project's root: make image IMAGE=kube-ensure:0.1.0
+# From the project's root: make image IMAGE=kube-ensure:0.2.0
 FROM node:26-alpine AS build
 WORKDIR /build
 COPY package.json package-lock.json ./

@@ -6,7 +6,7 @@ import { format, resolveConfig } from 'prettier';
 import { stringify } from 'yaml';
 
 const HERE = import.meta.dirname;
-const IMAGE = 'kube-ensure:0.1.0';
+const IMAGE = 'kube-ensure:0.2.0';
 const ACCOUNT = 'kube-ensure';
 const BUNDLE_PATH = '/etc/kube-ensure';
 // A ConfigMap has no folders, so each tier has its own, and is mounted under the tier's name.

@@ -26,7 +26,7 @@ spec:
           type: RuntimeDefault
       initContainers:
         - name: kube-ensure
-          image: kube-ensure:0.1.0
+          image: kube-ensure:0.2.0
           args:
             - once
             - /etc/kube-ensure

@@ -21,7 +21,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: kube-ensure
-          image: kube-ensure:0.1.0
+          image: kube-ensure:0.2.0
           args:
             - once
             - /etc/kube-ensure

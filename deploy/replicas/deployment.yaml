@@ -29,7 +29,7 @@ spec:
               app.kubernetes.io/name: kube-ensure
       containers:
         - name: kube-ensure
-          image: kube-ensure:0.1.0
+          image: kube-ensure:0.2.0
           args:
             - run
             - /etc/kube-ensure

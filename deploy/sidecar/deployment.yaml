@@ -27,7 +27,7 @@ spec:
           type: RuntimeDefault
       initContainers:
         - name: kube-ensure
-          image: kube-ensure:0.1.0
+          image: kube-ensure:0.2.0
           args:
             - run
             - /etc/kube-ensure

@@ -13,7 +13,7 @@ spec:
   priorityClassName: system-node-critical
   containers:
     - name: kube-ensure
-      image: kube-ensure:0.1.0
+      image: kube-ensure:0.2.0
       args:
         - run
         - /etc/kube-ensure

@@ -58,7 +58,7 @@ function serviceAccount(value: string): { namespace: string; name: string } {
 }
 
 const image = (value: string): string =>
-  /^[\w][-\w.:/@]*$/.test(value) ? value : refuse(value, 'name an image, like kube-ensure:0.1.0');
+  /^[\w][-\w.:/@]*$/.test(value) ? value : refuse(value, 'name an image, like kube-ensure:0.2.0');
 
 function mebibytes(value: string): number {
   const [, amount, unit] = /^([1-9]\d{0,5})(Mi|Gi)$/.exec(value) ?? [];

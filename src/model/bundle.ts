@@ -68,6 +68,8 @@ export interface Contents extends Settings {
   manifests: readonly Manifest[];
   /** Names each hook that is not among the manifests, with its place and its events. */
   leftOut: readonly string[];
+  /** The manifest files that have nothing in them, as a failed render leaves them. They hold pruning. */
+  emptyFiles?: readonly string[];
 }
 
 /** What a program sees of a manifest. It is a frozen copy. */

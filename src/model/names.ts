@@ -35,6 +35,8 @@ export const labelOf = (bundleName: string): string => LABEL_PREFIX + bundleName
 export const managerOf = (bundleName: string): string => MANAGER_PREFIX + bundleName;
 export const inventoryNameOf = (bundleName: string): string => `kube-ensure-${bundleName}`;
 export const historyNameOf = (bundleName: string): string => `${inventoryNameOf(bundleName)}.history`;
+/** The Secret that keeps the values that were replaced in other Secrets. */
+export const replacedValuesNameOf = (bundleName: string): string => `${inventoryNameOf(bundleName)}.replaced`;
 
 export function isDnsLabel(text: string): boolean {
   return /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text);
