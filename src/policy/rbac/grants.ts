@@ -1,7 +1,7 @@
 import { isTemplate, type Bundle, type Manifest } from '../../model/bundle.ts';
 import { definitionOf } from '../../model/crd.ts';
 import { isCustom, traitsOf } from '../../model/kinds.ts';
-import { historyNameOf, inventoryNameOf } from '../../model/names.ts';
+import { historyNameOf, inventoryNameOf, replacedValuesNameOf } from '../../model/names.ts';
 import { groupKindOf, groupOf, isCrd, type Kind } from '../../model/object.ts';
 import { textAt, valueAt, type Json } from '../../util/json.ts';
 import { manifestsProtection } from '../prune/protection.ts';
@@ -63,6 +63,11 @@ export function stateGrants({ name, stateNamespace: namespace }: Bundle, maySpil
     },
     { namespace, group: '', resource: 'events', verbs: ['create'] },
   ];
+}
+
+export function replacedValuesGrant({ name, stateNamespace: namespace }: Bundle): Grant {
+  const verbs = ['get', 'create', 'patch', 'delete'];
+  return { namespace, group: '', resource: 'secrets', verbs, name: replacedValuesNameOf(name) };
 }
 
 /** Whether it is a policy binding with parameters of a kind that the bundle does not tell. */

@@ -2,9 +2,9 @@ import { isTemplate, type Bundle, type Manifest } from '../../model/bundle.ts';
 import { groupBy, unique } from '../../util/collections.ts';
 import type { JsonObject } from '../../util/json.ts';
 import { inventoryNameOf, PLACEHOLDER, SYSTEM_NAMESPACES } from '../../model/names.ts';
-import { groupKindOf, isNamespace, keyOf, namespaceNamed, type KubeObject } from '../../model/object.ts';
+import { groupKindOf, isNamespace, isSecret, keyOf, namespaceNamed, type KubeObject } from '../../model/object.ts';
 import { compareText } from '../../util/text.ts';
-import { grantsFor, hasUnknownParams, RBAC_GROUP, stateGrants, type Grant } from './grants.ts';
+import { grantsFor, hasUnknownParams, RBAC_GROUP, replacedValuesGrant, stateGrants, type Grant } from './grants.ts';
 import { resourcesOf } from './resources.ts';
 
 export interface RbacRequest {
@@ -45,6 +45,7 @@ export function rbacFor(request: RbacRequest): Rbac {
       .flatMap((manifest) => grantsFor(manifest, context))
       .map((grant) => (doubtful.has(grant.namespace) ? { ...grant, namespace: '' } : grant)),
     ...stateGrants(bundle, anyName || manifests.length > MAX_UNSHARDED || manifests.some(isTemplate), request.history),
+    ...(request.history && manifests.some(isSecret) ? [replacedValuesGrant(bundle)] : []),
     ...(owner ? [{ ...owner, verbs: ['get'] }] : []),
   ];
   const byNamespace = [...groupBy(grants, ({ namespace }) => namespace)].sort(([left], [right]) =>
