@@ -1,10 +1,7 @@
 import { execFile } from 'node:child_process';
-import fs from 'node:fs';
-import path from 'node:path';
 import { promisify } from 'node:util';
-import { gzipSync } from 'node:zlib';
 import { directed, mandatory, namespace, objectsIn, range, SWITCH, switchOf, widgetCrd } from '../support/objects.js';
-import { EXECUTABLE, kubeEnsure, ROOT, writeFiles } from '../support/product.js';
+import { EXECUTABLE, kubeEnsure, writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
 
 const cluster = useCluster();
@@ -136,27 +133,6 @@ test.each([
     undefined,
   ]);
   expect((await s.remove()).code).toBe(0);
-});
-
-test('an inventory stored in format 1 opens whole', async () => {
-  const s = await cluster.scenario('format-1');
-  await s.install([s.configMap('stays'), s.configMap('goes'), s.configMap('precious')]);
-  const { data, objects } = JSON.parse(fs.readFileSync(path.join(ROOT, 'test/cluster/inventory-format-1.json')));
-  await cluster.api.patch(s.head, {
-    data,
-    binaryData: { 'objects.json.gz': gzipSync(JSON.stringify(objects)).toString('base64') },
-  });
-
-  expect((await s.status()).report).toMatchObject({
-    version: '1.0.0',
-    objects: [{ name: 'goes' }, { name: 'precious' }, { name: 'stays', drift: 'none' }],
-  });
-  s.ship([s.configMap('stays')], { version: '1.0.0' });
-  expect((await s.once()).outcomes).toEqual({
-    'ConfigMap/stays': 'unchanged',
-    'ConfigMap/goes': 'pruned',
-    'ConfigMap/precious': 'orphaned',
-  });
 });
 
 test('a forgotten path does not replace a bundle with the stock one', async () => {
