@@ -11,7 +11,7 @@ import { operatorsApfFields } from '../policy/apf.ts';
 import { readAfter, type WrittenAfter } from './after.ts';
 import { checkObject } from './check.ts';
 import { readDirections } from './directions.ts';
-import { hookOf } from './hooks.ts';
+import { hookOf } from '../model/hooks.ts';
 import * as limits from './limits.ts';
 import { normalise } from './normalise.ts';
 import type { Problem } from './problem.ts';

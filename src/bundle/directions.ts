@@ -24,7 +24,7 @@ import { groupKindOf, type Kind } from '../model/object.ts';
 import { parseSelector } from '../model/selector.ts';
 import { parsePointer, splitPointers } from '../util/pointer.ts';
 import { nearestTo, quote, suggest } from '../util/text.ts';
-import { hookOf } from './hooks.ts';
+import { hookOf } from '../model/hooks.ts';
 import { Problem } from './problem.ts';
 
 const KNOWN = [TIER, MODE, IGNORE, PRUNE, RECREATE, SWITCH, NAMESPACE_SELECTOR, OPTIONAL, AFTER, READY];

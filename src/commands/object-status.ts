@@ -94,7 +94,7 @@ async function judgeKept(
   live: KubeObject,
   { drift, ignore }: ObjectStatus,
 ): Promise<Partial<Observation>> {
-  const ownership = surveyOwnership(live, reader.bundleName, entry.mode);
+  const ownership = surveyOwnership(live, reader.bundleName, entry);
   const autoscaler = dependsOnAutoscaler(entry, live, ownership)
     ? await reader.cache.autoscalers.find(entry, undefined)
     : 'unknown';
@@ -124,7 +124,7 @@ export function statusOf(entry: Entry, live: KubeObject | undefined, bundleName:
   if (entry.mode !== 'patch' && rivalOwners(live, bundleName).length > 0)
     return { ...subject, owner: 'other', drift: 'unknown' };
 
-  const recorded = recordedEdits(entry, live, surveyOwnership(live, bundleName, entry.mode));
+  const recorded = recordedEdits(entry, live, surveyOwnership(live, bundleName, entry));
   const untouched = recorded?.length === 0;
   const conflicts = conflictsOf(live, bundleName, entry).own;
   const { follows } = decideSwitches(entry, live, apfRowInForce(live), { adopting: false, untouched });

@@ -77,7 +77,7 @@ export class Reader {
   }
 
   async subject(entry: Entry, live: KubeObject, manifests: readonly StoredManifest[]): Promise<Subject> {
-    const ownership = surveyOwnership(live, this.bundleName, entry.mode);
+    const ownership = surveyOwnership(live, this.bundleName, entry);
     const isScaled = manifests.some(
       (stored) => replicasUnlessAutoscaled(manifestOf(entry, stored), live, ownership) !== undefined,
     );

@@ -1,5 +1,5 @@
 import { checkObject } from '../bundle/check.ts';
-import { hookOf } from '../bundle/hooks.ts';
+import { hookOf } from '../model/hooks.ts';
 import { BOOKKEEPING } from '../bundle/normalise.ts';
 import { readObjects, type Found } from '../bundle/read.ts';
 import { listFiles } from '../bundle/sources.ts';

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { hookOf } from '../bundle/hooks.ts';
+import { hookOf } from '../model/hooks.ts';
 import { loadListing, type LoadOptions } from '../bundle/load.ts';
 import { pack, partNameOf, type PackedObject } from '../bundle/packed.ts';
 import { isSettings } from '../bundle/settings.ts';

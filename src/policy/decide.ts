@@ -77,13 +77,9 @@ export function decide(situation: Situation): Decision {
     return { action: 'refuse', reason: `it belongs to the bundle ${quote(rivals[0])}: ${wayOut}` };
   }
 
-  const ownership = surveyOwnership(live, bundleName, manifest.mode, situation.adopt);
-  const desired = withAdmittedValues(desiredOf(manifest, live, ownership, situation.autoscaler), {
-    manifest,
-    entry,
-    live,
-    ownership,
-  });
+  const ownership = surveyOwnership(live, bundleName, manifest, situation.adopt);
+  const observed = { live, ownership, entry, autoscaler: situation.autoscaler };
+  const desired = withAdmittedValues(desiredOf(manifest, observed), manifest, observed);
   const isAsRecorded = entry?.content === contentFingerprint(live, entry ?? manifest, ownership);
   const row = apfRowOf(manifest.body, live, [...ignoredTokens(manifest, live), ...mergedFields(manifest, live)]);
   const { follows, switches } = decideSwitches(manifest, live, row, {
@@ -92,7 +88,7 @@ export function decide(situation: Situation): Decision {
   });
   const { merges, annotations } = decideMerge(situation, live, { follows, switches, row });
   const marks = marksOf(situation, annotations, follows === true && !merges, rivals);
-  const target: Target = { live, desired, marks, ownership };
+  const target: Target = { ...observed, desired, marks };
 
   if (follows === undefined) return { action: 'compare', ...target };
   if (!follows) return { action: 'leave', outcome: 'operator-owned', reason: optOutReason(live), ...target };
@@ -136,17 +132,7 @@ export function decide(situation: Situation): Decision {
   const isConfirmed = isAsRecorded && isSameManifest && entry.uid === live.metadata.uid && entry.tier === manifest.tier;
   const isEdited = entry?.content !== undefined && (!isAsRecorded || (isScaled && isConfirmed));
   const drift = driftOf(target, { isConfirmed, isSameManifest, isStock });
-  const update = {
-    action: 'update' as const,
-    drift,
-    isConfirmed,
-    isSameManifest,
-    isEdited,
-    live,
-    desired,
-    marks,
-    ownership,
-  };
+  const update = { action: 'update' as const, drift, isConfirmed, isSameManifest, isEdited, ...target };
   if (!merges) return update;
   const isAtBase = baseIdOf(live, bundleName, manifest.mode, entry) === manifest.fingerprint;
   if (isAtBase && isConfirmed && drift === 'none') return update;

@@ -54,7 +54,7 @@ export async function findBase(
   if (isCertain || !ownership.ours || (id && !recorded)) return recorded;
 
   const fits = ({ body }: Base): boolean =>
-    mayHaveApplied(desiredOf({ ...manifest, body }, live, ownership).content, live, ownership);
+    mayHaveApplied(desiredOf({ ...manifest, body }, { live, ownership, entry }).content, live, ownership);
   if (recorded && fits(recorded)) return recorded;
   for await (const other of stored.versionsOf(manifest)) {
     const candidate = baseOf(other.fingerprint, other);
@@ -86,7 +86,7 @@ export async function previewBase(
   const manifest = { ...attempt.manifest, body: base.body };
   const isScaled = replicasUnlessAutoscaled(manifest, live, ownership) !== undefined;
   const autoscaler = isScaled ? await attempt.cluster.autoscalerOf(manifest) : undefined;
-  const desired = desiredOf(manifest, live, ownership, autoscaler);
+  const desired = desiredOf(manifest, { ...target, autoscaler });
   try {
     return { declared: desired.content, side: await previewOf(attempt, { ...target, desired }) };
   } catch (error) {
@@ -104,7 +104,7 @@ export function withLeftovers<T extends Target>(
 ): T {
   const { live, desired, ownership } = target;
   if (!base || !hasLostTrack(live, ownership)) return target;
-  const applied = surveyOwnership(base.restored, bundleName, manifest.mode).ours;
+  const applied = surveyOwnership(base.restored, bundleName, manifest).ours;
   const leftovers = leftoverFields(base.declared, applied, desired.content, live, ownership);
   return leftovers.length > 0
     ? { ...target, desired: { ...desired, unwanted: [...desired.unwanted, ...leftovers] } }

@@ -27,9 +27,7 @@ export async function matchesBundle(attempt: Attempt, target: Target & { isSameM
 function isRewrittenOnly({ bundleName, manifest, entry }: Attempt, target: Target, restored: KubeObject): boolean {
   if (!differsOnlyByAdmission(target, restored)) return false;
   // If the restore gives what was recorded, admission is steady, and it is the live object that is off.
-  return (
-    contentFingerprint(restored, manifest, surveyOwnership(restored, bundleName, manifest.mode)) !== entry?.content
-  );
+  return contentFingerprint(restored, manifest, surveyOwnership(restored, bundleName, manifest)) !== entry?.content;
 }
 
 /** Whether a declared value that admission changed would now be stored. It asks once for each start. */

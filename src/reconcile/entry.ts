@@ -44,8 +44,8 @@ export function immediateDirectionsOf(
 export function confirmed(attempt: Attempt, live: KubeObject, result: Result): Result {
   const { bundleName, manifest } = attempt;
   const { uid } = live.metadata;
-  const ownership = surveyOwnership(live, bundleName, manifest.mode);
-  const desired = desiredOf(manifest, live, ownership, attempt.autoscaler);
+  const ownership = surveyOwnership(live, bundleName, manifest);
+  const desired = desiredOf(manifest, { live, ownership, entry: attempt.entry, autoscaler: attempt.autoscaler });
   const mutated = mutatedFields(desired.content, live);
   const content = contentFingerprint(live, manifest, ownership);
   const restored = restoredFingerprint(live, manifest);

@@ -147,7 +147,7 @@ function isUnedited({ entry }: Attempt, { live, desired, ownership, isEdited }: 
 
 /** The fingerprint of an unedited object covers only the labels and Secret values that we hold by an apply. */
 function holdsAll({ bundleName, manifest }: Attempt, { ownership }: Merge, release: Side): boolean {
-  const { ours } = surveyOwnership(release.restored, bundleName, manifest.mode);
+  const { ours } = surveyOwnership(release.restored, bundleName, manifest);
   return appliedFields(ours).every((steps) => reaches(ownership.ours, steps));
 }
 
@@ -200,7 +200,7 @@ function entryOf(
     ...conflictFields(merged.conflicts, hasOlderConflicts ? (entry?.conflictBase ?? unrecorded) : base?.id),
     uid: live.metadata.uid,
     manifest: manifest.fingerprint,
-    content: mergedFingerprint(live, manifest, surveyOwnership(live, bundleName, manifest.mode), merged.edits),
+    content: mergedFingerprint(live, manifest, surveyOwnership(live, bundleName, manifest), merged.edits),
     overridable: overridableOf(manifest, live, decision.desired.prevailing),
     values: entry?.values,
     edits: merged.edits,

@@ -64,7 +64,7 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
   if (obstacle?.outcome === 'orphaned') return orphan(request, live, obstacle.reason);
   if (obstacle) return resultOf(entry, obstacle.outcome, obstacle.reason, { uid, ...obstacle });
 
-  const { ours } = surveyOwnership(live, bundleName, entry.mode);
+  const { ours } = surveyOwnership(live, bundleName, entry);
   const before = contentOf(live, ours);
   const declared = { ...live, metadata: { name: entry.name, ...(before.metadata as JsonObject) } };
   const evidence = { type: 'pruned', live, declared } as const;

@@ -115,7 +115,7 @@ function markedContentOf({ desired, marks }: Target): KubeObject {
 function ownershipOf({ live: decidedOn, ownership }: Target, live: KubeObject): Ownership {
   return live === decidedOn
     ? ownership
-    : surveyOwnership(live, ownership.manager.slice(MANAGER_PREFIX.length), ownership.mode, ownership.isAdopting);
+    : surveyOwnership(live, ownership.manager.slice(MANAGER_PREFIX.length), ownership, ownership.isAdopting);
 }
 
 function transferOf(target: Target, live: KubeObject): OwnershipTransfer | undefined {

@@ -104,7 +104,7 @@ export const labelled = (live, labels) => writtenBy('kubectl-label', live, { met
 /** What the inventory holds once the server has confirmed that `live` agrees with the manifest. */
 export function entryOf(manifest, live) {
   const { apiVersion, kind, namespace, name, tier, mode, ignore, prune } = manifest;
-  const content = contentFingerprint(live, manifest, surveyOwnership(live, BUNDLE, mode));
+  const content = contentFingerprint(live, manifest, surveyOwnership(live, BUNDLE, manifest));
   const confirmed = { uid: live.metadata.uid, manifest: manifest.fingerprint, content };
   return { apiVersion, kind, namespace, name, tier, mode, ignore, prune, ...confirmed };
 }

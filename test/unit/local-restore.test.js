@@ -14,7 +14,7 @@ describe('restoreLocally', () => {
   const restored = (live, followed, declared = followed) =>
     restoreLocally({
       ...{ live, followed: pod(followed), declared: pod(declared) },
-      ownership: surveyOwnership(live, 'b', 'default'),
+      ownership: surveyOwnership(live, 'b', { tier: 'suggested', mode: 'default' }),
     }).spec;
 
   test("admission's value stays until a release changes the field", () => {

@@ -3,10 +3,10 @@ import type { Entry, Manifest } from '../../model/bundle.ts';
 import { isSecret, type KubeObject } from '../../model/object.ts';
 import { differences, startsWith, textAt, valueAt, type Json, type JsonObject, type Path } from '../../util/json.ts';
 import { contentOf } from './content.ts';
-import type { Desired } from './desired.ts';
+import type { Desired, Observed } from './desired.ts';
 import { fieldPathOf, reaches } from './field-set.ts';
 import { mutatedFields } from './mutation.ts';
-import { managersOf, type Ownership } from './ownership.ts';
+import { managersOf } from './ownership.ts';
 import { counterpartAt } from './shapes.ts';
 import type { Target } from './target.ts';
 
@@ -49,12 +49,8 @@ export function digestsOfReplaced(secret: KubeObject, uid: string | undefined, m
  */
 export function withAdmittedValues(
   desired: Desired,
-  {
-    manifest,
-    entry,
-    live,
-    ownership,
-  }: { manifest: Manifest; entry: Entry | undefined; live: KubeObject; ownership: Ownership },
+  manifest: Manifest,
+  { entry, live, ownership }: Observed,
 ): Desired {
   const admitted = Object.entries(entry?.values ?? {}).filter(
     ([key, digest]) =>

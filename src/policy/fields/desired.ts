@@ -1,4 +1,4 @@
-import type { Manifest, Prevailing } from '../../model/bundle.ts';
+import type { Entry, Manifest, Prevailing } from '../../model/bundle.ts';
 import { IGNORE } from '../../model/names.ts';
 import type { Autoscaler, KubeObject } from '../../model/object.ts';
 import {
@@ -34,12 +34,16 @@ export interface Desired {
   prevailing: Prevailing[];
 }
 
-export function desiredOf(
-  manifest: Manifest,
-  live: KubeObject,
-  ownership: Ownership,
-  autoscaler: Autoscaler = 'unknown',
-): Desired {
+/** A live object, and what else is known of it. */
+export interface Observed {
+  live: KubeObject;
+  ownership: Ownership;
+  entry: Entry | undefined;
+  autoscaler?: Autoscaler;
+}
+
+export function desiredOf(manifest: Manifest, observed: Observed): Desired {
+  const { live, ownership, autoscaler = 'unknown' } = observed;
   const { ours, claims } = ownership;
   const ignored = ignoredTokens(manifest, live);
   const overlaid = ignored.reduce<Json | undefined>((body, tokens) => overlay(body, live, tokens), manifest.body);

@@ -1,4 +1,4 @@
-import type { Mode } from '../../model/bundle.ts';
+import type { Directions, Mode, Tier } from '../../model/bundle.ts';
 import { unique } from '../../util/collections.ts';
 import { isEmpty, startsWith, valueAt, without, type Json, type Path } from '../../util/json.ts';
 import { traitsOf } from '../../model/kinds.ts';
@@ -25,6 +25,7 @@ export interface Claim {
 /** Who manages what on a live object, from one bundle's point of view. */
 export interface Ownership {
   manager: string;
+  tier: Tier;
   mode: Mode;
   /** The object is being taken from an installer, whose fields become ours. */
   isAdopting: boolean;
@@ -108,11 +109,16 @@ export function filledInOf(live: KubeObject): string[][] {
 }
 
 /** With `adopt`, an installer's fields are removable on an object that the bundle has never applied. */
-export function surveyOwnership(live: KubeObject, bundleName: string, mode: Mode, adopt = false): Ownership {
+export function surveyOwnership(
+  live: KubeObject,
+  bundleName: string,
+  { tier, mode }: Pick<Directions, 'tier' | 'mode'>,
+  adopt = false,
+): Ownership {
   const manager = managerOf(bundleName);
   const entries = live.metadata.managedFields ?? [];
   const ours = entries.find((entry) => isAppliedBy(manager, entry))?.fieldsV1;
-  const basis = { manager, mode, ours, isAdopting: adopt && ours === undefined };
+  const basis = { manager, tier, mode, ours, isAdopting: adopt && ours === undefined };
   const others = entries.filter((entry) => !isAppliedBy(manager, entry) && entry.subresource !== 'status');
   return Object.assign(basis, { claims: others.flatMap((entry) => claimsOf(entry, live, basis)) });
 }

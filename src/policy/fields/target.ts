@@ -1,15 +1,12 @@
 import type { KubeObject } from '../../model/object.ts';
-import type { Desired } from './desired.ts';
+import type { Desired, Observed } from './desired.ts';
 import { locate, type FieldPath } from './field-set.ts';
 import { unwantedMarks, type Marks } from './marks.ts';
-import type { Ownership } from './ownership.ts';
 
 /** What it takes to make, or to preview, a restore. */
-export interface Target {
-  live: KubeObject;
+export interface Target extends Observed {
   desired: Desired;
   marks: Marks;
-  ownership: Ownership;
 }
 
 /** What the object has, and must lose whoever manages it. */

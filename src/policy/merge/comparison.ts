@@ -74,8 +74,8 @@ export function manifestOf(entry: Entry, { body, fingerprint, mode, ignore }: St
 
 /** Pointers to what a restore to the base would undo. */
 export function editedFields(subject: Subject, base: Version): string[] {
-  const { entry, live, ownership, autoscaler, crd } = subject;
-  const declared = desiredOf(usable(subject, base), live, ownership, autoscaler).content;
+  const { entry, live, ownership, crd } = subject;
+  const declared = desiredOf(usable(subject, base), subject).content;
   const unconfirmed = unconfirmedFor(subject, base);
   const restored = restoreLocally({ live, ownership, crd, unconfirmed, declared, followed: declared });
   const [before, after] = [restored, live].map((object) => mergeableContentOf(object, [declared]));
@@ -168,7 +168,7 @@ function usable({ entry, live, ownership }: Subject, version: Version): Manifest
 
 /** As if nothing were ignored, but for what the bundle itself leaves to a controller. */
 function declaredBy(subject: Subject, version: Version): KubeObject {
-  const { live, ownership, autoscaler } = subject;
+  const { live, ownership } = subject;
   const isControllers = (pointer: string): boolean =>
     expand(live, parsePointer(pointer) ?? []).some((path) =>
       ownership.claims.some(
@@ -176,7 +176,7 @@ function declaredBy(subject: Subject, version: Version): KubeObject {
       ),
     );
   const manifest = { ...usable(subject, version), ignore: version.ignore.filter(isControllers) };
-  return desiredOf(manifest, without(live, [['metadata', 'annotations', IGNORE]]), ownership, autoscaler).content;
+  return desiredOf(manifest, { ...subject, live: without(live, [['metadata', 'annotations', IGNORE]]) }).content;
 }
 
 /** `into`, with what `from` has where the tokens lead in `live`, but for the changes from there that `live` has too. */

@@ -39,7 +39,7 @@ export function editBetween(live: KubeObject, written: KubeObject, declarations:
 /** For a write that also brought a release. The edit is what a restore to `base` would have undone. */
 export function editSince(base: Manifest, target: Target, written: KubeObject, crd?: KubeObject): Edit {
   const { live, ownership, desired } = target;
-  const followed = desiredOf(base, live, ownership).content;
+  const followed = desiredOf(base, target).content;
   const restored = restoreLocally({ live, ownership, crd, followed, declared: followed });
   const declarations = [followed, desired.content];
   const old = editBetween(restored, written, declarations).before;

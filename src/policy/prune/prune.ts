@@ -146,7 +146,7 @@ function withoutMerge(entry: Entry, live: KubeObject, bundleName: string): Marks
 }
 
 function isUnedited(entry: Entry, live: KubeObject, bundleName: string): boolean {
-  const ownership = surveyOwnership(live, bundleName, entry.mode);
+  const ownership = surveyOwnership(live, bundleName, entry);
   if (stringDataKeysOf(live).length > 0) return false;
   if (ownership.ours) return contentFingerprint(live, entry, ownership) === entry.content;
   // Without `managedFields`, we cannot tell whether a Secret's values were edited.

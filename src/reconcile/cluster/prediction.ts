@@ -48,7 +48,11 @@ export async function predictRestore(subject: Subject, target: Target): Promise<
 export function predictUnapply(live: KubeObject, bundleName: string): KubeObject {
   const { apiVersion, kind, metadata } = live;
   const declared = { apiVersion, kind, metadata: { name: metadata.name, namespace: metadata.namespace } };
-  return restoreWithoutBase({ live, declared, ownership: surveyOwnership(live, bundleName, 'patch') });
+  return restoreWithoutBase({
+    live,
+    declared,
+    ownership: surveyOwnership(live, bundleName, { tier: 'suggested', mode: 'patch' }),
+  });
 }
 
 /** Gives `wanted` back, unless the server would refuse to change `live` into it. */
@@ -64,7 +68,7 @@ export async function keptByIgnore(subject: Subject, live: KubeObject): Promise<
   const { bundleName, manifest } = subject;
   const ignored = ignoredTokens(manifest, live);
   if (ignored.length === 0) return undefined;
-  const ownership = surveyOwnership(live, bundleName, manifest.mode);
+  const ownership = surveyOwnership(live, bundleName, manifest);
   const unmarked = without(live, [['metadata', 'annotations', IGNORE]]);
   const partial = await declaredBy(subject, manifest, live, ownership);
   const whole = await declaredBy(subject, { ...manifest, ignore: [] }, unmarked, ownership);
@@ -90,13 +94,14 @@ function restoreWithoutBase(request: Omit<LocalRestore, 'followed'>): KubeObject
 }
 
 async function declaredBy(
-  { cluster }: Subject,
+  { cluster, entry }: Subject,
   manifest: Manifest,
   live: KubeObject,
   ownership: Ownership,
 ): Promise<KubeObject> {
   const isScaled = replicasUnlessAutoscaled(manifest, live, ownership) !== undefined;
-  return desiredOf(manifest, live, ownership, isScaled ? await cluster.autoscalerOf(manifest) : undefined).content;
+  const autoscaler = isScaled ? await cluster.autoscalerOf(manifest) : undefined;
+  return desiredOf(manifest, { live, ownership, entry, autoscaler }).content;
 }
 
 async function crdOf({ cluster, needs }: Subject, live: KubeObject): Promise<KubeObject | undefined> {
