@@ -29,8 +29,8 @@ export function revisionOfSync(contents: Contents): string {
   return scryptSync(secret, open, REVISION_BYTES).toString('hex');
 }
 
-/** Empty for a manifest that release 0.1.0 reads too, which must give it the same revision. */
-function laterDirections({ shipsMerge, namespaceSelector, isOptional, after, ready }: Manifest): string {
+/** Empty where none is set. Revisions are stored, so a new direction must not change those of bundles without it. */
+function optionalDirections({ shipsMerge, namespaceSelector, isOptional, after, ready }: Manifest): string {
   const others = JSON.stringify({ namespaceSelector, isOptional, after, ready });
   return (shipsMerge ? ',merge' : '') + (others === '{}' ? '' : others);
 }
@@ -41,7 +41,7 @@ function partsOf({ name, version, namespace, stateNamespace, manifests }: Conten
   const objects = sorted.map(
     (manifest) =>
       [manifest.fingerprint, manifest.tier, manifest.prune, manifest.recreate, manifest.createdAsOperators].join() +
-      laterDirections(manifest),
+      optionalDirections(manifest),
   );
   const open = fingerprint(JSON.stringify([name, version, namespace, stateNamespace, objects]));
   const values = sorted.filter(isSecret).map(({ body }) => sortKeys(body.data));

@@ -144,19 +144,15 @@ async function awaitInstances({ state, signal, retry }: Installed, digest: strin
     members.seeAll(records);
     // Somebody else may have paused or resumed since.
     await retry(() => state.inventory.refresh());
-    const hasSeen = (seen: string | undefined): boolean =>
-      [digest, digestOfPauses(state.inventory.snapshot?.pauses)].includes(seen ?? '');
-    if (clock.now() < endAt && records.some(({ pauses }) => pauses !== undefined && !hasSeen(pauses))) continue;
+    const hasSeen = (seen: string): boolean =>
+      [digest, digestOfPauses(state.inventory.snapshot?.pauses)].includes(seen);
+    if (clock.now() < endAt && records.some(({ pauses }) => !hasSeen(pauses))) continue;
 
-    const isSilent = (id: string): boolean => !members.hasRenewed(id);
     return records.map(({ id, pauses }) => {
       if (hasSeen(pauses)) return { id, seen: true };
-      const reason =
-        pauses === undefined
-          ? 'its release of kube-ensure knows no pauses, so stop it'
-          : isSilent(id)
-            ? `it has not renewed its Lease for ${formatDuration(LEASE_MS)}, and is probably gone`
-            : `it has not confirmed the pause in ${formatDuration(LEASE_MS)}`;
+      const reason = !members.hasRenewed(id)
+        ? `it has not renewed its Lease for ${formatDuration(LEASE_MS)}, and is probably gone`
+        : `it has not confirmed the pause in ${formatDuration(LEASE_MS)}`;
       return { id, seen: false, reason };
     });
   }

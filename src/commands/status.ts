@@ -53,18 +53,13 @@ export function status(location: StateLocation, access: Access, options: Options
       selected: revision === selection.revision,
       renewedAt,
     }));
-    const unaware = pauses.inForce.length > 0 ? live.filter((record) => record.pauses === undefined) : [];
     return {
       bundle: location.name,
       ...selection,
       healthy: objects.every(({ attention }) => !attention),
       enforced: instances.some(({ selected }) => selected),
       pauses: pauses.inForce,
-      warnings: [
-        ...warnings,
-        ...pauses.problems,
-        ...unaware.map(({ id }) => `the instance ${id} may write to what is paused: its release knows no pauses`),
-      ],
+      warnings: [...warnings, ...pauses.problems],
       instances,
       objects,
     };

@@ -66,7 +66,7 @@ export class Leases {
       stamp: metadata.resourceVersion ?? '',
       renewedAt: textAt(spec, ['renewTime']),
       storage: parseStorage(annotations[STORAGE]),
-      pauses: annotations[PAUSES],
+      pauses: annotations[PAUSES] ?? '',
     };
   }
 
@@ -74,10 +74,7 @@ export class Leases {
     return (await this.client.list(this.collection)).items.map((lease) => this.recordOf(lease));
   }
 
-  async renew(
-    vote: Vote,
-    { storage, pauses }: Required<Pick<LeaseRecord, 'storage' | 'pauses'>>,
-  ): Promise<LeaseRecord> {
+  async renew(vote: Vote, { storage, pauses }: Pick<LeaseRecord, 'storage' | 'pauses'>): Promise<LeaseRecord> {
     const address = this.addressOf(vote.id);
     const lease = {
       apiVersion: LEASES.apiVersion,

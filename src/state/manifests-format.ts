@@ -39,7 +39,7 @@ export function storedFormOf(manifest: StoredManifest): StoredManifest[] {
 
 /**
  * By name, each part in base64; none if it is too large. The digest in the names keeps two writers' parts apart, and
- * the word before it keeps release 0.1.0 from taking them for shards of the inventory.
+ * the word before it tells them from shards of the inventory.
  */
 export async function encodeSnapshot(
   headName: string,

@@ -10,8 +10,8 @@ export interface LeaseRecord extends Vote {
   renewedAt?: string;
   /** For each CRD, the storage version hash that the instance's own API server shows. */
   storage: Readonly<Record<string, string>>;
-  /** The digest of the pauses that it has seen. Absent if its release knows no pauses. */
-  pauses?: string;
+  /** The digest of the pauses that it has seen. */
+  pauses: string;
 }
 
 interface Member {

@@ -2,14 +2,11 @@
 import assert from 'node:assert/strict';
 import { startControlPlane } from '../support/control-plane.js';
 import { range } from '../support/objects.js';
-import { buildOldRelease, whyNoOldRelease } from '../support/old-release.js';
 import { soak } from '../support/soak/soak.js';
 import { median, printTable } from './measure.js';
 
 const [minutes = 20, seed = 1] = process.argv.slice(2).map(Number);
 assert.ok(minutes > 0 && minutes <= 24 * 60 && Number.isInteger(seed), 'usage: soak.js [MINUTES] [SEED]');
-const obstacle = whyNoOldRelease();
-assert.ok(!obstacle, `the soak needs release 0.1.0: ${obstacle}`);
 
 /** `slack` is how much a median may grow, beyond 15%. */
 const COLUMNS = [
@@ -32,7 +29,6 @@ function onFailure(logs) {
     console.error(`\nThe log of instance ${index + 1} ends:\n${log.slice(-5000)}`);
 }
 
-const oldRelease = await buildOldRelease();
 const cluster = await startControlPlane({ audit: false });
 const tally = await soak(cluster, {
   seed,
@@ -40,7 +36,6 @@ const tally = await soak(cluster, {
   durationMs: minutes * 60_000,
   roundMs: 10_000,
   intervalMs: 10_000,
-  oldRelease,
   // The stored manifests grow until there are 10 revisions.
   warmUpReleases: 10,
   onRound,

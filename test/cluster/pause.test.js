@@ -121,27 +121,14 @@ test('a `once` that is under way stops writing', async () => {
   expect({ names: await s.configMapNames(), isCutShort: names.length < 200 }).toEqual({ names, isCutShort: true });
 });
 
-test('it warns of an instance whose release knows no pauses, and of one that does not answer', async () => {
+test('it warns of an instance that does not answer', async () => {
   const s = await cluster.scenario();
   s.ship([s.configMap('a')]);
   const run = await (await s.run()).ready();
-  const [{ metadata, spec }] = await s.leases();
-  const { 'kube-ensure.io/pauses': seen, ...annotations } = metadata.annotations;
-  expect(seen).toBeDefined();
-  const old = {
-    name: `kube-ensure-${s.name}.old`,
-    namespace: metadata.namespace,
-    labels: metadata.labels,
-    annotations,
-  };
-  await cluster.api.create({ apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata: old, spec });
   run.kill('SIGSTOP');
   const { report, logs } = await pause(s);
-  expect(report.instances.map(({ reason }) => reason).sort()).toEqual([
-    expect.stringContaining('probably gone'),
-    expect.stringContaining('knows no pauses'),
-  ]);
-  expect(logs.filter(({ level }) => level === 'warn')).toHaveLength(2);
+  expect(report.instances).toMatchObject([{ seen: false, reason: expect.stringContaining('probably gone') }]);
+  expect(logs.filter(({ level }) => level === 'warn')).toHaveLength(1);
 
   // It reads the inventory before it writes.
   await cluster.api.patch(s.configMap('a'), { data: { key: 'mine' } });

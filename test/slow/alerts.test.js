@@ -28,7 +28,6 @@ const HEALTHY = {
 };
 const GONE = Object.fromEntries(Object.keys(HEALTHY).map((name) => [name, undefined]));
 const STOPS = { ...GONE, standby: until(30, 0, 'stale') };
-const OLD = { ready: undefined, 'build_info,version="1"': undefined };
 const NEWER = { 'build_info,version="1"': undefined, 'build_info,version="2"': always(1) };
 const STANDBY = { standby: always(1), last_success_timestamp_seconds: always(0) };
 const OTHER = { bundle: 'b' };
@@ -57,8 +56,6 @@ const CASES = {
     { '15m': ['ObjectsFailing'] },
   ],
   'two versions': [[{}, NEWER], { '55m': [], '65m': ['VersionSkew'] }],
-  'release 0.1.0 beside a later one': [[{}, OLD], { '65m': ['VersionSkew'] }],
-  'release 0.1.0 alone': [[OLD, OLD], { '65m': [] }],
   'one instance of two stops': [[STOPS, {}], { '2h': [] }],
   'one bundle of two stops': [[STOPS, OTHER], { '40m': [], '50m': ['Down'], '23h': ['Down'] }],
   'the only bundle stops': [[STOPS], { '50m': ['Down'], '25h': ['Absent'] }],

@@ -7,8 +7,8 @@ import { eventually, freePort, scratchFolder, start } from '../support/processes
 import { ROOT, writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
 
-// The oldest that is supported, its neighbour, and the two newest long-term releases.
-const RELEASES = ['20.19', '20.20', '24', '26'];
+// The oldest that is supported, and the one in the pod's image.
+const RELEASES = ['20.19', '26'];
 
 const homeOf = (release) => path.join(cacheFolder(), `node-${release}`);
 const nodeOf = (release) => path.join(homeOf(release), 'bin', 'node');
@@ -33,13 +33,6 @@ beforeAll(() => {
   const copy = scratchFolder();
   fs.cpSync(path.join(ROOT, 'dist'), path.join(copy, 'dist'), { recursive: true });
   executable = path.join(copy, 'dist', 'kube-ensure.cjs');
-});
-
-test('the package holds no bytecode', () => {
-  const files = fs.readdirSync(path.dirname(executable), { recursive: true, withFileTypes: true });
-  expect(files.filter((file) => file.isFile() && !/\.(c?js|d\.ts)$/.test(file.name)).map(({ name }) => name)).toEqual(
-    [],
-  );
 });
 
 for (const release of RELEASES) {

@@ -13,7 +13,6 @@ const LONG = [
   'sidecar',
   'apf',
   'coredns',
-  'compatibility',
   'merge',
 ];
 

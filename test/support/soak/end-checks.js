@@ -52,15 +52,13 @@ async function checkAtRest(instances, intervalMs) {
 }
 
 /** These hold once the instances have had calm for long enough to prune. */
-export async function checkEnd({ api, intervalMs }, fleets) {
-  const instances = fleets.flatMap((fleet) => fleet.instances);
+export async function checkEnd({ api, intervalMs }, fleet) {
+  const { parts, instances } = fleet;
   await eventually(async () => {
     const [view, stored] = await Promise.all([readView(api), readStoredState(api)]);
-    for (const fleet of fleets) {
-      for (const part of fleet.parts) await part.checkEnd?.(view);
-      checkPruned(fleet, view);
-      checkStoredState(fleet, stored);
-    }
+    for (const part of parts) await part.checkEnd?.(view);
+    checkPruned(fleet, view);
+    checkStoredState(fleet, stored);
   }, 120_000);
   await eventually(() => checkAtRest(instances, intervalMs), 60_000);
   for (const { run } of instances) await run.ready();

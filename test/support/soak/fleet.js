@@ -3,20 +3,20 @@ import { scratchFolder, sleep } from '../processes.js';
 import { launchRun, settings, writeFiles } from '../product.js';
 import { startProxy } from '../proxy.js';
 
-/** A bundle made of `parts`, and a `run` for each executable, with its own files and its own proxy. */
-export async function startFleet({ cluster, random, track, intervalMs }, name, parts, executables) {
+/** A bundle made of `parts`, and `count` instances of `run`, each with its own files and its own proxy. */
+export async function startFleet({ cluster, random, track, intervalMs }, name, parts, count) {
   const write = ({ folder }) =>
     writeFiles({ 'bundle.yaml': [settings(name), ...parts.flatMap((part) => part.manifests())] }, folder);
 
   const instances = [];
-  for (const executable of executables) {
+  while (instances.length < count) {
     const proxy = track(await startProxy(cluster));
     const instance = track({
       folder: scratchFolder(),
       proxy,
       async start() {
         const flags = ['--kubeconfig', proxy.kubeconfig, '--interval', `${intervalMs / 1000}s`];
-        instance.run = await launchRun([instance.folder, ...flags, '--request-timeout', '5s'], { executable });
+        instance.run = await launchRun([instance.folder, ...flags, '--request-timeout', '5s']);
       },
       stop: () => instance.run?.stop(),
     });

@@ -1,7 +1,5 @@
 import assert from 'node:assert/strict';
-import path from 'node:path';
 import { sleep } from '../processes.js';
-import { EXECUTABLE } from '../product.js';
 import { seededRandom } from '../random.js';
 import { readView } from './checks.js';
 import { checkEnd } from './end-checks.js';
@@ -9,20 +7,17 @@ import { startFleet } from './fleet.js';
 import { measureFootprint } from './footprint.js';
 import { mergedObjects } from './merged.js';
 import { mutatedObjects } from './mutated.js';
-import { repairByOldAlone } from './old-alone.js';
 import { pausedObjects } from './paused.js';
 import { plainObjects } from './plain.js';
 import { tenantCopies } from './tenants.js';
 import { upheavalsOf } from './upheavals.js';
 
-/** The odds of each upheaval in a round, in the order in which they come. The first three come before any fault. */
+/** The odds of each upheaval in a round, in the order in which they come. The first two come before any fault. */
 const ODDS = {
-  'repairs by 0.1.0 alone': 0.1,
   resumes: 0.4,
   pauses: 0.25,
   releases: 0.5,
   kills: 0.35,
-  'kills in the mixed fleet': 0.15,
   'spells of network faults': 0.4,
   'etcd restores': 0.35,
   'etcd snapshots': 0.4,
@@ -31,9 +26,9 @@ const ODDS = {
 
 /** The first rounds, so that even a short soak has every upheaval. The restore takes back a release and a resume. */
 const OPENING = [
-  ['repairs by 0.1.0 alone', 'pauses', 'releases', 'spells of network faults'],
+  ['pauses', 'releases', 'spells of network faults'],
   ['etcd snapshots', 'API server restarts'],
-  ['resumes', 'releases', 'kills', 'kills in the mixed fleet'],
+  ['resumes', 'releases', 'kills'],
   ['etcd restores'],
 ];
 
@@ -46,54 +41,44 @@ const OPENING = [
  * - `checkSafety` holds at every moment, and `checkConverged` after each round, when `remember` is called.
  * - `windDown` comes before the last release, and `checkEnd` after it.
  */
-async function startFleets(world, count, oldRelease) {
+async function createParts(world, count) {
   const merged = Math.floor(count / 4);
-  const parts = [
+  return [
     await plainObjects(world, 'soak', count - merged),
     mergedObjects(world, 'soak', merged),
     pausedObjects(world, 'soak', 3),
     await tenantCopies(world),
     await mutatedObjects(world),
   ];
-  const fleets = [await startFleet(world, 'soak', parts, [EXECUTABLE, EXECUTABLE, EXECUTABLE])];
-  if (!oldRelease) return fleets;
-  // Release 0.1.0 knows no merges, pauses or templates, so it gets a bundle without them.
-  const plain = await plainObjects(world, 'mixed', merged);
-  const executables = [path.join(oldRelease, 'dist/kube-ensure.cjs'), EXECUTABLE];
-  return [...fleets, await startFleet(world, 'mixed', [plain], executables)];
 }
 
 /**
- * Instances keep their bundles while an operator, releases, crashes and faults interfere. It goes on for `durationMs`,
- * and until every kind of event has taken place. Gives the count of each. `oldRelease` is the folder of release 0.1.0.
+ * Instances keep a bundle while an operator, releases, crashes and faults interfere. It goes on for `durationMs`,
+ * and until every kind of event has taken place. Gives the count of each.
  */
 export async function soak(cluster, options) {
-  const { seed, count, durationMs, roundMs, intervalMs, oldRelease, warmUpReleases = 0, onRound = () => {} } = options;
+  const { seed, count, durationMs, roundMs, intervalMs, warmUpReleases = 0, onRound = () => {} } = options;
   const { api } = cluster;
   const random = seededRandom(seed);
   const started = [];
   let serial = 0;
   const track = (thing) => (started.push(thing), thing);
   const world = { cluster, api, random, intervalMs, track, serial: () => serial++ };
-  let fleets = [];
+  let fleet;
 
   try {
-    fleets = await startFleets(world, count, oldRelease);
-    const parts = fleets.flatMap((fleet) => fleet.parts);
-    const instances = fleets.flatMap((fleet) => fleet.instances);
+    const parts = await createParts(world, count);
+    fleet = await startFleet(world, 'soak', parts, 3);
+    const { instances } = fleet;
     const moves = parts.flatMap((part) => Object.entries(part.moves));
-    const upheavals = Object.assign(
-      upheavalsOf(world, fleets),
-      ...parts.map((part) => part.upheavals),
-      oldRelease && { 'repairs by 0.1.0 alone': () => repairByOldAlone(world, fleets[1]) },
-    );
+    const upheavals = Object.assign(upheavalsOf(world, fleet), ...parts.map((part) => part.upheavals));
     const tally = Object.fromEntries([...Object.entries(upheavals), ...moves].map(([name]) => [name, 0]));
     const missing = () => Object.keys(tally).filter((name) => tally[name] === 0);
     const play = async (name, action) => (await action?.()) && (tally[name] += 1);
 
     function checkSafety(view) {
       for (const part of parts) part.checkSafety(view);
-      for (const fleet of fleets) fleet.checkAlive();
+      fleet.checkAlive();
     }
 
     async function converge() {
@@ -139,15 +124,15 @@ export async function soak(cluster, options) {
     // A release in calm collects what faults kept others from deleting.
     for (const part of parts) part.release();
     for (const part of parts) await part.windDown?.();
-    await Promise.all(fleets.map((fleet) => fleet.ship()));
+    await fleet.ship();
     await converge();
-    await checkEnd(world, fleets);
+    await checkEnd(world, fleet);
     const view = await readView(api);
     checkSafety(view);
     for (const part of parts) part.checkConverged(view);
     return tally;
   } catch (error) {
-    options.onFailure?.(fleets.flatMap(({ instances }) => instances.map(({ run }) => run.output.stderr)));
+    options.onFailure?.(fleet?.instances.map(({ run }) => run.output.stderr) ?? []);
     throw error;
   } finally {
     await Promise.all(started.map((thing) => thing.stop()));

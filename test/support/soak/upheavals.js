@@ -5,8 +5,7 @@ import { seededRandom } from '../random.js';
 const MARK = objectsIn('default').configMap('backup-mark');
 
 /** What happens to the instances and to the control plane. Each gives true if it took place. */
-export function upheavalsOf({ cluster, api, random, serial, track }, fleets) {
-  const parts = fleets.flatMap((fleet) => fleet.parts);
+export function upheavalsOf({ cluster, api, random, serial, track }, { parts, instances, ship }) {
   const mark = async () => (await api.apply({ ...MARK, data: { key: String(serial()) } }, 'soak')).data.key;
   let backup;
   let controllers = cluster.startControllers('namespace');
@@ -20,29 +19,25 @@ export function upheavalsOf({ cluster, api, random, serial, track }, fleets) {
     return true;
   }
 
-  async function kill(instance) {
-    await instance.stop();
-    await instance.start();
-    return true;
-  }
-
   return {
     async releases() {
       for (const part of parts) part.release();
-      await Promise.all(fleets.map((fleet) => fleet.ship()));
+      await ship();
       return true;
     },
-    // The first instance is never killed, so that a leak would show in its samples.
-    kills: () => kill(random.pick(fleets[0].instances.slice(1))),
-    ...(fleets[1] && { 'kills in the mixed fleet': () => kill(random.pick(fleets[1].instances)) }),
+    async kills() {
+      // The first instance is never killed, so that a leak would show in its samples.
+      const instance = random.pick(instances.slice(1));
+      await instance.stop();
+      await instance.start();
+      return true;
+    },
     'spells of network faults'() {
-      for (const { proxy } of fleets.map((fleet) => random.pick(fleet.instances))) {
-        const odds = seededRandom(random.below(1e9));
-        proxy.intercept = () =>
-          odds.chance(0.3) && odds.pick([{ status: 500 }, { status: 429 }, 'reset', 'lose-reply']);
-        if (random.chance(0.5)) proxy.blackHole();
-        else proxy.cut();
-      }
+      const { proxy } = random.pick(instances);
+      const odds = seededRandom(random.below(1e9));
+      proxy.intercept = () => odds.chance(0.3) && odds.pick([{ status: 500 }, { status: 429 }, 'reset', 'lose-reply']);
+      if (random.chance(0.5)) proxy.blackHole();
+      else proxy.cut();
       return true;
     },
     'API server restarts': () => restartControlPlane(() => cluster.kill().then(cluster.start)),
@@ -58,7 +53,7 @@ export function upheavalsOf({ cluster, api, random, serial, track }, fleets) {
       if (!backup) return false;
       await restartControlPlane(backup.restore);
       assert.notEqual((await api.get(MARK))?.data.key, backup.lostMark, 'the restore took nothing back');
-      // What the operator did goes back with etcd. The bundles stay at their present release.
+      // What the operator did goes back with etcd. The bundle stays at its present release.
       for (const [index, part] of parts.entries()) Object.assign(part.expected, backup.expected[index]);
       backup = undefined;
       return true;
