@@ -73,7 +73,7 @@ test.each([
   expect(implied).not.toBe(opposite);
 });
 
-test('a bundle without hooks has the revision that release 0.1.0 gives it', async () =>
+test('a bundle without hooks keeps the revision that clusters have stored', async () =>
   expect((await validate([configMap('a'), job('b'), secret('c', { key: 'value' })])).report.revision).toBe(
     '1f18595fe91f39c2',
   ));

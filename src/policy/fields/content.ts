@@ -96,8 +96,8 @@ function keptPaths(live: KubeObject, { ours, claims }: Pick<Ownership, 'ours' | 
 }
 
 /**
- * The same for an object with edits. It never equals a `contentFingerprint`, or release 0.1.0 would take the object for
- * unedited, and restore it.
+ * The same for an object with edits. It never equals a `contentFingerprint`, or the object would pass for unedited and
+ * be restored.
  */
 export function mergedFingerprint(
   live: KubeObject,
