@@ -13,7 +13,10 @@ export function formatPointer(path: Path): string {
   return path.map((step) => `/${String(step).replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
 }
 
-/** The pointers in an `ignore` annotation. */
+// A key may have a space or a semicolon in it, so those separate only where the next pointer starts.
+const SEPARATOR = /[,\r\n]|\s(?=\/)|;(?=\s*(?:\/|$))/;
+
+/** The pointers in an annotation that lists some. */
 export function splitPointers(annotation: string | undefined): string[] {
-  return (annotation?.split(',') ?? []).map((pointer) => pointer.trim()).filter(Boolean);
+  return (annotation?.split(SEPARATOR) ?? []).map((pointer) => pointer.trim()).filter(Boolean);
 }

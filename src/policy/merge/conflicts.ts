@@ -3,7 +3,7 @@ import { CONFLICTS, LABEL_PREFIX, labelOf } from '../../model/names.ts';
 import type { KubeObject } from '../../model/object.ts';
 import { unique } from '../../util/collections.ts';
 import { startsWith, type Path } from '../../util/json.ts';
-import { parsePointer, splitPointers } from '../../util/pointer.ts';
+import { formatPointer, parsePointer, splitPointers } from '../../util/pointer.ts';
 import { pointersOf, type Edit } from './edits.ts';
 
 /** The pointers in the object's annotation. Where several bundles keep it, each looks after those that it added. */
@@ -30,8 +30,8 @@ export function unresolved(conflicts: readonly Path[], edits: readonly Edit[]): 
   return pointersOf(conflicts.filter(differs).map(fittingAnnotation));
 }
 
-/** A comma, or a space at the end, would not be read back, so such a key is named by the map that has it. */
+/** A key that would not be read back, such as one with a comma, is named by the map that has it. */
 function fittingAnnotation(path: Path): Path {
-  const end = path.findIndex((step) => /,|\s$/.test(String(step)));
+  const end = path.map((step) => formatPointer([step])).findIndex((pointer) => splitPointers(pointer)[0] !== pointer);
   return end < 1 ? path : path.slice(0, end);
 }
