@@ -80,7 +80,7 @@ export function unreadable(name: string, error: unknown): string {
 }
 
 function folderTierOf(name: string): Tier | undefined {
-  const folders = path.dirname(path.normalize(name)).split(path.sep);
+  const folders = path.dirname(path.normalize(name)).toLowerCase().split(path.sep);
   return folders.findLast((folder): folder is Tier => TIERS.includes(folder as Tier));
 }
 

@@ -170,7 +170,7 @@ test('a changed tier, a misspelt tier folder and a misspelt opt-out are pointed 
     data: { key: 'mine' },
   });
   s.ship([s.configMap('b')]);
-  writeFiles({ 'Mandatory/a.yaml': [s.configMap('a')] }, s.folder);
+  writeFiles({ 'mandatroy/a.yaml': [s.configMap('a')] }, s.folder);
   const { stdout, stderr } = await asText('plan', s.folder);
   expect(stdout).toMatch(/"kube-ensure.io\/autoupdate" has no effect[^]*is no longer mandatory/);
   expect(stderr).toContain('did you mean mandatory?');
