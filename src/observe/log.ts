@@ -1,5 +1,5 @@
 import { pino } from 'pino';
-import { printable } from '../util/text.ts';
+import { printable, printableJson } from '../util/text.ts';
 
 type LogMethod = (fields: object, message: string) => void;
 
@@ -35,7 +35,7 @@ export function createLogger(
 ): Logger {
   return pino(
     { level, base: undefined, timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
-    { write: format === 'json' ? write : (line) => write(asText(line, format === 'timed text')) },
+    { write: (line) => write(format === 'json' ? printableJson(line) : asText(line, format === 'timed text')) },
   );
 }
 

@@ -1,7 +1,6 @@
 import { distance } from 'fastest-levenshtein';
 
-// eslint-disable-next-line no-control-regex
-const CONTROL_CHARACTERS = /[\u0000-\u001f\u007f-\u009f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
+const CONTROL_CHARACTERS = /[\p{Control}\p{Bidi_Control}\u2028\u2029]/gu;
 
 export function unicodeEscape(character: string): string {
   return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
@@ -10,6 +9,11 @@ export function unicodeEscape(character: string): string {
 /** One line that can neither move a terminal's cursor nor forge another line. */
 export function printable(text: string): string {
   return text.replace(CONTROL_CHARACTERS, (character) => (character === '\n' ? '\\n' : unicodeEscape(character)));
+}
+
+/** The same for JSON text, which keeps its value and its lines. JSON itself escapes only the ASCII controls. */
+export function printableJson(json: string): string {
+  return json.replace(CONTROL_CHARACTERS, (character) => (character === '\n' ? character : unicodeEscape(character)));
 }
 
 /** Quotes a user's text, cut short if it is long. */
