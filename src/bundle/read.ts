@@ -116,16 +116,15 @@ function isKustomization(object: JsonObject, file: SourceFile): boolean {
   return object.kind === 'Kustomization' || /^kustomization\./i.test(path.basename(file.name));
 }
 
-/** A file that holds one document, such as a kubeconfig. */
-export function readSingleDocument(bytes: Buffer, file: string): Json {
+/** The documents that are not empty, of a file such as a kubeconfig. */
+export function* readDocuments(bytes: Buffer, file: string): Generator<Json> {
   for (const document of splitDocuments(decodeText(bytes, file))) {
     try {
       const value = document.parse();
-      if (value !== null) return value;
+      if (value !== null) yield value;
     } catch (error) {
       if (!(error instanceof Problem)) throw error;
       throw new InputError(`${file}:${document.lineOf(error.at)}: ${error.message}`);
     }
   }
-  return null;
 }

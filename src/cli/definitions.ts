@@ -19,6 +19,7 @@ const CLUSTER: FlagName[] = [
   'deadline',
   'concurrency',
   'kubeconfig',
+  'kuberc',
   'context',
   'as',
   'requestTimeout',

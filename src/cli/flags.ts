@@ -122,6 +122,7 @@ export const FLAGS = {
   ),
 
   kubeconfig: flag('--kubeconfig <file>', "(default: $KUBECONFIG, ~/.kube/config, the pod's service account)", text),
+  kuberc: flag('--kuberc <file>', 'says which credential plugins may run (default: $KUBERC, ~/.kube/kuberc)', text),
   context: flag('--context <name>', "the kubeconfig's context to use", text),
   as: flag('--as <user>', 'the user to impersonate', text),
   requestTimeout: flag('--request-timeout <duration>', 'for one request; 0 for none (default: 30s)', (value) =>

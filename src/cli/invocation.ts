@@ -1,13 +1,13 @@
 import path from 'node:path';
 import type { LoadOptions } from '../bundle/load.ts';
-import { readSingleDocument } from '../bundle/read.ts';
+import { readDocuments } from '../bundle/read.ts';
 import { withDefaults, type Options } from '../commands/options.ts';
 import type { Access } from '../kube/auth/credentials.ts';
 import { resolveAccess } from '../kube/auth/kubeconfig.ts';
 import { LONGEST_MS } from '../model/duration.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
 import { DEFAULT_STATE_NAMESPACE } from '../model/names.ts';
-import { unicodeEscape } from '../util/text.ts';
+import { printableJson } from '../util/text.ts';
 import { createLogger, type Logger } from '../observe/log.ts';
 import type { Meter } from '../observe/meter.ts';
 import type { StateLocation } from '../state/store.ts';
@@ -80,7 +80,7 @@ export class Invocation {
   /** Read once, as a kubeconfig may be a pipe. */
   access(): Access {
     const { serviceAccountDir = SERVICE_ACCOUNT_DIR } = this.flags;
-    return (this.resolved ??= resolveAccess({ ...this.flags, serviceAccountDir }, process.env, readSingleDocument));
+    return (this.resolved ??= resolveAccess({ ...this.flags, serviceAccountDir }, process.env, readDocuments));
   }
 
   options(meter: Meter = {}): Options {
@@ -119,7 +119,7 @@ export class Invocation {
     this.console.clear();
     const text =
       this.flags.output === 'json'
-        ? JSON.stringify(document, undefined, 2).replace(/[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g, unicodeEscape)
+        ? printableJson(JSON.stringify(document, undefined, 2))
         : asText(painterFor(process.stdout, process.env)).join('\n');
     // When a disk fills up, the write that is cut short succeeds, and only the next one fails.
     process.stdout.write(text);

@@ -4,6 +4,7 @@ import { promisify } from 'node:util';
 import { parseJson, textAt, valueAt, type Json } from '../../util/json.ts';
 import { quote } from '../../util/text.ts';
 import type { ExecConfig, ExecCredential } from './exec-plugin.ts';
+import type { PluginPolicy } from './kuberc.ts';
 import * as clock from '../../util/clock.ts';
 
 /** A kubeconfig's `auth-provider`, which exec plugins have replaced. client-node puts its token files here too. */
@@ -35,6 +36,7 @@ const SUCCESSORS = new Map([
  */
 export async function credentialOf(
   { name = '', config }: AuthProvider,
+  [policy]: readonly PluginPolicy[],
   limits: { timeout: number; signal: AbortSignal },
 ): Promise<ExecCredential> {
   if (config?.tokenFile) return { token: fs.readFileSync(config.tokenFile, 'utf8') };
@@ -51,6 +53,9 @@ export async function credentialOf(
       `the token of the ${name} auth provider ${state}, and kube-ensure does not refresh it: ${refresh}use the exec plugin ${successor}`,
     );
   }
+  // It runs in a shell, where its arguments could start any program.
+  if (policy)
+    throw new Error(`${policy.file} does not allow an auth provider's cmd-path: use the exec plugin ${successor}`);
   const { stdout } = await promisify(exec)(`"${config['cmd-path']}" ${config['cmd-args'] ?? ''}`, limits);
   const field = (path: string): string | undefined => textAt(jsonIn(stdout), path.match(/[^{}.]+/g) ?? []);
   const fresh = field(config['token-key'] ?? '{.access_token}');

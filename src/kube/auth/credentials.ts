@@ -6,6 +6,7 @@ import { ClusterError, InputError, messageOf } from '../../model/errors.ts';
 import { createAgent, type Certificates } from '../http/agent.ts';
 import { credentialOf, type AuthProvider } from './auth-provider.ts';
 import { runExecPlugin, type ExecConfig, type ExecCredential, type Server } from './exec-plugin.ts';
+import { permittedCommand, type PluginPolicy } from './kuberc.ts';
 import * as clock from '../../util/clock.ts';
 
 /** A kubeconfig's user, with the fields that client-node lacks. */
@@ -19,6 +20,8 @@ export interface Identity extends User {
 export interface Access {
   cluster: Server;
   user: Identity;
+  /** A credential plugin runs only if each of these allows it. */
+  pluginPolicies?: readonly PluginPolicy[];
 }
 
 /** What a request needs in order to be let in. */
@@ -106,17 +109,18 @@ export class CredentialProvider {
 
   /** In kubectl's order: what the kubeconfig itself holds comes before a plugin. */
   private async tokenOrCertificate(): Promise<ExecCredential> {
-    const { cluster, user } = this.access;
+    const { cluster, user, pluginPolicies = [] } = this.access;
     if (user.token || user.tokenFile) return { token: readToken(user) };
     if (this.fromPlugin && !this.pluginExpired()) return this.fromPlugin;
     const provider = user.authProvider as AuthProvider | undefined;
     const plugin = (user.exec as ExecConfig | undefined) ?? provider?.config?.exec;
     if (plugin) {
       if (user.username || user.certFile || user.certData) return {};
-      return (this.fromPlugin = await runExecPlugin(plugin, cluster, this.timeoutMs, this.signal));
+      const command = permittedCommand(plugin.command, pluginPolicies);
+      return (this.fromPlugin = await runExecPlugin({ ...plugin, command }, cluster, this.timeoutMs, this.signal));
     }
     if (!provider) return {};
-    const credential = await credentialOf(provider, { timeout: this.timeoutMs, signal: this.signal });
+    const credential = await credentialOf(provider, pluginPolicies, { timeout: this.timeoutMs, signal: this.signal });
     this.fromPlugin = credential.expirationTimestamp ? credential : undefined;
     return credential;
   }

@@ -7,10 +7,12 @@ import { isObject, objectsAt, textAt, valueAt, type Json, type JsonObject } from
 import { quote, suggest } from '../../util/text.ts';
 import type { Access, Identity } from './credentials.ts';
 import type { Server } from './exec-plugin.ts';
+import { readPluginPolicies, type ParseDocuments } from './kuberc.ts';
 import { proxyFromEnvironment } from '../http/proxy.ts';
 
 export interface AccessOptions {
   kubeconfig?: string;
+  kuberc?: string;
   context?: string;
   as?: string;
   serviceAccountDir: string;
@@ -33,17 +35,17 @@ interface Section {
  * Finds the cluster and the credentials as kubectl does. client-node's own loader lets the last file win, drops
  * `tokenFile` and `as-groups`, and falls back to localhost:8080.
  */
-export function resolveAccess(
-  options: AccessOptions,
-  env: NodeJS.ProcessEnv,
-  parse: (bytes: Buffer, file: string) => Json,
-): Access {
-  const files = findFiles(options, env).map((file) => ({ file, content: parse(readFile(file), file) }));
+export function resolveAccess(options: AccessOptions, env: NodeJS.ProcessEnv, parse: ParseDocuments): Access {
+  const files = findFiles(options, env).map((file) => {
+    const [content = null] = parse(readFile(file), file);
+    return { file, content };
+  });
   const contextName = options.context || files.map(({ content }) => textAt(content, ['current-context'])).find(Boolean);
   const { cluster, user } = contextName ? fromContext(files, contextName) : inCluster(options, env, files);
   return {
     cluster: { ...cluster, proxyUrl: cluster.proxyUrl ?? proxyFromEnvironment(new URL(cluster.server), env) },
     user: options.as ? { ...user, impersonateUser: options.as } : user,
+    pluginPolicies: user.exec || user.authProvider ? readPluginPolicies(options.kuberc, env, parse) : [],
   };
 }
 
