@@ -1,5 +1,5 @@
 import { isObject, setKey, textAt, type JsonObject } from '../util/json.ts';
-import { APF_SWITCH, LABEL_PREFIX, PREFIX } from '../model/names.ts';
+import { BOOKKEEPING, LABEL_PREFIX, PREFIX } from '../model/names.ts';
 import { groupKindOf, isSecret, type KubeObject, type Metadata } from '../model/object.ts';
 
 const SERVER_METADATA = new Set([
@@ -11,14 +11,6 @@ const SERVER_METADATA = new Set([
   'deletionGracePeriodSeconds',
   'managedFields',
   'selfLink',
-]);
-
-// Bookkeeping that comes along in a dump. Declaring it would start a fight with whoever keeps it.
-export const BOOKKEEPING = new Set([
-  APF_SWITCH,
-  'kubectl.kubernetes.io/last-applied-configuration',
-  'deployment.kubernetes.io/revision',
-  'deprecated.daemonset.template.generation',
 ]);
 
 function filterKeys<T extends JsonObject>(map: T, isWanted: (key: string) => boolean): T {

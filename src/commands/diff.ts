@@ -5,8 +5,16 @@ import { bareReference, isSecret, keyOf, type KubeObject, type Reference } from 
 import { maskValues, mayBeSecret } from '../observe/redact.ts';
 import { apfRowInForce, differsOnlyByServer } from '../policy/apf.ts';
 import { baseIdOf } from '../policy/merge/base.ts';
-import { asVersion, compare, manifestOf, type Comparison } from '../policy/merge/comparison.ts';
-import { hasAlreadyRun } from '../policy/decide.ts';
+import {
+  additionsTo,
+  asVersion,
+  compare,
+  manifestOf,
+  withAdditionsAsEdits,
+  type Addition,
+  type Comparison,
+} from '../policy/merge/comparison.ts';
+import { hasAlreadyRun } from '../policy/runs-once.ts';
 import { isSetToMerge } from '../policy/merge/decide-merge.ts';
 import { ignoredTokens } from '../policy/fields/ignore.ts';
 import { mergeableContentOf } from '../policy/merge/merge-object.ts';
@@ -21,6 +29,7 @@ import { statusOf } from './object-status.ts';
 import type { Options } from './options.ts';
 import { Reader } from './reader.ts';
 import { unifiedDiff } from './unified-diff.ts';
+import { groupBy } from '../util/collections.ts';
 
 export interface ObjectDiff extends Reference {
   /** Why it differs, for people. */
@@ -29,6 +38,8 @@ export interface ObjectDiff extends Reference {
   edits: string;
   missing: string;
   conflicts?: string[];
+  /** What stays because of who added it. It is in `edits` too. */
+  additions?: Addition[];
 }
 
 export interface Diff extends Selection {
@@ -121,16 +132,28 @@ async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefi
   ]);
   const subject = await reader.subject(entry, live, [release, base ?? release]);
   const isServers = entry.mode !== 'patch' && apfRowInForce(live) === 'stock' && differsOnlyByServer(stored.body, live);
-  const comparison = isServers ? undefined : compare(subject, { release, base, conflictBase }, conflicts ?? []);
-  if (!comparison && !conflicts) return undefined;
+  const versions = { release, base, conflictBase };
+  const comparison = isServers ? undefined : compare(subject, versions, conflicts ?? []);
+  const additions = isServers ? [] : additionsTo(subject, base ?? release);
+  if (!comparison && !conflicts && additions.length === 0) return undefined;
 
   const caveat = base
     ? ''
     : baseId === undefined
       ? '; it has never followed the bundle'
       : '; the manifest that it last followed is not stored, so some edits may be changes of the bundle';
-  const reason = comparison ? reasonOf(entry, live, owner, comparison) + caveat : 'it matches the bundle again';
-  return { ...report(reason, comparison ?? {}), ...(conflicts && { conflicts }) };
+  const reasons = [
+    ...(comparison ? [reasonOf(entry, live, owner, comparison) + caveat] : []),
+    ...[...groupBy(additions, ({ manager }) => manager)].map(
+      ([manager, added]) => `what ${manager} added stays: ${added.map(({ field }) => field).join(', ')}`,
+    ),
+  ];
+  const shown = additions.length > 0 ? compare(withAdditionsAsEdits(subject), versions, conflicts ?? []) : comparison;
+  return {
+    ...report(reasons.join('; ') || 'it matches the bundle again', shown ?? {}),
+    ...(conflicts && { conflicts }),
+    ...(additions.length > 0 && { additions }),
+  };
 }
 
 const waitOf = ({ after, problem }: Entry): string => (after && problem ? `: ${problem.reason}` : '');

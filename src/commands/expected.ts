@@ -40,7 +40,9 @@ export async function findExpected(installed: Installed, { withManifests = false
   const namespaces = hasCopies ? await retry(list).catch(tolerate(403)) : undefined;
   let paired: Promise<Paired> | undefined;
   const pair = (): Promise<Paired> =>
-    (paired ??= retry(() => manifests.ofRevision(revision)).then((stored) => pairUp(recorded, stored, namespaces)));
+    (paired ??= retry(() => manifests.ofRevision(revision)).then((stored) =>
+      pairUp(recorded, stored, namespaces, inventory.reference.namespace),
+    ));
   const unlisted = 'the namespaces may not be listed, so only the copies in the inventory are looked at';
   return {
     entries: (hasCopies || withManifests ? await pair() : pairUp(recorded, undefined, undefined)).entries,
@@ -53,6 +55,7 @@ function pairUp(
   recorded: ReadonlyMap<string, Entry>,
   stored: readonly StoredManifest[] | undefined,
   namespaces: Active,
+  stateNamespace?: string,
 ): Paired {
   const isForgotten = ({ namespaceSelector, namespace }: Entry): boolean =>
     namespaceSelector !== undefined && namespaces?.has(namespace) === false;
@@ -60,7 +63,7 @@ function pairUp(
   const releases = new Map<string, StoredManifest>();
   for (const manifest of stored ?? []) {
     const { body, tier = 'suggested', mode, ignore, namespaceSelector, isOptional } = manifest;
-    for (const namespace of namespacesOf(manifest, recorded, namespaces)) {
+    for (const namespace of namespacesOf(manifest, recorded, namespaces, stateNamespace)) {
       const entry = { ...referenceTo(body), namespace, tier, mode, ignore, namespaceSelector, isOptional };
       const key = keyOf(entry);
       // A manifest that names an object outright wins over a copy.
@@ -76,13 +79,14 @@ function namespacesOf(
   { body, namespaceSelector }: StoredManifest,
   recorded: ReadonlyMap<string, Entry>,
   namespaces: Active,
+  stateNamespace: string | undefined,
 ): string[] {
   const reference = referenceTo(body);
   const key = keyOf(reference);
   // Without the server, a cluster-scoped custom kind is taken for a namespaced one.
   if (namespaceSelector === undefined)
     return [!recorded.has(key) && recorded.has(keyIn(key, '')) ? '' : reference.namespace];
-  const isSelected = matcherOf(namespaceSelector);
+  const isSelected = matcherOf(namespaceSelector, stateNamespace);
   if (namespaces) return [...namespaces].filter(([, { labels }]) => isSelected(labels)).map(([name]) => name);
   return [...recorded]
     .filter(([other, entry]) => entry.namespaceSelector === namespaceSelector && keyIn(other, '') === key)

@@ -1,23 +1,26 @@
 import type { Entry, Prevailing, Tier } from '../model/bundle.ts';
 import { ClusterError } from '../model/errors.ts';
 import { APF_SWITCH, IGNORE, parseBool, SWITCH } from '../model/names.ts';
-import { groupKindOf, type KubeObject, type Reference } from '../model/object.ts';
+import { type KubeObject, type Reference } from '../model/object.ts';
 import { apfRowInForce } from '../policy/apf.ts';
 import { baseIdOf } from '../policy/merge/base.ts';
 import { editedFields, manifestOf } from '../policy/merge/comparison.ts';
 import { conflictsOf } from '../policy/merge/conflicts.ts';
-import { decideSwitches, hasAlreadyRun } from '../policy/decide.ts';
+import { decideSwitches } from '../policy/decide.ts';
+import { otherOwnerOf } from '../policy/rivals.ts';
+import { hasAlreadyRun } from '../policy/runs-once.ts';
 import { isSetToMerge } from '../policy/merge/decide-merge.ts';
 import type { Concern, Findings } from '../policy/health.ts';
 import { garbledPointer } from '../policy/fields/ignore.ts';
 import { dependsOnAutoscaler, prevailingOf } from '../policy/fields/overridable.ts';
-import { rivalOwners, surveyOwnership } from '../policy/fields/ownership.ts';
+import { surveyOwnership } from '../policy/fields/ownership.ts';
 import { recordedEdits } from '../policy/merge/provenance.ts';
 import { unique } from '../util/collections.ts';
 import { splitPointers } from '../util/pointer.ts';
 import { isBehind } from './behind.ts';
 import { annotateCommand } from './object-names.ts';
 import { Reader } from './reader.ts';
+import { runsToCompletion } from '../model/pod-spec.ts';
 
 export interface ObjectStatus extends Reference {
   tier: Tier;
@@ -38,7 +41,7 @@ export interface ObjectStatus extends Reference {
   ignore?: string[];
   /** Of the manifest that it is a copy of. */
   namespaceSelector?: string;
-  /** A Job that has deleted itself, as its manifest asks. */
+  /** A Job that runs once, and is gone. */
   hasRun?: true;
   prevailing?: Prevailing[];
   /** Under `merge`, JSON Pointers to the operator's edits. */
@@ -81,7 +84,7 @@ function ignoredPointers({ tier, ignore }: Entry, live: KubeObject | undefined):
 async function judgeMissing(reader: Reader, entry: Entry): Promise<Partial<Observation>> {
   if (await reader.isExcused(entry))
     return { outcome: 'deferred', reason: 'it is optional, and cannot exist in this cluster' };
-  if (groupKindOf(entry) !== 'Job.batch' || entry.manifest === undefined) return { found: 'missing' };
+  if (!runsToCompletion(entry) || entry.manifest === undefined) return { found: 'missing' };
   const stored = (await reader.release(entry)) ?? (await reader.version(entry, entry.manifest));
   if (!stored) return unknown('it does not exist, and may have deleted itself: its manifest is not stored');
   return hasAlreadyRun(manifestOf(entry, stored), entry) ? { hasRun: true } : { found: 'missing' };
@@ -121,7 +124,7 @@ export function statusOf(entry: Entry, live: KubeObject | undefined, bundleName:
   const { apiVersion, kind, namespace, name, tier } = entry;
   const subject = { apiVersion, kind, namespace, name, tier };
   if (!live) return { ...subject, owner: 'bundle', drift: 'missing' };
-  if (entry.mode !== 'patch' && rivalOwners(live, bundleName).length > 0)
+  if (otherOwnerOf(live, bundleName, entry, { wasKept: entry.manifest !== undefined }))
     return { ...subject, owner: 'other', drift: 'unknown' };
 
   const recorded = recordedEdits(entry, live, surveyOwnership(live, bundleName, entry));

@@ -16,6 +16,8 @@ import { startController, type ActiveController } from './active-controller.ts';
 import type { Options } from './options.ts';
 import { buildReport } from './report.ts';
 import { Session } from './session.ts';
+import type { DesiredSet } from '../desired/desired-set.ts';
+import { keyOf } from '../model/object.ts';
 
 export interface Listeners {
   onReady?: (report: Report) => void;
@@ -119,7 +121,7 @@ export class Instance {
     let results: Result[] = [];
     try {
       results = await this.startManager(deadline, life);
-      checkMandatory(results);
+      checkMandatory(results, this.active?.controller.desired);
       // Whoever waits for readiness then finds the release in the history.
       await this.session.history?.flush();
       return this.reportOf(results);
@@ -200,9 +202,13 @@ function countResults(
   return counts;
 }
 
-/** Startup fails for a mandatory object. A suggested one is retried in the background. */
-function checkMandatory(results: readonly Result[]): void {
-  const [first, ...others] = results.filter(({ outcome, tier }) => isFailure(outcome) && tier === 'mandatory');
+/** Startup fails for a mandatory object. A suggested one, or one tenant's copy, is retried in the background. */
+function checkMandatory(results: readonly Result[], desired: DesiredSet | undefined): void {
+  const isCopy = (result: Result): boolean =>
+    result.namespace !== '' && desired?.get(keyOf(result))?.namespaceSelector !== undefined;
+  const [first, ...others] = results.filter(
+    (result) => isFailure(result.outcome) && result.tier === 'mandatory' && !isCopy(result),
+  );
   if (!first) return;
   const rest = others.length > 0 ? ` (and ${countOf(others.length, 'other')})` : '';
   throw new ClusterError(

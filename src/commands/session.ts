@@ -15,7 +15,8 @@ import { NAMESPACES } from '../kube/resources.ts';
 import type { Bundle, Manifest } from '../model/bundle.ts';
 import { labelOf, managerOf } from '../model/names.ts';
 import { describe, keyOf, namespaceNamed, type Kind, type KubeObject } from '../model/object.ts';
-import { decide, deletesItself } from '../policy/decide.ts';
+import { decide } from '../policy/decide.ts';
+import { runsOnce } from '../policy/runs-once.ts';
 import { withMarks } from '../policy/fields/marks.ts';
 import { explainPause } from '../policy/pause.ts';
 import type { Selection, Verdict } from '../policy/selection.ts';
@@ -29,6 +30,7 @@ import { State } from '../state/state.ts';
 import { Connection } from './connection.ts';
 import type { Options } from './options.ts';
 import { recordPause } from './pause-events.ts';
+import { OtherBundles } from '../state/other-bundles.ts';
 
 export interface SessionOptions extends Pick<ReporterOptions, 'logs' | 'onResult'> {
   dryRun: boolean;
@@ -37,11 +39,11 @@ export interface SessionOptions extends Pick<ReporterOptions, 'logs' | 'onResult
 }
 
 /**
- * A Job that deletes itself is not missing, and an old one must not run against a newer release. Nor can an old
+ * A Job that runs once is not missing, and an old one must not run against a newer release. Nor can an old
  * release tell whether what an object is `after` is ready.
  */
 export const mayBeCreatedAlone = (manifest: Manifest): boolean =>
-  manifest.tier === 'mandatory' && !deletesItself(manifest) && !manifest.after;
+  manifest.tier === 'mandatory' && !runsOnce(manifest) && !manifest.after;
 
 /** The parts that `once`, `plan` and `run` share, wired together for one bundle name. */
 export class Session extends Connection {
@@ -52,6 +54,7 @@ export class Session extends Connection {
   private readonly bundleName: string;
   private readonly owner: Owner | undefined;
   readonly history: HistoryWriter | undefined;
+  private readonly otherBundles: OtherBundles;
   private readonly plan: Plan | undefined;
   /** The key of the state namespace, if the bundle has it and it was created ahead of the other objects. */
   private createdEarly: string | undefined;
@@ -64,6 +67,7 @@ export class Session extends Connection {
     this.bundleName = name;
     this.plan = how.dryRun ? new Plan(stateNamespace) : undefined;
     this.owner = options.owner === undefined ? undefined : new Owner(options.owner, this);
+    this.otherBundles = new OtherBundles(this.client, bundle);
     this.cache = new InformerCache(this.client, labelOf(name), logger);
     const namespace = bundle.manifests.find(({ key }) => key === keyOf(namespaceNamed(stateNamespace)));
     const createNamespace = (): Promise<void> => this.createStateNamespace(stateNamespace, namespace);
@@ -147,7 +151,7 @@ export class Session extends Connection {
     const { state, reporter, plan, owner, bundleName } = this;
     const { logger, adopt, concurrency, intervalMs, history } = this.options;
     const manifests = history && !plan ? new ManifestWriter(state) : undefined;
-    const settings = { bundleName, adopt, owner, diffs: this.how.dryRun };
+    const settings = { bundleName, adopt, owner, otherBundles: this.otherBundles, diffs: this.how.dryRun };
     const parts: ControllerOptions = {
       reporter,
       startup,

@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { DesiredSet } from '../desired/desired-set.ts';
 import { afterDeadline, DeadlineError } from '../kube/retry.ts';
-import type { Manifest } from '../model/bundle.ts';
+import { isCopy, type Manifest } from '../model/bundle.ts';
 import { messageOf, retryAfterMsOf } from '../model/errors.ts';
 import { isCrd, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure, MATCHES } from '../model/outcome.ts';
@@ -34,6 +34,8 @@ const PREPARE = '';
 const SYNC_COPIES = '*';
 // A new CRD is served within 100 ms, or after 5 s where there are several API servers.
 const ESTABLISH_MS = 10_000;
+// A tenant can make its copy fail for good, and must not keep the others waiting until the deadline.
+const COPY_PATIENCE_MS = 5000;
 // Shorter waits are routine, and not worth a log line.
 const QUIET_MS = 1000;
 
@@ -304,7 +306,7 @@ export class Controller extends EventEmitter<Events> {
     const { shouldRetry, startup, reporter } = this.options;
     const { manifest } = status;
     const error = unready?.error ?? errorOf(result);
-    const outcome = unready ? failureOf(manifest, error) : result;
+    const outcome = error === undefined || isFailure(result.outcome) ? result : failureOf(manifest, error);
     if (error === undefined || !shouldRetry(error)) {
       this.limiter.forget(manifest.key);
       if (result.next.state === 'again') this.queue.addAfter(result.next.afterMs, manifest.key);
@@ -317,7 +319,9 @@ export class Controller extends EventEmitter<Events> {
     const since = status.unready?.since ?? clock.now();
     const isNearlyReady = unready && stateOf(status) !== 'failed' && clock.now() - since < ESTABLISH_MS;
     // During startup, and while a CRD is being established, a failure is not final and is retried quickly.
-    const isUrgent = rollout !== undefined || isNearlyReady === true;
+    status.failingSince ??= clock.now();
+    const isGivenUp = isCopy(manifest) && !unready && clock.now() - status.failingSince > COPY_PATIENCE_MS;
+    const isUrgent = (rollout !== undefined && !isGivenUp) || isNearlyReady === true;
     this.retryLater(manifest.key, error, isUrgent, laneOf(manifest, 'pass'));
     // The manager is about to bring a new desired set, or to stop us.
     if (error instanceof SupersededError) return;

@@ -1,5 +1,5 @@
 import type { Release } from '../desired/desired-set.ts';
-import type { Manifest } from '../model/bundle.ts';
+import { isCopy, type Manifest } from '../model/bundle.ts';
 import { AbsentError, ClusterError, messageOf } from '../model/errors.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
@@ -42,9 +42,11 @@ export function endHold(status: Status): void {
 }
 
 /** Whether a held object gets no final result yet. */
-export function isAwaited({ key, tier }: Manifest, { state }: Hold, { startup, rollouts }: View): boolean {
-  const isNeeded =
-    startup?.awaits === 'all' || (startup?.awaits === 'mandatory' && (tier === 'mandatory' || startup.wait));
+export function isAwaited(manifest: Manifest, { state }: Hold, { startup, rollouts }: View): boolean {
+  const { key, tier } = manifest;
+  // A tenant can keep what its copy is after from ever being ready.
+  const isVital = tier === 'mandatory' && !isCopy(manifest);
+  const isNeeded = startup?.awaits === 'all' || (startup?.awaits === 'mandatory' && (isVital || startup.wait));
   return state === 'pending' || (state === 'waiting' && isNeeded && rollouts.awaiting(key) !== undefined);
 }
 

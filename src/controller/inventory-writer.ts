@@ -5,7 +5,7 @@ import { labelOf } from '../model/names.ts';
 import { isSecret, keyIn, keyOf, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
 import type { Logger } from '../observe/log.ts';
-import { deletesItself, hasAlreadyRun } from '../policy/decide.ts';
+import { hasAlreadyRun, isInstallHook, runsOnce } from '../policy/runs-once.ts';
 import { withOrphan } from '../policy/prune/prune.ts';
 import { readinessOf } from '../policy/readiness.ts';
 import type { Cluster } from '../reconcile/cluster/cluster.ts';
@@ -67,6 +67,7 @@ export class InventoryWriter {
     // No object may follow a manifest that is not stored, or a later merge would lack its base.
     const [gone] = await Promise.all([cluster.findMissing(recorded), this.manifests?.store(desired)]);
     const missing = new Set(gone);
+    const isUpgrade = manifests.some(({ body }) => isInstallHook(body)) && this.hasInstalled();
     for (const manifest of manifests) {
       if (isTemplate(manifest) || (!desired.isResolved(manifest) && this.entry(keyIn(manifest.key, '')))) continue;
       const known = this.entry(manifest.key);
@@ -80,7 +81,10 @@ export class InventoryWriter {
         Object.entries(directions).every(
           ([field, value]) => String(value) === String(entry[field as keyof typeof directions]),
         );
-      if (!isSame) this.note(manifest.key, { ...(entry ?? newEntry(manifest)), uid, ...directions });
+      // An install hook that comes with a later release, or under a new name, counts as having run.
+      const isLate = isUpgrade && !entry && manifest.namespaceSelector === undefined && isInstallHook(manifest.body);
+      const skipped = isLate && { manifest: manifest.fingerprint, finished: 'ready' as const };
+      if (!isSame) this.note(manifest.key, { ...(entry ?? newEntry(manifest)), uid, ...directions, ...skipped });
     }
     const obstacle = await this.state.commitUnlessBlocked(desired.release.revision, (key) => desired.wants(key));
     if (!obstacle) return;
@@ -110,8 +114,9 @@ export class InventoryWriter {
     }
   }
 
-  async recordCreation(manifest: Manifest, desired: DesiredSet): Promise<void> {
-    this.note(manifest.key, { ...(this.entry(manifest.key) ?? newEntry(manifest)), uid: undefined });
+  /** Saves what a write is about to make true, so that a crash cannot lose it. */
+  async recordAhead(manifest: Manifest, fields: Partial<Entry>, desired: DesiredSet): Promise<void> {
+    this.note(manifest.key, { ...(this.entry(manifest.key) ?? newEntry(manifest)), ...fields });
     await this.save(desired);
   }
 
@@ -134,10 +139,10 @@ export class InventoryWriter {
     if (manifest.recreate && isMutated && isChange(outcome)) await this.save(desired).catch(() => undefined);
   }
 
-  /** Keeps how a Job has ended before it deletes itself. */
+  /** Keeps how a Job has ended before it is deleted. */
   recordFinished(manifest: Manifest, live: KubeObject): void {
     const entry = this.entry(manifest.key);
-    if (!deletesItself(manifest) || !entry || entry.uid !== live.metadata.uid) return;
+    if (!runsOnce(manifest) || !entry || entry.uid !== live.metadata.uid) return;
     const { state } = readinessOf(live, undefined, manifest.ready);
     if (state !== 'pending') this.note(manifest.key, { ...entry, finished: state });
   }
@@ -203,6 +208,10 @@ export class InventoryWriter {
         await clock.pause(Math.max(retryAfterMsOf(error), backoffMs(++failures, 100, intervalMs)), signal);
       }
     }
+  }
+
+  private hasInstalled(): boolean {
+    return [...this.state.inventory.entries().values()].some(({ manifest }) => manifest !== undefined);
   }
 
   /** An entry that was made while its kind was not served moves to the object's final key. */

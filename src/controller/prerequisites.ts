@@ -4,7 +4,7 @@ import { AbsentError, ClusterError, isRetryable, messageOf } from '../model/erro
 import { isCustom, traitsOf } from '../model/kinds.ts';
 import { describe, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
-import { hasAlreadyRun } from '../policy/decide.ts';
+import { hasAlreadyRun } from '../policy/runs-once.ts';
 import { readinessOf, type Readiness } from '../policy/readiness.ts';
 import type { Cluster } from '../reconcile/cluster/cluster.ts';
 import type { Request } from '../reconcile/request.ts';

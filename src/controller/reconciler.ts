@@ -48,8 +48,9 @@ export class Reconciler {
       recordCreation: async (replaced) => {
         if (replaced && replaced.metadata.uid !== entry?.uid)
           await inventory.checkNotJustCreated(manifest, replaced, desired, signal);
-        await inventory.recordCreation(manifest, desired);
+        await inventory.recordAhead(manifest, { uid: undefined }, desired);
       },
+      recordAhead: (fields) => inventory.recordAhead(manifest, fields, desired),
     };
   }
 

@@ -32,6 +32,8 @@ export interface Status {
   unready: { error: unknown; since: number } | undefined;
   /** Set while it waits for what it is `after`. */
   hold?: Hold;
+  /** When it first failed in a way that is retried. */
+  failingSince?: number;
   /** When it got its first result, or was last written. */
   changedAt: number;
   memo: Memo;

@@ -1,6 +1,6 @@
 import { checkObject } from '../bundle/check.ts';
 import { hookOf } from '../model/hooks.ts';
-import { BOOKKEEPING } from '../bundle/normalise.ts';
+import { BOOKKEEPING } from '../model/names.ts';
 import { readObjects, type Found } from '../bundle/read.ts';
 import { listFiles } from '../bundle/sources.ts';
 import { InputError } from '../model/errors.ts';

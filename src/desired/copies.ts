@@ -14,11 +14,12 @@ export type Copies = ReadonlyMap<string, ReadonlyMap<string, Manifest>>;
 export function copiesFor(
   templates: readonly Manifest[],
   namespaces: ActiveNamespaces,
+  stateNamespace: string,
   before: Copies | undefined,
 ): Copies {
   const matching = new Map(
     unique(templates.map(({ namespaceSelector }) => namespaceSelector!)).map((selector) => {
-      const isSelected = matcherOf(selector);
+      const isSelected = matcherOf(selector, stateNamespace);
       return [selector, [...namespaces.keys()].filter((name) => isSelected(namespaces.get(name)!.labels)).sort()];
     }),
   );

@@ -83,7 +83,7 @@ export class DesiredSet extends Dependencies {
   /** With copies for these namespaces. It is the same set if they change nothing, or are not known. */
   withNamespaces(namespaces: ActiveNamespaces | undefined): DesiredSet {
     if (!namespaces || this.templates.length === 0) return this;
-    const copies = copiesFor(this.templates, namespaces, this.copies);
+    const copies = copiesFor(this.templates, namespaces, this.release.stateNamespace, this.copies);
     return copies === this.copies ? this : new DesiredSet(this.release, this.shipped, this.unresolved, copies);
   }
 

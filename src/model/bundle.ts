@@ -1,5 +1,6 @@
 import { NAMESPACE_SELECTOR } from './names.ts';
 import type { KubeObject, Reference } from './object.ts';
+import type { Json, JsonObject } from '../util/json.ts';
 
 export const TIERS = ['mandatory', 'suggested'] as const;
 export type Tier = (typeof TIERS)[number];
@@ -54,6 +55,9 @@ export type StoredManifest = Pick<
 export const isTemplate = ({ namespaceSelector, namespace }: Pick<Entry, 'namespaceSelector' | 'namespace'>): boolean =>
   namespaceSelector !== undefined && namespace === '';
 
+export const isCopy = ({ namespaceSelector, namespace }: Pick<Entry, 'namespaceSelector' | 'namespace'>): boolean =>
+  namespaceSelector !== undefined && namespace !== '';
+
 export const SELECTOR_ON_CLUSTER_SCOPE = `its kind is cluster-scoped, so it can be in no namespace: remove ${NAMESPACE_SELECTOR}`;
 
 export interface Settings {
@@ -97,6 +101,19 @@ export interface Prevailing {
 /** For each pointer into the live object, the same field's pointer in the base; empty if that is not known. */
 export type Conflicts = Record<string, string>;
 
+/** Digests of the items of a list that is a set: those that the manifest declares, and those that others put there. */
+export interface SetItems extends JsonObject {
+  ours: string[];
+  others?: string[];
+}
+
+/** What a field had before a patch set it. A Secret's value is left out. */
+export interface ReplacedField {
+  /** As `managedFields` names it. */
+  field: readonly string[];
+  value?: Json;
+}
+
 /** One object in the inventory. */
 export interface Entry extends Reference, Directions {
   /** Absent until the object is known to exist with our label. */
@@ -123,10 +140,16 @@ export interface Entry extends Reference, Directions {
   problem?: { outcome: string; reason: string };
   /** Of a Secret with `after`: the last revision whose values it had, as no fingerprint covers those. */
   revision?: string;
-  /** How a Job that deletes itself ended, if anything is `after` it. */
+  /** How a Job that runs once ended, if anything is `after` it. */
   finished?: 'ready' | 'failed';
   /** Objects that were orphaned while they were in this one, or used it. */
   orphans?: Reference[];
+  /** By the list's path in `managedFields`. */
+  sets?: Record<string, SetItems>;
+  replaced?: ReplacedField[];
+  /** Of a Deployment: the operator's annotations, and the time of the last rollback before they were seen. */
+  annotations?: Record<string, string>;
+  rolledBackAt?: string;
 }
 
 export const isBundle = (value: unknown): value is Bundle =>

@@ -20,6 +20,14 @@ export const CONFLICTS = `${PREFIX}conflicts`;
 export const PLACEHOLDER = `${PREFIX}placeholder`;
 export const APF_SWITCH = 'apf.kubernetes.io/autoupdate-spec';
 
+// Bookkeeping that comes along in a dump. Declaring it would start a fight with whoever keeps it.
+export const BOOKKEEPING = new Set([
+  APF_SWITCH,
+  'kubectl.kubernetes.io/last-applied-configuration',
+  'deployment.kubernetes.io/revision',
+  'deprecated.daemonset.template.generation',
+]);
+
 export const DEFAULT_STATE_NAMESPACE = 'kube-ensure';
 
 export const LABEL_PREFIX = 'bundle.kube-ensure.io/';

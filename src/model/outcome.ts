@@ -61,5 +61,15 @@ export function totals(objects: readonly { outcome: Outcome }[]): string {
   return parts.join(', ') || 'no objects';
 }
 
+/** Parties that are no field manager. */
+export const VOLUME_EXPANSION = 'volume expansion';
+export const INSTALL_HOOK = 'install hook';
+
+const PREVAILING = new Map([
+  [IGNORE, `is in ${IGNORE}, and is left as it is`],
+  [VOLUME_EXPANSION, 'is larger than declared, and stays so, as a volume cannot shrink'],
+  [INSTALL_HOOK, 'differs, and stays so, as an install hook runs only once'],
+]);
+
 export const describePrevailing = ({ field, party }: Prevailing): string =>
-  party === IGNORE ? `${field} is in ${IGNORE}, and is left as it is` : `${field} differs, and is left to ${party}`;
+  `${field} ${PREVAILING.get(party) ?? `differs, and is left to ${party}`}`;

@@ -13,6 +13,7 @@ interface Requirement {
   values: string[];
 }
 
+const NAME_LABEL = 'kubernetes.io/metadata.name';
 const WORD = String.raw`[^\s!=<>(),]`;
 const TERM = new RegExp(
   String.raw`^(?:!\s*(${WORD}+)|(${WORD}+)(?:\s*(==?|!=|>|<)\s*(${WORD}*)|\s+(in|notin)\s*\(([^()]*)\))?)$`,
@@ -77,13 +78,19 @@ export function matches(requirements: readonly Requirement[], labels: Labels): b
   });
 }
 
-/** A test for a namespace's labels. A text that is no selector matches nothing. */
-export function matcherOf(selector: string): (labels: Labels) => boolean {
+/**
+ * A test for a namespace's labels. A text that is no selector matches nothing. The state namespace matches only by its
+ * name, as a quota or a policy there could keep our own pods out.
+ */
+export function matcherOf(selector: string, stateNamespace?: string): (labels: Labels) => boolean {
   const requirements = parseSelector(selector);
-  return (labels) => typeof requirements !== 'string' && matches(requirements, labels);
+  if (typeof requirements === 'string') return () => false;
+  const isByName = requirements.some(({ key, operator }) => key === NAME_LABEL && operator === 'in');
+  return (labels) =>
+    (isByName || !stateNamespace || labels[NAME_LABEL] !== stateNamespace) && matches(requirements, labels);
 }
 
 /** With the label that the server gives every namespace. */
 export function labelsOfNamespace({ name, labels }: { name: string; labels?: Labels }): Labels {
-  return { ...labels, 'kubernetes.io/metadata.name': name };
+  return { ...labels, [NAME_LABEL]: name };
 }

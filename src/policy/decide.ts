@@ -1,8 +1,7 @@
 import type { Directions, Entry, Manifest } from '../model/bundle.ts';
-import { valueAt } from '../util/json.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { BASE, IGNORE, isMerge, labelOf, MERGE, PLACEHOLDER, SWITCH } from '../model/names.ts';
-import { groupKindOf, isSecret, type Autoscaler, type KubeObject, type OwnerReference } from '../model/object.ts';
+import { isCrd, isSecret, type Autoscaler, type KubeObject, type OwnerReference } from '../model/object.ts';
 import { formatPointer } from '../util/pointer.ts';
 import { quote } from '../util/text.ts';
 import { withAdmittedValues } from './fields/admission.ts';
@@ -29,6 +28,9 @@ import { replicasUnlessAutoscaled } from './fields/replicas.ts';
 import { seemsIncluded } from './fields/shapes.ts';
 import { followsBundle, spell, type SwitchFacts } from './switch.ts';
 import type { Target } from './fields/target.ts';
+import { describePause } from './pause.ts';
+import { otherOwnerOf, type OtherBundle } from './rivals.ts';
+import { hasAlreadyRun, isInstallHook } from './runs-once.ts';
 
 export interface Situation {
   bundleName: string;
@@ -41,6 +43,8 @@ export interface Situation {
   matchesBundle?: boolean;
   /** The answer to an earlier `find-autoscaler`. */
   autoscaler?: Autoscaler;
+  /** Those whose labels are on the object. */
+  otherBundles?: readonly OtherBundle[];
 }
 
 interface DriftFacts {
@@ -60,37 +64,51 @@ export type Decision =
   | ({ action: 'compare' } & Target)
   /** Who owns the replicas depends on whether an HPA targets the workload. */
   | { action: 'find-autoscaler' }
-  | { action: 'skip' | 'wait' | 'refuse'; reason: string };
+  | { action: 'skip' | 'wait' | 'pause' | 'refuse'; reason: string };
+
+export const TERMINATING = 'it is terminating, and cannot be created again until it is gone';
 
 /** What to do about one object. Every command gets its answer here. */
 export function decide(situation: Situation): Decision {
   const { bundleName, manifest, live, entry } = situation;
   if (!live) return decideMissing(situation);
-  if (live.metadata.deletionTimestamp)
-    return { action: 'wait', reason: 'it is terminating, and cannot be created again until it is gone' };
+  // A finalizer keeps an object in force for as long as its owner likes.
+  const isRepairable = manifest.tier === 'mandatory' && !isCrd(manifest);
+  if (live.metadata.deletionTimestamp && !isRepairable) return { action: 'wait', reason: TERMINATING };
 
-  const wasKept = entry?.uid ?? entry?.manifest ?? live.metadata.labels?.[labelOf(bundleName)];
-  const adopting = situation.adopt && wasKept === undefined;
-  const rivals = manifest.mode === 'patch' ? [] : rivalOwners(live, bundleName);
-  if (rivals[0] && !adopting) {
+  const wasKept = (entry?.uid ?? entry?.manifest ?? live.metadata.labels?.[labelOf(bundleName)]) !== undefined;
+  const adopting = situation.adopt && !wasKept;
+  const { otherBundles = [] } = situation;
+  const otherOwner = otherOwnerOf(live, bundleName, manifest, { wasKept, otherBundles });
+  if (otherOwner && !adopting) {
     const wayOut = 'set kube-ensure.io/mode: patch to keep single fields of it, or take it over with --adopt';
-    return { action: 'refuse', reason: `it belongs to the bundle ${quote(rivals[0])}: ${wayOut}` };
+    return { action: 'refuse', reason: `it belongs to the bundle ${quote(otherOwner)}: ${wayOut}` };
   }
+  const pausing = otherBundles.find(({ hasIt, pause }) => hasIt && pause);
+  if (pausing && !wasKept)
+    return { action: 'pause', reason: `the bundle ${quote(pausing.name)} has it ${describePause(pausing.pause!)}` };
 
+  const rivals = manifest.mode === 'patch' ? [] : rivalOwners(live, bundleName);
   const ownership = surveyOwnership(live, bundleName, manifest, situation.adopt);
   const observed = { live, ownership, entry, autoscaler: situation.autoscaler };
   const desired = withAdmittedValues(desiredOf(manifest, observed), manifest, observed);
   const isAsRecorded = entry?.content === contentFingerprint(live, entry ?? manifest, ownership);
   const row = apfRowOf(manifest.body, live, [...ignoredTokens(manifest, live), ...mergedFields(manifest, live)]);
   const { follows, switches } = decideSwitches(manifest, live, row, {
-    adopting: adopting || (wasKept === undefined && live.metadata.annotations?.[PLACEHOLDER] === bundleName),
+    adopting: adopting || (!wasKept && live.metadata.annotations?.[PLACEHOLDER] === bundleName),
     untouched: isAsRecorded || situation.matchesBundle,
   });
   const { merges, annotations } = decideMerge(situation, live, { follows, switches, row });
   const marks = marksOf(situation, annotations, follows === true && !merges, rivals);
   const target: Target = { ...observed, desired, marks };
 
-  if (follows === undefined) return { action: 'compare', ...target };
+  if (follows === undefined) {
+    // Whatever a tenant has added makes the object the tenant's, with whichever tool.
+    const isCopy = manifest.namespaceSelector !== undefined && manifest.mode !== 'patch';
+    if (!isCopy) return { action: 'compare', ...target };
+    const exact = { ...observed, ownership: surveyOwnership(live, bundleName, { ...manifest, mode: 'exact' }) };
+    return { action: 'compare', ...exact, desired: desiredOf(manifest, exact), marks };
+  }
   if (!follows) return { action: 'leave', outcome: 'operator-owned', reason: optOutReason(live), ...target };
 
   const garbled = garbledPointer(manifest, live);
@@ -139,22 +157,16 @@ export function decide(situation: Situation): Decision {
   return { ...update, action: 'merge', isAsMerged: isAtBase && isAsMerged(manifest, entry, target) };
 }
 
-export function deletesItself(manifest: Manifest): boolean {
-  return (
-    groupKindOf(manifest) === 'Job.batch' &&
-    typeof valueAt(manifest.body, ['spec', 'ttlSecondsAfterFinished']) === 'number'
-  );
-}
-
-/** A Job that deletes itself is created once for each content. */
-export function hasAlreadyRun(manifest: Manifest, entry: Entry | undefined): boolean {
-  return deletesItself(manifest) && entry?.manifest === manifest.fingerprint;
-}
-
 function decideMissing(situation: Situation): Decision {
   const { manifest, entry } = situation;
   if (manifest.mode === 'patch') return { action: 'wait', reason: 'it does not exist, and a patch never creates it' };
-  if (hasAlreadyRun(manifest, entry)) return { action: 'skip', reason: 'it has run, and deleted itself' };
+  if (hasAlreadyRun(manifest, entry))
+    return {
+      action: 'skip',
+      reason: isInstallHook(manifest.body)
+        ? 'it is a hook that runs only when the bundle is first installed'
+        : 'it has run, and deleted itself',
+    };
   const follows = !manifest.createdAsOperators;
   const row = apfRowOf(manifest.body, undefined, mergedFields(manifest, undefined));
   const switches = row ? apfSwitchesAtCreation(row, follows) : { [SWITCH]: String(follows) };
@@ -169,7 +181,7 @@ function decideMissing(situation: Situation): Decision {
 
 /** Whether an existing object follows the bundle, and what its switches become. */
 export function decideSwitches(
-  { tier, mode }: Directions,
+  { tier, mode, namespaceSelector }: Directions,
   live: KubeObject,
   row: ApfRow | undefined,
   known: Pick<SwitchFacts, 'adopting' | 'untouched'>,
@@ -179,7 +191,10 @@ export function decideSwitches(
   const generation = traitsOf(live).unreliableGeneration ? undefined : live.metadata.generation || undefined;
   const facts = { adopting: known.adopting, untouched: known.untouched, tier, text, generation };
   if (row) return decideApf(row, live, facts);
-  const follows = followsBundle(facts);
+  // A new object in a tenant's namespace is the tenant's. An upgraded one may still equal its manifest, but a mistyped
+  // switch on it was meant as an opt-out.
+  const isDecisive = generation === 1 ? namespaceSelector === undefined : text !== undefined;
+  const follows = followsBundle(isDecisive ? facts : { ...facts, generation: undefined });
   return { follows, switches: { [SWITCH]: spell(follows ?? true, text) } };
 }
 

@@ -7,7 +7,7 @@ export interface SwitchFacts {
   tier: Tier;
   /** The annotation as it stands on the live object. */
   text: string | undefined;
-  /** Undefined for a kind whose generation says nothing about edits. */
+  /** Undefined where the generation does not decide. */
   generation: number | undefined;
   /** `--adopt`, on an object that the bundle never kept. */
   adopting: boolean;

@@ -4,7 +4,7 @@ import { describePrevailing, MATCHES } from '../model/outcome.ts';
 import { digestsOfReplaced } from '../policy/fields/admission.ts';
 import { mutatedFields } from '../policy/fields/mutation.ts';
 import { contentFingerprint, restoredFingerprint } from '../policy/fields/content.ts';
-import { desiredOf } from '../policy/fields/desired.ts';
+import { desiredOf, type Desired } from '../policy/fields/desired.ts';
 import { overridableOf } from '../policy/fields/overridable.ts';
 import { surveyOwnership } from '../policy/fields/ownership.ts';
 import { keepMarkerOf } from '../policy/prune/protection.ts';
@@ -29,6 +29,8 @@ export function newEntry(manifest: Manifest, previous?: Entry): Entry {
     ...immediateDirectionsOf(manifest),
     orphans: previous?.orphans,
     problem: previous?.problem,
+    sets: previous?.sets,
+    replaced: previous?.replaced,
   };
 }
 
@@ -40,16 +42,20 @@ export function immediateDirectionsOf(
   return { prune: keepMarkerOf(body) ? false : prune, namespaceSelector, namespaceId, isOptional, after };
 }
 
-/** Gives the result an entry with what the server made of the manifest, so that the next look needs no request. */
-export function confirmed(attempt: Attempt, live: KubeObject, result: Result): Result {
+/**
+ * Gives the result an entry with what the server made of the manifest, so that the next look needs no request.
+ * `record` is that of the decision on an object that was there before.
+ */
+export function confirmed(attempt: Attempt, live: KubeObject, result: Result, record?: Desired['record']): Result {
   const { bundleName, manifest } = attempt;
   const { uid } = live.metadata;
   const ownership = surveyOwnership(live, bundleName, manifest);
-  const desired = desiredOf(manifest, { live, ownership, entry: attempt.entry, autoscaler: attempt.autoscaler });
+  const recorded = Object.assign(newEntry(manifest, attempt.entry), record ?? { sets: undefined, replaced: undefined });
+  const desired = desiredOf(manifest, { live, ownership, entry: recorded, autoscaler: attempt.autoscaler });
   const mutated = mutatedFields(desired.content, live);
   const content = contentFingerprint(live, manifest, ownership);
   const restored = restoredFingerprint(live, manifest);
-  const entry = Object.assign(newEntry(manifest, attempt.entry), {
+  const entry = Object.assign(recorded, record ?? desired.record, {
     uid,
     manifest: manifest.fingerprint,
     content,

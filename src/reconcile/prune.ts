@@ -8,10 +8,11 @@ import { marksPatch, type Marks } from '../policy/fields/marks.ts';
 import { surveyOwnership } from '../policy/fields/ownership.ts';
 import { decidePrune } from '../policy/prune/prune.ts';
 import { referencesOf } from '../policy/prune/references.ts';
-import { released } from '../policy/fields/take-ownership.ts';
+import { released, withoutManager } from '../policy/fields/take-ownership.ts';
 import type { JsonObject } from '../util/json.ts';
 import type { ObjectClient } from './cluster/cluster.ts';
 import { failureOf, masked, resultOf, type Next, type Result } from './result.ts';
+import { withWhatIsOthers } from '../policy/fields/desired.ts';
 
 /** Why an object is not pruned. */
 export interface Obstacle {
@@ -64,7 +65,8 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
   if (obstacle?.outcome === 'orphaned') return orphan(request, live, obstacle.reason);
   if (obstacle) return resultOf(entry, obstacle.outcome, obstacle.reason, { uid, ...obstacle });
 
-  const { ours } = surveyOwnership(live, bundleName, entry);
+  const ownership = surveyOwnership(live, bundleName, entry);
+  const { ours } = ownership;
   const before = contentOf(live, ours);
   const declared = { ...live, metadata: { name: entry.name, ...(before.metadata as JsonObject) } };
   const evidence = { type: 'pruned', live, declared } as const;
@@ -76,13 +78,21 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
     });
   }
   try {
-    const unpatched = await client.unapply(live);
-    await disown(request, unpatched);
+    const { apiVersion, kind, metadata } = live;
+    const nothing = { apiVersion, kind, metadata: { name: metadata.name, namespace: metadata.namespace } };
+    const { content } = withWhatIsOthers(nothing, { live, entry, ownership: { ...ownership, mode: 'patch' } });
+    const unpatched = await client.unapply(live, content);
+    await disown(request, unpatched, undefined, withoutManager);
     const change = {
       ...masked(live, { before, after: contentOf(unpatched, ours) }),
       evidence: { ...evidence, unpatched },
     };
-    return resultOf(entry, 'pruned', `${reason}, so the patch's fields go`, { uid, change });
+    return resultOf(
+      entry,
+      'pruned',
+      `${reason}, so the patch's fields go${entry.replaced ? ', and what they replaced comes back' : ''}`,
+      { uid, change },
+    );
   } catch (error) {
     if (!hasCode(error, 400, 422) || isStale(error)) throw error;
     return orphan(
@@ -101,11 +111,16 @@ async function orphan(request: PruneRequest, live: KubeObject, reason: string, m
 }
 
 /** Takes our label and field manager off, and leaves every value. */
-async function disown({ bundleName, client }: PruneRequest, live: KubeObject, marks?: Marks): Promise<void> {
+async function disown(
+  { bundleName, client }: PruneRequest,
+  live: KubeObject,
+  marks?: Marks,
+  letGo = released,
+): Promise<void> {
   const manager = managerOf(bundleName);
   const unlabelled: Marks = { labels: { [labelOf(bundleName)]: null }, annotations: {}, owner: undefined };
   const patch = marksPatch(live, marks ?? unlabelled, manager);
   const isManaged = live.metadata.managedFields?.some((fields) => fields.manager === manager);
   if (patch || isManaged)
-    await client.patchMetadata(live, { ...patch, ...(isManaged && { managedFields: released(live, manager) }) });
+    await client.patchMetadata(live, { ...patch, ...(isManaged && { managedFields: letGo(live, manager) }) });
 }

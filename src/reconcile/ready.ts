@@ -1,7 +1,7 @@
 import { ClusterError } from '../model/errors.ts';
 import { isCustom, traitsOf } from '../model/kinds.ts';
 import { isCrd } from '../model/object.ts';
-import { hasAlreadyRun } from '../policy/decide.ts';
+import { hasAlreadyRun } from '../policy/runs-once.ts';
 import { readinessOf } from '../policy/readiness.ts';
 import type { Request } from './request.ts';
 import type { Result } from './result.ts';

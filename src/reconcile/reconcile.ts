@@ -1,11 +1,13 @@
 import { ApiError, hasCode, isStale } from '../kube/api-error.ts';
-import { AbsentError, ClusterError } from '../model/errors.ts';
+import { AbsentError, ClusterError, PausedError } from '../model/errors.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { IGNORE } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { isApf } from '../policy/apf.ts';
-import { decide, hasAlreadyRun, type Situation } from '../policy/decide.ts';
+import { decide, TERMINATING, type Situation } from '../policy/decide.ts';
+import { lostInRollback, recordOfAnnotations } from '../policy/rollback.ts';
+import { hasAlreadyRun } from '../policy/runs-once.ts';
 import * as clock from '../util/clock.ts';
 import { baseForRestore } from './base.ts';
 import type { ObjectClient } from './cluster/cluster.ts';
@@ -20,6 +22,8 @@ import type { Attempt, Request, Settings } from './request.ts';
 import { failureOf, resultOf, type Change, type Result } from './result.ts';
 import { explainTaken } from './taken.ts';
 import { withWarnings } from './warnings.ts';
+import { withCarriedMetadata } from './recreate.ts';
+import { needsOtherBundles } from '../policy/rivals.ts';
 
 type Action = (attempt: Attempt, live: KubeObject | undefined) => Promise<Result>;
 
@@ -29,9 +33,13 @@ const REPLACEMENT_MS = 5000;
 
 /** The one path from a manifest to the cluster: read, decide, act. It never throws, as a failure is a result too. */
 export function reconcile(request: Request, settings: Settings): Promise<Result> {
-  return run(request, settings, async (attempt, live) => {
-    if (!live) return awaitReplacement(attempt) ?? act(attempt, live);
-    const result = withWarnings(attempt, live, await act(attempt, live));
+  return run(request, settings, async (attempt, found) => {
+    if (!found) return awaitReplacement(attempt) ?? withCarriedMetadata(attempt, await act(attempt, found));
+    const annotations = lostInRollback(attempt.entry, found);
+    const live = annotations ? await attempt.client.patchMetadata(found, { annotations }) : found;
+    const acted = await withCarriedMetadata(attempt, await act(attempt, live));
+    const result = withAnnotations(attempt, live, withWarnings(attempt, live, acted));
+    if (live.metadata.deletionTimestamp) return whileTerminating(attempt, result);
     const isTakenOver =
       result.outcome === 'operator-owned' ||
       result.edits !== undefined ||
@@ -40,6 +48,21 @@ export function reconcile(request: Request, settings: Settings): Promise<Result>
       result.memo = { ...result.memo, takenOver: isTakenOver ? { lastSeen: live } : undefined };
     return result;
   });
+}
+
+function withAnnotations({ entry: before }: Attempt, live: KubeObject, result: Result): Result {
+  const entry = result.entry ?? before;
+  const record = entry && recordOfAnnotations(entry, live);
+  return (record?.annotations ?? entry?.annotations) ? { ...result, entry: { ...entry!, ...record } } : result;
+}
+
+/** It has been repaired if need be, but is about to go. A tenant's finalizer is no failure of the bundle. */
+function whileTerminating({ manifest }: Attempt, result: Result): Result {
+  const isRepaired = result.outcome === 'updated';
+  if (manifest.namespaceSelector !== undefined && (isRepaired || result.outcome === 'unchanged'))
+    return isRepaired ? result : { ...result, outcome: 'deferred', reason: TERMINATING };
+  const failure = failureOf(manifest, new AbsentError('waiting', TERMINATING));
+  return isRepaired ? { ...result, next: failure.next } : { ...failure, entry: result.entry };
 }
 
 /** For an instance with a lower version than the selected one, whose entries the selected one will put right. */
@@ -121,6 +144,8 @@ function isLikelyMissing({ manifest, entry }: Attempt): boolean {
 async function act(attempt: Attempt, live: KubeObject | undefined): Promise<Result> {
   const { bundleName, manifest, entry, adopt, owner, client } = attempt;
   const situation: Situation = { bundleName, manifest, live, entry, adopt, owner: owner?.known };
+  if (live && needsOtherBundles(live, bundleName, manifest, entry))
+    situation.otherBundles = await attempt.otherBundles.on(live);
   let decision = decide(situation);
   if (decision.action === 'compare') {
     situation.matchesBundle = await matchesBundle(attempt, decision);
@@ -150,6 +175,8 @@ async function act(attempt: Attempt, live: KubeObject | undefined): Promise<Resu
       return resultOf(manifest, 'unchanged', decision.reason);
     case 'wait':
       throw new AbsentError('waiting', decision.reason);
+    case 'pause':
+      throw new PausedError(decision.reason);
     case 'refuse':
       throw new ClusterError('terminal', decision.reason);
     case 'compare':

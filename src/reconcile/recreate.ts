@@ -7,12 +7,13 @@ import { withMarks } from '../policy/fields/marks.ts';
 import { holdsData, operatorsProtection } from '../policy/prune/protection.ts';
 import type { Target } from '../policy/fields/target.ts';
 import { unique } from '../util/collections.ts';
-import { textAt } from '../util/json.ts';
+import { isEmpty, textAt, valueAt, type JsonObject } from '../util/json.ts';
 import { confirmed } from './entry.ts';
 import { changeWithEvidence } from './overwritten.ts';
 import type { Attempt } from './request.ts';
 import { resultOf, type Result } from './result.ts';
 import { isTakenByItself } from './taken.ts';
+import { isRepairedByRecreation, othersKeysIn, othersMetadataOf } from '../policy/recreate.ts';
 
 /** After a 422, which may mean an invalid manifest, a conflict with an added field, or an immutable field. */
 export async function recreateIfImmutable(attempt: Attempt, target: Target, refusal: ApiError): Promise<Result> {
@@ -53,9 +54,16 @@ async function recreate(attempt: Attempt, target: Target, fields: string): Promi
   const orWait = isUnbound ? ', or, if it only grows, wait until it is bound' : '';
   if (holdsData(live))
     fail(`this ${manifest.kind} holds data, so ${RECREATE} does not apply; replace it by hand${orWait}`);
-  if (!manifest.recreate) fail(`set ${RECREATE}: "true" to delete the object and create it again`);
-
-  const protection = manifest.prune === false ? `its manifest has ${PRUNE}: "false"` : operatorsProtection(live);
+  const isRepair = isRepairedByRecreation(manifest, target);
+  if (!manifest.recreate && !isRepair) fail(`set ${RECREATE}: "true" to delete the object and create it again`);
+  const finalizers = (live.metadata.finalizers as string[] | undefined)?.join(', ');
+  if (live.metadata.deletionTimestamp ?? (!manifest.recreate && finalizers)) {
+    const obstacle = finalizers ? `it has the finalizer ${finalizers}` : 'it is terminating';
+    throw new ClusterError('waiting', `${fields} cannot be changed, and it cannot be recreated while ${obstacle}`);
+  }
+  // Whoever has put a mandatory object beyond repair could as well mark it to stay.
+  const marker = isRepair ? undefined : operatorsProtection(live);
+  const protection = manifest.prune === false ? `its manifest has ${PRUNE}: "false"` : (marker ?? othersKeysIn(target));
   if (protection)
     return resultOf(manifest, 'held', `${fields} cannot be changed, and it is not recreated: ${protection}`);
   const rival = await attempt.findRival();
@@ -65,6 +73,8 @@ async function recreate(attempt: Attempt, target: Target, fields: string): Promi
   }
 
   await attempt.recordCreation(live);
+  // In the memo at once, as another instance may be the one that creates it.
+  attempt.memo.carried = { uid: live.metadata.uid, metadata: othersMetadataOf(target) };
   await client.delete(live);
   const created = await client.create(replacement).catch((error: unknown) => {
     attempt.onUnconfirmed(changeWithEvidence(attempt, target, replacement));
@@ -72,7 +82,30 @@ async function recreate(attempt: Attempt, target: Target, fields: string): Promi
   });
   const reason = `recreated, as ${fields} cannot be changed`;
   const change = changeWithEvidence(attempt, target, created);
-  return confirmed(attempt, created, resultOf(manifest, 'updated', reason, { change }));
+  return confirmed(
+    attempt,
+    created,
+    resultOf(manifest, 'updated', reason, {
+      change,
+      isRepair: isRepair && target.entry?.manifest === manifest.fingerprint,
+    }),
+  );
+}
+
+/** Puts others' labels and annotations on the object that has taken the place of the one that had them. */
+export async function withCarriedMetadata({ client, memo }: Attempt, result: Result): Promise<Result> {
+  const { carried } = memo;
+  if (!carried) return result;
+  const live = isEmpty(carried.metadata) ? undefined : await client.get();
+  if (live && live.metadata.uid !== carried.uid) {
+    const lacking = Object.entries(carried.metadata).map(([field, map]): [string, JsonObject] => [
+      field,
+      Object.fromEntries(Object.entries(map).filter(([key]) => valueAt(live.metadata, [field, key]) === undefined)),
+    ]);
+    await client.patchMetadata(live, Object.fromEntries(lacking));
+  }
+  memo.carried = undefined;
+  return result;
 }
 
 /** The server validates before it finds that the name is taken, so 409 means valid. Undefined if we may not ask. */

@@ -6,6 +6,7 @@ import type { Cluster, ObjectClient } from './cluster/cluster.ts';
 import type { Needs } from './needs.ts';
 import type { Owner } from './owner.ts';
 import type { Change, Memo } from './result.ts';
+import type { OtherBundles } from '../state/other-bundles.ts';
 
 /** One object to reconcile, and all that reconciling may touch. */
 export interface Request {
@@ -27,6 +28,8 @@ export interface Request {
   precondition?: (live: KubeObject | undefined) => void;
   /** Saves in the inventory that the object is about to get a new UID, in place of `replaced`. */
   recordCreation: (replaced?: KubeObject) => Promise<void>;
+  /** Saves these fields of its entry before a write. */
+  recordAhead: (fields: Partial<Entry>) => Promise<void>;
 }
 
 /** What is the same for every object. */
@@ -34,6 +37,7 @@ export interface Settings {
   bundleName: string;
   adopt: boolean;
   owner: Owner | undefined;
+  otherBundles: Pick<OtherBundles, 'on'>;
   /** Work out a change also for what is created, or left to the operator. */
   diffs: boolean;
 }

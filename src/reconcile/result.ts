@@ -1,6 +1,6 @@
 import type { Entry, Manifest, Tier } from '../model/bundle.ts';
 import { AbsentError, messageOf, PausedError } from '../model/errors.ts';
-import { isSecret, type KubeObject, type Reference } from '../model/object.ts';
+import { isSecret, type KubeObject, type Metadata, type Reference } from '../model/object.ts';
 import type { ObjectReport, Outcome } from '../model/outcome.ts';
 import { maskValues } from '../observe/redact.ts';
 import { contentOf } from '../policy/fields/content.ts';
@@ -47,6 +47,8 @@ export interface Memo {
   migrated?: string;
   /** The manifest that the object follows while this one waits for what it is `after`. */
   applied?: Manifest;
+  /** The labels and annotations that others had on an object that is being recreated. */
+  carried?: { uid: string | undefined; metadata: Pick<Metadata, 'labels' | 'annotations'> };
 }
 
 /** All that came of reconciling one object. */

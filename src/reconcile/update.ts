@@ -6,7 +6,7 @@ import { mutatedFields } from '../policy/fields/mutation.ts';
 import type { Decision } from '../policy/decide.ts';
 import { retainedField } from '../policy/immutable.ts';
 import { managersOf } from '../policy/fields/ownership.ts';
-import { differences } from '../util/json.ts';
+import { differences, isEqual, stringifyJson } from '../util/json.ts';
 import { quote } from '../util/text.ts';
 import { admissionHasStopped, matchesBundle } from './compare.ts';
 import { confirmed, withDifferences } from './entry.ts';
@@ -17,6 +17,8 @@ import { recreateIfImmutable, recreateIfValid } from './recreate.ts';
 import type { Attempt } from './request.ts';
 import { predict } from './restore.ts';
 import { resultOf, type Change, type Result } from './result.ts';
+import type { Desired } from '../policy/fields/desired.ts';
+import { replacedBy } from '../policy/fields/replaced.ts';
 
 export type Update = Extract<Decision, { action: 'update' }>;
 
@@ -38,8 +40,16 @@ export async function update(attempt: Attempt, decision: Update): Promise<Result
   const isAsNoted = desired.prevailing.every(
     ({ field, party }) => party === IGNORE || isSecret(live) || entry?.overridable?.[field],
   );
-  const isNews = live !== decision.live || !decision.isConfirmed || entry?.operatorOwned || entry?.values || !isAsNoted;
-  return isNews ? confirmed(attempt, live, result) : withDifferences(result, desired.prevailing, mutated);
+  const isNews =
+    live !== decision.live ||
+    !decision.isConfirmed ||
+    entry?.operatorOwned ||
+    entry?.values ||
+    !isAsNoted ||
+    !isEqual(desired.record.sets, entry?.sets);
+  return isNews
+    ? confirmed(attempt, live, result, desired.record)
+    : withDifferences(result, desired.prevailing, mutated);
 }
 
 function unchanged({ manifest, entry }: Attempt, details: Partial<Result>): Result {
@@ -56,6 +66,7 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
   const { manifest, needs, client } = attempt;
   const { live, isEdited, ownership } = decision;
   checkBackends(needs, 'update');
+  const record = manifest.mode === 'patch' ? await recordReplaced(attempt, decision) : decision.desired.record;
   let restored: KubeObject;
   let isHalfDone = false;
   try {
@@ -70,7 +81,7 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
   const memo = refusedMarksOf(attempt, decision, restored);
   const change = changeWithEvidence(attempt, decision, restored);
   const paths = differences(change.before, change.after).map(({ path }) => path);
-  if (paths.length === 0) return confirmed(attempt, restored, unchanged(attempt, { memo }));
+  if (paths.length === 0) return confirmed(attempt, restored, unchanged(attempt, { memo }), record);
   const overwrote = managersOf(live, paths, ownership.manager);
   // Most writes only bring a release, and need no look at the stored manifests.
   if (!isEdited && overwrote.length === 0 && ownership.ours && !attempt.interrupted) change.evidence = undefined;
@@ -84,7 +95,18 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
     attempt,
     restored,
     resultOf(manifest, 'updated', reason, { isRepair: isEdited, overwrote, change, memo }),
+    record,
   );
+}
+
+/** Saves the values that a patch is about to replace. Only the server knows which fields it treats as one value. */
+async function recordReplaced(attempt: Attempt, decision: Update): Promise<Desired['record']> {
+  const { live, desired, isSameManifest } = decision;
+  const replaced = replacedBy(desired.content, decision, await attempt.client.previewRestore(decision), isSameManifest);
+  if (replaced.length === 0) return desired.record;
+  if (stringifyJson(replaced) !== stringifyJson(attempt.entry?.replaced))
+    await attempt.recordAhead({ uid: live.metadata.uid, replaced });
+  return { ...desired.record, replaced };
 }
 
 /** A prediction lacks the server's defaults, so only an edit that is known of is worth a record. */

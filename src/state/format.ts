@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { MODES, TIERS, type Entry } from '../model/bundle.ts';
 import { InputError } from '../model/errors.ts';
-import { textAt } from '../util/json.ts';
+import { parseJson, stringifyJson, textAt } from '../util/json.ts';
 import { STATE_LABEL } from '../model/names.ts';
 import { describe, keyOf, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
 import { quote } from '../util/text.ts';
@@ -86,7 +86,7 @@ export function encodeEntry(entry: Entry): string {
 
 function textOf(entry: Entry): string {
   const { apiVersion, kind, namespace, name, tier, mode, ignore, prune, uid, manifest, content, operatorOwned } = entry;
-  return JSON.stringify({
+  return stringifyJson({
     apiVersion,
     kind,
     namespace,
@@ -114,6 +114,10 @@ function textOf(entry: Entry): string {
     after: entry.after,
     revision: entry.revision,
     finished: entry.finished,
+    sets: entry.sets,
+    replaced: entry.replaced,
+    annotations: entry.annotations,
+    rolledBackAt: entry.rolledBackAt,
   });
 }
 
@@ -137,7 +141,7 @@ export function fromParts(configMaps: readonly (KubeObject | undefined)[], key: 
 /** Undefined if a part is missing or damaged. */
 export function decodeEntries(configMaps: readonly (KubeObject | undefined)[]): Map<string, Entry> | undefined {
   try {
-    const entries = JSON.parse(gunzipSync(fromParts(configMaps, OBJECTS_KEY)).toString()) as Entry[];
+    const entries = parseJson(gunzipSync(fromParts(configMaps, OBJECTS_KEY)).toString()) as unknown as Entry[];
     for (const entry of entries) entry.ignore ??= [];
     return entries.every(isValid) ? new Map(entries.map((entry) => [keyOf(entry), entry])) : undefined;
   } catch {
@@ -158,6 +162,9 @@ function isValid(entry: Entry): boolean {
   )
     return false;
   if (![entry.namespaceSelector ?? '', ...(entry.after ?? [])].every(isText)) return false;
+  const lists = Object.values(entry.sets ?? {}).flatMap(({ ours, others = [] }) => [ours, others]);
+  if (![...lists, ...(entry.replaced ?? []).map(({ field }) => field)].every((list) => list.every(isText)))
+    return false;
   if (entry.problem && ![entry.problem.outcome, entry.problem.reason].every(isText)) return false;
   return [entry, ...orphans].every(isReference) && TIERS.includes(tier) && MODES.includes(mode) && ignore.every(isText);
 }

@@ -60,7 +60,18 @@ describe('who owns an object', () => {
   ])('%s, switch %j, generation %i: %s, and the switch becomes %j', (tier, text, generation, action, becomes) => {
     const manifest = manifestOf(web, { tier });
     const live = switched(liveOf(manifest), text, generation);
-    expect(summaryOf(decided(manifest, live))).toEqual({ action, switch: becomes });
+    expect(summaryOf(decided(manifest, live, { matchesBundle: false }))).toEqual({ action, switch: becomes });
+  });
+
+  test.each([
+    ['an upgraded object', {}, undefined, 2, 'update'],
+    ['an upgraded object with a mistyped switch', {}, 'no', 2, 'leave'],
+    ['a copy', { 'namespace-selector': 'tenant' }, undefined, 1, 'update'],
+  ])('%s that equals its manifest', (_, directions, text, generation, action) => {
+    const manifest = manifestOf(web, directions);
+    const live = switched(liveOf(manifest), text, generation);
+    expect(decided(manifest, live, { matchesBundle: true }).action).toBe(action);
+    expect(decided(manifest, live, { matchesBundle: false }).action).toBe('leave');
   });
 
   describe.each([
@@ -91,7 +102,7 @@ describe('who owns an object', () => {
     ["leaves what has the bundle's label", switched(liveOf(manifest), undefined, 5), undefined, 'leave'],
     ['leaves what is in the inventory', switched(strangers, undefined, 5), entryOf(manifest, strangers), 'leave'],
   ])('--adopt %s', (_, live, entry, action) => {
-    expect(decided(manifest, live, { entry, adopt: true }).action).toBe(action);
+    expect(decided(manifest, live, { entry, adopt: true, matchesBundle: false }).action).toBe(action);
   });
 
   describe('one bundle owns an object', () => {
@@ -119,9 +130,12 @@ describe('who owns an object', () => {
     });
   });
 
-  test.each(['mandatory', 'suggested'])('a terminating %s object is waited for', (tier) => {
+  test.each([
+    ['mandatory', 'update'],
+    ['suggested', 'wait'],
+  ])('a terminating %s object: %s', (tier, action) => {
     const live = withMetadata(liveOf(manifest), { deletionTimestamp: '2024-01-01T00:00:00Z' });
-    expect(decided(manifestOf(web, { tier }), live).action).toBe('wait');
+    expect(decided(manifestOf(web, { tier }), live).action).toBe(action);
   });
 });
 

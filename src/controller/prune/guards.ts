@@ -107,7 +107,11 @@ async function isStillSelected({ key, entry }: Obsolete, pass: PrunePass): Promi
   const templates = pass.desired().templates.filter((template) => keyIn(template.key, entry.namespace) === key);
   const namespace = templates.length > 0 ? await pass.readNamespace(entry.namespace) : undefined;
   const labels = namespace && labelsOfNamespace(namespace.metadata);
-  const isSelected = labels && templates.some(({ namespaceSelector }) => matcherOf(namespaceSelector!)(labels));
+  const isSelected =
+    labels &&
+    templates.some(({ namespaceSelector }) =>
+      matcherOf(namespaceSelector!, pass.desired().release.stateNamespace)(labels),
+    );
   return isSelected
     ? held('its namespace matches the selector, although the list of namespaces did not show it')
     : undefined;

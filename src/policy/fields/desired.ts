@@ -1,6 +1,6 @@
 import type { Entry, Manifest, Prevailing } from '../../model/bundle.ts';
 import { IGNORE } from '../../model/names.ts';
-import type { Autoscaler, KubeObject } from '../../model/object.ts';
+import type { KubeObject } from '../../model/object.ts';
 import {
   isEmpty,
   isEqual,
@@ -22,6 +22,13 @@ import { REPLICAS, type Claim, type Ownership } from './ownership.ts';
 import { describeAutoscaler, replicasUnlessAutoscaled } from './replicas.ts';
 import { droppedServiceAccount, withServiceAccountName } from './service-account-alias.ts';
 import { isWithin, mergeInto } from './shapes.ts';
+import { INSTALL_HOOK, VOLUME_EXPANSION } from '../../model/outcome.ts';
+import { readinessOf } from '../readiness.ts';
+import { isInstallHook } from '../runs-once.ts';
+import { stillReplaced, withReplacedValues } from './replaced.ts';
+import { withOthersItems } from './sets.ts';
+import { grownSizes } from './volume-size.ts';
+import type { Observed } from './observed.ts';
 
 export interface Desired {
   /** The content that the object should have: the manifest's, with the live values wherever they are left alone. */
@@ -32,23 +39,24 @@ export interface Desired {
   unwanted: FieldPath[];
   /** The declared fields that keep another value on purpose. */
   prevailing: Prevailing[];
-}
-
-/** A live object, and what else is known of it. */
-export interface Observed {
-  live: KubeObject;
-  ownership: Ownership;
-  entry: Entry | undefined;
-  autoscaler?: Autoscaler;
+  /** What the inventory must remember, once the object has that content. */
+  record: Pick<Entry, 'sets' | 'replaced'>;
 }
 
 export function desiredOf(manifest: Manifest, observed: Observed): Desired {
   const { live, ownership, autoscaler = 'unknown' } = observed;
   const { ours, claims } = ownership;
-  const ignored = ignoredTokens(manifest, live);
+  const hasRun = isInstallHook(manifest.body) && readinessOf(live).state !== 'failed';
+  const kept = [
+    ...ignoredTokens(manifest, live).map((tokens) => ({ tokens, party: IGNORE })),
+    ...grownSizes(manifest.body, live).map((tokens) => ({ tokens, party: VOLUME_EXPANSION })),
+    ...(hasRun ? [{ tokens: ['spec'], party: INSTALL_HOOK }] : []),
+  ];
+  const ignored = kept.map(({ tokens }) => tokens);
   const overlaid = ignored.reduce<Json | undefined>((body, tokens) => overlay(body, live, tokens), manifest.body);
   const declared = ignored.length > 0 ? withOurMetadata(overlaid as KubeObject, manifest.body, ours) : manifest.body;
-  let content = withServiceAccountName(declared, live);
+  const shared = withWhatIsOthers(withServiceAccountName(declared, live), observed);
+  let { content } = shared;
   let yielded = yieldedFields(content, live, ownership);
 
   const replicas = autoscaler === 'unknown' ? undefined : replicasUnlessAutoscaled(manifest, live, ownership);
@@ -63,8 +71,10 @@ export function desiredOf(manifest: Manifest, observed: Observed): Desired {
     const steps = fieldPathOf(...tokens);
     return !reaches(ours, steps) && claims.some(({ entry }) => reaches(entry.fieldsV1, steps));
   });
-  const kept =
-    declared === manifest.body ? [] : mutatedFields(manifest.body, declared).map((path) => ({ path, party: IGNORE }));
+  const overridden = (declared === manifest.body ? [] : mutatedFields(manifest.body, declared)).map((path) => ({
+    path,
+    party: kept.find(({ tokens }) => isWithin(path, tokens))?.party ?? IGNORE,
+  }));
   return {
     content: without(
       content,
@@ -72,9 +82,20 @@ export function desiredOf(manifest: Manifest, observed: Observed): Desired {
     ),
     unsent: managedByOthers,
     unwanted: manifest.mode === 'patch' ? [] : droppedServiceAccount(content, ours),
-    prevailing: [...yielded, ...kept].flatMap(({ path, party }) =>
+    prevailing: [...yielded, ...overridden].flatMap(({ path, party }) =>
       party ? [{ field: formatPointer(path), party }] : [],
     ),
+    record: shared.record,
+  };
+}
+
+/** Adds others' items to the declared sets, and gives back what a patch has replaced and no longer declares. */
+export function withWhatIsOthers(declared: KubeObject, observed: Observed): Pick<Desired, 'content' | 'record'> {
+  const { content, sets } = withOthersItems(declared, observed);
+  const replaced = stillReplaced(declared, observed);
+  return {
+    content: withReplacedValues(content, replaced, observed.live),
+    record: { sets, replaced: replaced.length > 0 ? replaced : undefined },
   };
 }
 

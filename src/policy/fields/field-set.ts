@@ -3,6 +3,7 @@ import {
   isEqual,
   isObject,
   parseJson,
+  setKey,
   valueAt,
   type Json,
   type JsonObject,
@@ -50,6 +51,20 @@ export function locate(root: Json | undefined, steps: FieldPath): Path | undefin
     path.push(next);
   }
   return path;
+}
+
+/** A copy with this value in the field, and with the maps and list items that lead to it. */
+export function withField<T extends Json>(root: T | undefined, [step, ...rest]: FieldPath, value: Json): T {
+  if (step === undefined) return value as T;
+  if (step.startsWith('f:')) {
+    const map: JsonObject = isObject(root) ? { ...root } : {};
+    setKey(map, step.slice(2), withField(childOf(root, step.slice(2)), rest, value));
+    return map as T;
+  }
+  const list: Json[] = Array.isArray(root) ? root : [];
+  const index = indexIn(list, step);
+  const item = withField(list[index] ?? parseJson(step.slice(2)), rest, value);
+  return (index < 0 ? [...list, item] : list.with(index, item)) as T;
 }
 
 function indexIn(list: Json[], step: string): number {

@@ -44,6 +44,13 @@ const MANAGERS: [Party, RegExp][] = [
   ['autoscaler', /autoscal|^hpa|^keda|^kube-controller-manager$|^kubelite$/],
 ];
 
+/** kubectl under any name, where its verb has no manager of its own, as with `rollout undo`. */
+export function isKubectlItself({ manager = '' }: ManagedFieldsEntry): boolean {
+  return /^(k|kubectl(-rollout|[-._ ]?v?\d.*)?|oc|k9s|kubecolor|microk8s|minikube|k3s|k0s|rke2)(\.exe)?$/i.test(
+    manager,
+  );
+}
+
 export function partyOf({ manager = '' }: ManagedFieldsEntry): Party {
   const name = manager.toLowerCase().replace(/\.exe$/, '');
   return MANAGERS.find(([, pattern]) => pattern.test(name))?.[0] ?? 'controller';

@@ -8,6 +8,8 @@ import { SET_BY_MANAGER } from './managers.ts';
 import { injectedOf, REPLICAS, type Ownership } from './ownership.ts';
 import { describeAutoscaler, isScaledAnonymously } from './replicas.ts';
 import { expand, isWithin } from './shapes.ts';
+import { VOLUME_EXPANSION } from '../../model/outcome.ts';
+import { sizeFieldOf } from './volume-size.ts';
 
 /** `status` has no manifests. The inventory holds just enough of them for it to see whose values prevail. */
 
@@ -46,6 +48,7 @@ export function prevailingOf(
     const [path] = expand(live, parsePointer(field)!);
     if (!path || digestOf(valueAt(live, path)) === digest || ignored.some((tokens) => isWithin(path, tokens)))
       return [];
+    if (isEqual([...path], sizeFieldOf(live))) return [{ field, party: VOLUME_EXPANSION }];
     if (isWithin(path, REPLICAS) && isScaledAnonymously(live, ownership) && autoscaler !== 'unknown')
       return autoscaler === 'none' ? [] : [{ field, party: describeAutoscaler(autoscaler) }];
     const claim = ownership.claims.find(

@@ -3,11 +3,12 @@ import { unique } from '../../util/collections.ts';
 import { isEmpty, startsWith, valueAt, without, type Json, type Path } from '../../util/json.ts';
 import { traitsOf } from '../../model/kinds.ts';
 import { LABEL_PREFIX, labelOf, MANAGER_PREFIX, managerOf } from '../../model/names.ts';
-import { isSecret, type KubeObject, type ManagedFieldsEntry } from '../../model/object.ts';
+import { groupKindOf, isSecret, type KubeObject, type ManagedFieldsEntry } from '../../model/object.ts';
 import { parsePointer } from '../../util/pointer.ts';
 import { fieldPathOf, fieldSetOf, locate, membersOf, reaches, type FieldSet, type FieldPath } from './field-set.ts';
 import { NAMESPACE_SELECTOR, partyOf, SET_BY_MANAGER, UNKNOWN_WRITER } from './managers.ts';
 import { isWithin } from './shapes.ts';
+import { podSpecPathOf, runsToCompletion } from '../../model/pod-spec.ts';
 
 /** A field of the content that somebody else manages. */
 export interface Claim {
@@ -97,6 +98,7 @@ export function injectedOf(live: KubeObject): string[][] {
   const { injected, restartable } = traitsOf(live);
   const tokens = tokensOf(injected);
   if (restartable) tokens.push(...RESTARTED_AT);
+  if (groupKindOf(live) === 'Pod') tokens.push(['spec', 'ephemeralContainers']);
   if (live.aggregationRule) tokens.push(['rules']);
   if (live.type === 'kubernetes.io/service-account-token')
     tokens.push(...['token', 'ca.crt', 'namespace'].map((key) => ['data', key]));
@@ -106,6 +108,13 @@ export function injectedOf(live: KubeObject): string[][] {
 /** Pointer tokens of the fields that are kept in every mode. */
 export function filledInOf(live: KubeObject): string[][] {
   return tokensOf(traitsOf(live).allocated).concat(injectedOf(live));
+}
+
+/** Whether what is added there goes, whoever added it. In a pod spec, an addition can take over the node. */
+export function isExactAt(path: Path, live: KubeObject, { tier, mode }: Pick<Ownership, 'tier' | 'mode'>): boolean {
+  if (mode !== 'default' || tier !== 'mandatory') return mode === 'exact';
+  const podSpec = podSpecPathOf(live);
+  return podSpec !== undefined && !runsToCompletion(live) && startsWith(path, podSpec);
 }
 
 /** With `adopt`, an installer's fields are removable on an object that the bundle has never applied. */
@@ -123,11 +132,8 @@ export function surveyOwnership(
   return Object.assign(basis, { claims: others.flatMap((entry) => claimsOf(entry, live, basis)) });
 }
 
-function claimsOf(
-  entry: ManagedFieldsEntry,
-  live: KubeObject,
-  { manager, mode, isAdopting }: Omit<Ownership, 'claims'>,
-): Claim[] {
+function claimsOf(entry: ManagedFieldsEntry, live: KubeObject, basis: Omit<Ownership, 'claims'>): Claim[] {
+  const { manager, mode, isAdopting } = basis;
   const members = membersOf(without(entry.fieldsV1 ?? {}, [['f:metadata'], ['f:status']]));
   const isCreator = (): boolean =>
     members.some((steps) => SET_AT_CREATION.some((tokens) => isWithin(locate(live, steps) ?? [], tokens)));
@@ -142,7 +148,10 @@ function claimsOf(
   const isReplaced = party === 'installer' && isAdopting && !isCopied;
   const givesWay = isBundle || party === 'person' || party === 'distribution' || isReplaced;
   // A key of a restored Secret may be a controller's, and the only copy.
-  const isRemovable = mode !== 'patch' && !isPatch && (mode === 'exact' || (givesWay && !(isCopied && isSecret(live))));
+  const isRemovable = (path: Path): boolean =>
+    mode !== 'patch' && !isPatch && (isExactAt(path, live, basis) || (givesWay && !(isCopied && isSecret(live))));
+  // An update of the object itself cannot change these, as with a Pod's `resize`.
+  const isSubresource = Boolean(entry.subresource) && entry.subresource !== 'scale';
 
   const { allocated, completed } = traitsOf(live);
   const isWebhooksOwn = isController && members.some((steps) => ['f:rules', 'f:caBundle'].includes(steps.at(-1)!));
@@ -162,9 +171,10 @@ function claimsOf(
     // An autoscaler may have relied on these replicas, or have set them before managedFields began.
     const isInherited =
       isReplicas && (isCopied || party === 'installer' || party === 'distribution' || entry.manager === UNKNOWN_WRITER);
-    const isFilledIn = isScaled || isInjected || isInherited || kept.some((tokens) => isWithin(path, tokens));
-    const prevails = isController ? isScaled || isInjected : isScaled && party === 'distribution';
-    const standing = prevails ? 'prevailing' : isRemovable && !isFilledIn ? 'removable' : 'kept';
+    const isFilledIn =
+      isSubresource || isScaled || isInjected || isInherited || kept.some((tokens) => isWithin(path, tokens));
+    const prevails = isSubresource || (isController ? isScaled || isInjected : isScaled && party === 'distribution');
+    const standing = prevails ? 'prevailing' : isRemovable(path) && !isFilledIn ? 'removable' : 'kept';
     return [{ entry, steps, path, standing, isFilledIn, isCopied }];
   });
 }

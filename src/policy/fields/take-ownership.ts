@@ -110,6 +110,12 @@ export function released(live: KubeObject, manager: string): ManagedFieldsEntry[
   ];
 }
 
+/** The entries without ours, so that the values have no manager. The server ignores an empty list, and clears on `[{}]`. */
+export function withoutManager(live: KubeObject, manager: string): ManagedFieldsEntry[] {
+  const others = (live.metadata.managedFields ?? []).filter((entry) => entry.manager !== manager);
+  return others.length > 0 ? others : [{}];
+}
+
 /** The entries with ours holding these fields too, so that whoever changes one takes it from us. */
 export function sharing(live: KubeObject, manager: string, fields: readonly FieldPath[]): ManagedFieldsEntry[] {
   const entries = live.metadata.managedFields ?? [];

@@ -1,5 +1,6 @@
 import type { KubeObject } from '../../model/object.ts';
-import type { Desired, Observed } from './desired.ts';
+import type { Desired } from './desired.ts';
+import type { Observed } from './observed.ts';
 import { locate, type FieldPath } from './field-set.ts';
 import { unwantedMarks, type Marks } from './marks.ts';
 

@@ -13,7 +13,7 @@ import { counterpartsOf } from './list-pairs.ts';
 import { restoreLocally } from '../predict/local-restore.ts';
 import { partyOf } from '../fields/managers.ts';
 import { mergeableContentOf } from './merge-object.ts';
-import type { Ownership } from '../fields/ownership.ts';
+import { managersOf, type Claim, type Ownership } from '../fields/ownership.ts';
 import { overlaps, unconfirmedFields, type Tokens } from './provenance.ts';
 import { fieldSchema, itemSchema, schemaOf, type Schema } from '../fields/schema.ts';
 import { expand, isWithin } from '../fields/shapes.ts';
@@ -46,6 +46,12 @@ interface Versions {
 export interface Comparison {
   edits: { before: JsonObject; after: JsonObject };
   missing: { before: JsonObject; after: JsonObject };
+}
+
+export interface Addition {
+  /** A JSON Pointer. */
+  field: string;
+  manager: string;
 }
 
 /** No Secret can have this value. */
@@ -123,6 +129,35 @@ export function compare(subject: Subject, versions: Versions, conflicts: readonl
     edits: { before: origin ?? old, after: present },
     missing: { before: (had ?? {}) as JsonObject, after: release },
   };
+}
+
+/** The same object, as if what stays only because of its field manager were an edit like any other. */
+export function withAdditionsAsEdits(subject: Subject): Subject {
+  const { entry, ownership } = subject;
+  if (ownership.mode !== 'default') return subject;
+  const claims = ownership.claims.map((claim): Claim =>
+    claim.standing === 'kept' && !claim.isFilledIn && !claim.isCopied ? { ...claim, standing: 'removable' } : claim,
+  );
+  // The recorded fingerprints leave those additions out.
+  const unrecorded = { ...entry, content: undefined, restored: undefined, sets: undefined };
+  return { ...subject, entry: unrecorded, ownership: { ...ownership, claims } };
+}
+
+/** What others have added to the object, and a repair leaves in it. */
+export function additionsTo(subject: Subject, base: Version): Addition[] {
+  const { live, ownership, entry } = subject;
+  const edits = editedFields(subject, base);
+  return editedFields(withAdditionsAsEdits(subject), base)
+    .filter((field) => !edits.includes(field))
+    .flatMap((field) => {
+      const paths = expand(live, parsePointer(field)!);
+      const isAt = ({ path }: Claim): boolean => paths.some((at) => startsWith(path, at) || startsWith(at, path));
+      const managers = managersOf(live, paths, ownership.manager);
+      // Once we have written a set, the server no longer knows who added to it.
+      const isInSet = entry.sets !== undefined && paths.some((path) => typeof path.at(-1) === 'number');
+      const isKept = ownership.claims.some((claim) => claim.standing === 'kept' && isAt(claim));
+      return isKept || isInSet ? [{ field, manager: managers.join(', ') || 'a controller' }] : [];
+    });
 }
 
 /** Whether the release has changed an ignored field since `base`, and the object has some other value there. */

@@ -25,6 +25,7 @@ import type { Marks } from '../fields/marks.ts';
 import { rivalOwners, stringDataKeysOf, surveyOwnership } from '../fields/ownership.ts';
 import { matchesAsRestored } from '../merge/provenance.ts';
 import { hasOptedOut, manifestsProtection, operatorsProtection } from './protection.ts';
+import { lostInRollback } from '../rollback.ts';
 
 /** What becomes of an object that has left the bundle, as far as the object itself decides it. */
 type PruneDecision =
@@ -121,6 +122,8 @@ export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, 
     return orphan('somebody else has created it anew');
   if (labels[labelOf(bundleName)] === undefined) return orphan("it does not have the bundle's label");
   if (hasOptedOut(live)) return orphan('the operator has opted out');
+  const rolledBack = lostInRollback(entry, live);
+  if (rolledBack) return orphan('the operator has taken it over, and rolled it back', rolledBack);
   const operators = operatorsProtection(live);
   if (operators) return orphan(operators);
   if (isMerge(annotations[SWITCH]) && !isUnedited(entry, live, bundleName))

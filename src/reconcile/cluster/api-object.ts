@@ -82,10 +82,10 @@ export class ApiObject implements ObjectClient {
     return this.noted(this.client.patchAsRead(this.address, live, { metadata }));
   }
 
-  unapply(live: KubeObject): Promise<KubeObject> {
-    const { apiVersion, kind, metadata } = live;
-    const identity = { name: metadata.name, namespace: metadata.namespace, ...preconditionsOf(live) };
-    return this.noted(this.client.apply(this.address, { apiVersion, kind, metadata: identity }));
+  unapply(live: KubeObject, content: KubeObject): Promise<KubeObject> {
+    return this.noted(
+      this.client.apply(this.address, { ...content, metadata: { ...content.metadata, ...preconditionsOf(live) } }),
+    );
   }
 
   async delete(live: KubeObject): Promise<void> {

@@ -62,8 +62,8 @@ export interface ObjectClient {
   /** Changes just the fields in which the two differ, whoever manages them, in one write. */
   patch(live: KubeObject, wanted: KubeObject): Promise<KubeObject>;
   patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject>;
-  /** Removes the fields that we alone manage. */
-  unapply(live: KubeObject): Promise<KubeObject>;
+  /** Removes the fields that we alone manage, but for those in `content`, which it sets. */
+  unapply(live: KubeObject, content: KubeObject): Promise<KubeObject>;
   delete(live: KubeObject): Promise<void>;
 
   /** These three are dry runs. They throw what the write would. */

@@ -169,10 +169,10 @@ class DryRunObject extends ApiObject {
     );
   }
 
-  override unapply(live: KubeObject): Promise<KubeObject> {
+  override unapply(live: KubeObject, content: KubeObject): Promise<KubeObject> {
     return this.ask(
-      () => super.unapply(live),
-      () => predictUnapply(live, this.client.options.fieldManager!.slice(MANAGER_PREFIX.length)),
+      () => super.unapply(live, content),
+      () => predictUnapply(live, content, this.client.options.fieldManager!.slice(MANAGER_PREFIX.length)),
     );
   }
 

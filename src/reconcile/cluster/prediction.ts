@@ -45,9 +45,7 @@ export async function predictRestore(subject: Subject, target: Target): Promise<
 }
 
 /** The object without the fields that only this bundle's patch manages. */
-export function predictUnapply(live: KubeObject, bundleName: string): KubeObject {
-  const { apiVersion, kind, metadata } = live;
-  const declared = { apiVersion, kind, metadata: { name: metadata.name, namespace: metadata.namespace } };
+export function predictUnapply(live: KubeObject, declared: KubeObject, bundleName: string): KubeObject {
   return restoreWithoutBase({
     live,
     declared,
