@@ -7,6 +7,7 @@ import { resolveAccess } from '../kube/auth/kubeconfig.ts';
 import { LONGEST_MS } from '../model/duration.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
 import { DEFAULT_STATE_NAMESPACE } from '../model/names.ts';
+import { stringifyJson } from '../util/json.ts';
 import { printableJson } from '../util/text.ts';
 import { createLogger, type Logger } from '../observe/log.ts';
 import type { Meter } from '../observe/meter.ts';
@@ -119,7 +120,7 @@ export class Invocation {
     this.console.clear();
     const text =
       this.flags.output === 'json'
-        ? printableJson(JSON.stringify(document, undefined, 2))
+        ? printableJson(stringifyJson(document, 2))
         : asText(painterFor(process.stdout, process.env)).join('\n');
     // When a disk fills up, the write that is cut short succeeds, and only the next one fails.
     process.stdout.write(text);

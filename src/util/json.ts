@@ -142,12 +142,12 @@ export function tryParseJson(text: string): Json | undefined {
   }
 }
 
-export function stringifyJson(value: unknown): string {
+export function stringifyJson(value: unknown, indent?: number): string {
   try {
-    return JSON.stringify(value);
+    return JSON.stringify(value, undefined, indent);
   } catch {
     const mark = (_key: string, item: unknown): unknown => (typeof item === 'bigint' ? BIGINT_MARK + item : item);
-    return JSON.stringify(value, mark).replace(new RegExp(`"${BIGINT_MARK}(-?\\d+)"`, 'g'), '$1');
+    return JSON.stringify(value, mark, indent).replace(new RegExp(`"${BIGINT_MARK}(-?\\d+)"`, 'g'), '$1');
   }
 }
 
