@@ -6,7 +6,7 @@ import { Namespaces } from './namespaces.ts';
 import { remember, scopeOf, type Scope } from '../util/async.ts';
 import { groupBy } from '../util/collections.ts';
 import type { Manifest } from '../model/bundle.ts';
-import { keyOf, referenceTo, type Kind, type KubeObject, type Reference } from '../model/object.ts';
+import { isSecret, keyOf, referenceTo, type Kind, type KubeObject, type Reference } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import { childOf, isObject, setKey } from '../util/json.ts';
 import * as clock from '../util/clock.ts';
@@ -17,7 +17,7 @@ export interface Observed {
   seenAt: number;
 }
 
-/** The labelled objects of one kind, in one namespace or in all. */
+/** The labelled objects of one kind, or the Secrets of one name, in one namespace or in all. */
 interface Store {
   objects: Map<string, Observed>;
   /** Every change up to this version is in the store. */
@@ -28,12 +28,20 @@ interface Store {
 }
 
 /** An object that the cache is to keep, with its manifest if there is one. */
-export type Wanted = Reference & Partial<Pick<Manifest, 'body' | 'bytes'>>;
+export type Wanted = Reference & Partial<Pick<Manifest, 'body' | 'bytes' | 'tier' | 'namespaceSelector'>>;
+
+type StoreSource = Collection & { id: string; groupId: string };
 
 const PAGE_BYTES = 4 << 20;
 const LARGE_BYTES = 16 << 10;
+// With more Secrets than this, one list of them all is tried first.
+const FEW_SECRETS = 16;
+/** Each takes a connection. The other Secrets are not cached, so every pass reads them. */
+export const MAX_SECRET_WATCHES = 200;
 
-const kindIdOf = ({ apiVersion, kind }: Kind): string => `${apiVersion} ${kind}`;
+/** A template's copies count as one object, as one watch across the namespaces serves them. */
+const manifestIdOf = ({ namespace, name, namespaceSelector }: Wanted): string =>
+  `${namespaceSelector === undefined ? namespace : ''}/${name}`;
 
 /** The bundle's objects as the server has them: from one list for each kind, kept current by a watch if wanted. */
 export class InformerCache {
@@ -44,9 +52,13 @@ export class InformerCache {
   private readonly client: Client;
   private readonly label: string;
   private readonly logger: Logger;
-  private kinds = new Map<string, { namespaces: Set<string>; pageSize: number }>();
+  private wanted: readonly Wanted[] = [];
+  private groups = new Map<string, { namespaces: Set<string>; pageSize: number }>();
+  /** The printed RBAC allows a list of Secrets only with a name. */
+  private areSecretsByName = true;
+  private mayListSecrets = true;
   private largeBodies = new Map<string, KubeObject | undefined>();
-  /** By kind and namespace. Undefined stands for a list across namespaces that RBAC forbids. */
+  /** By group and namespace. Undefined stands for a list that RBAC forbids, where a narrower one may do. */
   private readonly opening = new Map<string, Promise<Store | undefined>>();
   private readonly stores = new Map<string, Store>();
   private readonly narrowed = new Set<string>();
@@ -61,34 +73,46 @@ export class InformerCache {
 
   /** Lists and watches start when first needed, and end here once nothing needs them. A template needs every namespace. */
   cover(objects: readonly Wanted[]): void {
-    this.kinds = new Map();
-    for (const [id, all] of groupBy(objects, kindIdOf))
-      this.kinds.set(id, { namespaces: new Set(all.map(({ namespace }) => namespace)), pageSize: pageSizeFor(all) });
+    const secrets = objects.filter(isSecret);
+    const wereByName = this.areSecretsByName;
+    const hadSecrets = this.wanted.some(isSecret);
+    this.wanted = objects;
+    this.areSecretsByName = !this.mayListSecrets || new Set(secrets.map(manifestIdOf)).size <= FEW_SECRETS;
+    const cached = this.areSecretsByName
+      ? [...objects.filter((it) => !isSecret(it)), ...worthAWatch(secrets)]
+      : objects;
+    this.groups = new Map();
+    for (const [id, all] of groupBy(cached, (object) => this.groupIdOf(object, object.name)))
+      this.groups.set(id, { namespaces: new Set(all.map(({ namespace }) => namespace)), pageSize: pageSizeFor(all) });
     const large = objects.filter(({ bytes = 0 }) => bytes > LARGE_BYTES);
     this.largeBodies = new Map(large.map((object) => [keyOf(object), object.body]));
     for (const id of this.opening.keys()) {
-      const [apiVersion = '', kind = '', namespace] = id.split(' ');
-      const wanted = this.kinds.get(kindIdOf({ apiVersion, kind }))?.namespaces;
+      const end = id.lastIndexOf(' ');
+      const namespace = id.slice(end + 1);
+      const wanted = this.groups.get(id.slice(0, end))?.namespaces;
       if (!wanted || (namespace && !wanted.has(namespace))) this.close(id);
     }
+    // Their watches have ended, and it takes a look-up to start the new ones.
+    if (hadSecrets && wereByName !== this.areSecretsByName)
+      for (const secret of secrets) this.watching?.onChange(keyOf(secret));
   }
 
   /** Undefined if the cache does not hold the object, which may exist all the same, without our label. */
   async lookUp(resource: Resource, reference: Reference): Promise<Observed | undefined> {
-    const store = await this.storeFor(resource, reference.namespace);
-    return store.isCurrent ? store.objects.get(keyOf(reference)) : undefined;
+    const store = await this.storeFor(resource, reference);
+    return store?.isCurrent ? store.objects.get(keyOf(reference)) : undefined;
   }
 
   /** What the cache holds already, without a request. */
   peek(reference: Reference): KubeObject | undefined {
-    const kindId = kindIdOf(reference);
-    const store = this.stores.get(`${kindId} `) ?? this.stores.get(`${kindId} ${reference.namespace}`);
+    const groupId = this.groupIdOf(reference, reference.name);
+    const store = this.stores.get(`${groupId} `) ?? this.stores.get(`${groupId} ${reference.namespace}`);
     return store?.isCurrent ? store.objects.get(keyOf(reference))?.live : undefined;
   }
 
   /** Takes in the answer to a request of ours, so that its echo on the watch brings no news. */
   note(resource: Resource, reference: Reference, live: KubeObject | undefined): void {
-    const store = this.stores.get(this.collectionOf(resource, reference.namespace).id);
+    const store = this.stores.get(this.collectionOf(resource, reference).id);
     const key = keyOf(reference);
     if (live?.metadata.labels?.[this.label] === undefined) store?.objects.delete(key);
     else if (
@@ -100,24 +124,40 @@ export class InformerCache {
     }
   }
 
-  /** One store for a kind that is spread over namespaces, unless RBAC allows only one for each. */
-  private collectionOf(resource: Resource, namespace: string): Collection & { id: string } {
-    const kindId = kindIdOf(resource);
-    const { namespaces, pageSize } = this.kinds.get(kindId) ?? {};
-    const isSpread = (namespaces?.size ?? 0) > 1 && !this.narrowed.has(kindId);
-    const isWide = isSpread || !resource.namespaced || this.stores.has(`${kindId} `);
+  private isByName(kind: Kind): boolean {
+    return this.areSecretsByName && isSecret(kind);
+  }
+
+  /** The objects that one list can give: those of a kind, or the Secrets of a name. */
+  private groupIdOf(kind: Kind, name: string): string {
+    return `${kind.apiVersion} ${kind.kind}${this.isByName(kind) ? `/${name}` : ''}`;
+  }
+
+  /** One store for a group that is spread over namespaces, unless RBAC allows only one for each. */
+  private collectionOf(resource: Resource, { namespace, name }: Reference): StoreSource {
+    const groupId = this.groupIdOf(resource, name);
+    const { namespaces, pageSize } = this.groups.get(groupId) ?? {};
+    const isSpread = (namespaces?.size ?? 0) > 1 && !this.narrowed.has(groupId);
+    const isWide = isSpread || !resource.namespaced || this.stores.has(`${groupId} `);
     const within = isWide ? '' : namespace;
-    return { id: `${kindId} ${within}`, resource, namespace: within, labelSelector: this.label, pageSize };
+    const selectors = {
+      labelSelector: this.label,
+      ...(this.isByName(resource) && { fieldSelector: `metadata.name=${name}` }),
+    };
+    return { id: `${groupId} ${within}`, groupId, resource, namespace: within, pageSize, ...selectors };
   }
 
-  private async storeFor(resource: Resource, namespace: string): Promise<Store> {
-    const collection = this.collectionOf(resource, namespace);
+  private async storeFor(resource: Resource, reference: Reference): Promise<Store | undefined> {
+    const collection = this.collectionOf(resource, reference);
+    if (this.isByName(resource) && !this.groups.get(collection.groupId)?.namespaces.has(reference.namespace))
+      return undefined;
     const store = await remember(this.opening, collection.id, () => this.open(collection));
-    return store ?? this.storeFor(resource, namespace);
+    const isRegrouped = collection.groupId !== this.groupIdOf(resource, reference.name);
+    return store && !isRegrouped ? store : this.storeFor(resource, reference);
   }
 
-  private async open(collection: Collection & { id: string }): Promise<Store | undefined> {
-    const { id, resource, namespace } = collection;
+  private async open(collection: StoreSource): Promise<Store | undefined> {
+    const { id, groupId, resource, namespace, fieldSelector } = collection;
     const scope = scopeOf(this.client.options.signal);
     const client = this.client.with({ signal: scope.signal });
     const store: Store = { objects: new Map(), resourceVersion: undefined, isCurrent: false, scope };
@@ -133,11 +173,15 @@ export class InformerCache {
     } catch (error) {
       const isWide = resource.namespaced && !namespace;
       // Without the right to list, each object can still be asked for by name.
-      if (isWide || !hasCode(error, 403, 405)) {
+      if (isWide || (isSecret(resource) && !fieldSelector) || !hasCode(error, 403, 405)) {
         scope.end();
         if (!hasCode(error, 403, 405)) throw error;
-        this.narrowed.add(kindIdOf(resource));
         this.opening.delete(id);
+        if (isWide) this.narrowed.add(groupId);
+        else if (this.mayListSecrets) {
+          this.mayListSecrets = false;
+          this.cover(this.wanted);
+        }
         return undefined;
       }
     }
@@ -151,12 +195,7 @@ export class InformerCache {
     return store;
   }
 
-  private watch(
-    client: Client,
-    collection: Collection & { id: string },
-    store: Store,
-    { onChange, ...options }: Watching,
-  ): void {
+  private watch(client: Client, collection: StoreSource, store: Store, { onChange, ...options }: Watching): void {
     const handler: EventHandler = {
       onLost: (error) => {
         store.isCurrent = false;
@@ -204,6 +243,14 @@ export class InformerCache {
     this.stores.delete(id);
     this.opening.delete(id);
   }
+}
+
+/** Templates come first, and then mandatory Secrets. */
+function worthAWatch(secrets: readonly Wanted[]): Wanted[] {
+  const rankOf = ({ namespaceSelector, tier }: Wanted): number =>
+    namespaceSelector !== undefined ? 0 : tier === 'mandatory' ? 1 : 2;
+  const ranked = secrets.toSorted((left, right) => rankOf(left) - rankOf(right));
+  return [...groupBy(ranked, manifestIdOf).values()].slice(0, MAX_SECRET_WATCHES).flat();
 }
 
 function pageSizeFor(objects: readonly Wanted[]): number {

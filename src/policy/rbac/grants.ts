@@ -2,7 +2,7 @@ import { isTemplate, type Bundle, type Manifest } from '../../model/bundle.ts';
 import { definitionOf } from '../../model/crd.ts';
 import { isCustom, traitsOf } from '../../model/kinds.ts';
 import { historyNameOf, inventoryNameOf, replacedValuesNameOf } from '../../model/names.ts';
-import { groupKindOf, groupOf, isCrd, type Kind } from '../../model/object.ts';
+import { groupKindOf, groupOf, isCrd, isSecret, type Kind } from '../../model/object.ts';
 import { textAt, valueAt, type Json } from '../../util/json.ts';
 import { manifestsProtection } from '../prune/protection.ts';
 import { guessPlural, type ResourceOf } from './resources.ts';
@@ -40,6 +40,8 @@ const CHECKS = new Map<string, Check>([
   [`ValidatingAdmissionPolicyBinding.${ADMISSION_GROUP}`, readParams],
   [`MutatingAdmissionPolicyBinding.${ADMISSION_GROUP}`, readParams],
   ['ClusterTrustBundle.certificates.k8s.io', attest],
+  ['Route.route.openshift.io', setHost],
+  ['BuildConfig.build.openshift.io', useBuildStrategy],
 ]);
 
 export function grantsFor(manifest: Manifest, context: GrantContext): Grant[] {
@@ -101,8 +103,10 @@ function keep(manifest: Manifest, context: GrantContext): Grant[] {
   }[context.resourceOf(manifest).scope];
   return [
     { ...target, verbs: ['get', 'patch', ...(isOwned ? ['create', 'update'] : []), ...(canGo ? ['delete'] : [])] },
+    // A list shows values, so Secrets are listed one by one, with a field selector.
+    { ...target, verbs: ['list', 'watch'], name: isSecret(manifest) ? target.name : undefined },
     // A replacement is checked with a POST, which carries no name.
-    { ...target, verbs: ['list', 'watch', ...(manifest.recreate ? ['create'] : [])], name: undefined },
+    ...(manifest.recreate ? [{ ...target, verbs: ['create'], name: undefined }] : []),
     ...eventsIn.map((namespace) => ({ namespace, group: '', resource: 'events', verbs: ['create'] })),
   ];
 }
@@ -197,6 +201,20 @@ function readParams(binding: Manifest, { manifests, resourceOf, anyName }: Grant
 function attest({ body }: Manifest): Grant[] {
   const name = textAt(body.spec, ['signerName']);
   return name ? [{ namespace: '', group: 'certificates.k8s.io', resource: 'signers', verbs: ['attest'], name }] : [];
+}
+
+/** OpenShift asks without a name, for a host, a subdomain or a certificate: `create` to set it, `update` to change it. */
+function setHost(manifest: Manifest, context: GrantContext): Grant[] {
+  if (!['host', 'subdomain', 'tls'].some((field) => valueAt(manifest.body.spec, [field]))) return [];
+  const target = targetOf(manifest, context);
+  return [{ ...target, resource: 'routes/custom-host', verbs: ['create', 'update'], name: undefined }];
+}
+
+function useBuildStrategy(manifest: Manifest, context: GrantContext): Grant[] {
+  return ['docker', 'source', 'custom', 'jenkinsPipeline']
+    .filter((type) => valueAt(manifest.body.spec, ['strategy', `${type}Strategy`]))
+    .map((type) => `builds/${type.toLowerCase()}`)
+    .map((resource) => ({ ...targetOf(manifest, context), resource, verbs: ['create'], name: undefined }));
 }
 
 /** One for each release that has the binding's policy. */

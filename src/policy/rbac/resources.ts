@@ -20,6 +20,7 @@ const NAMESPACED_ADD_ONS = new Set(
     'argoproj.io': 'Application ApplicationSet AppProject Rollout',
     'autoscaling.k8s.io': 'VerticalPodAutoscaler',
     'bitnami.com': 'SealedSecret',
+    'build.openshift.io': 'BuildConfig',
     'cert-manager.io': 'Certificate Issuer',
     'cilium.io': 'CiliumNetworkPolicy',
     'external-secrets.io': 'ExternalSecret SecretStore',
@@ -50,7 +51,7 @@ const OTHER_CLUSTER_SCOPED = new Set([
 /** Kubernetes' own rule for the kinds that it ships. A CRD may choose otherwise. */
 export function guessPlural(kind: string): string {
   const name = kind.toLowerCase();
-  if (name === 'endpoints') return name;
+  if (['endpoints', 'securitycontextconstraints'].includes(name)) return name;
   return /(s|x|ch|sh)$/.test(name) ? `${name}es` : `${name.replace(/([^aeiou])y$/, '$1ie')}s`;
 }
 
