@@ -13,7 +13,7 @@ const BUNDLE_PATH = '/etc/kube-ensure';
 const CONFIG_MAPS = ['bundle', 'mandatory', 'suggested'];
 
 const kubeEnsure = (words, input) =>
-  execFileSync(process.execPath, [path.join(HERE, '../dist/kube-ensure.cjs'), ...words], {
+  execFileSync(process.execPath, [path.join(HERE, '../dist/kube-ensure.cjs'), ...words, '--log-level=warn'], {
     cwd: path.join(HERE, 'base'),
     env: {},
     encoding: 'utf8',

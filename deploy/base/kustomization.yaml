@@ -3,6 +3,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+  - namespace.yaml
   - rbac.yaml
   - service-account.yaml
 # A ConfigMap has no folders, so list each file under the folder that gives it its tier. No Secret belongs here.
@@ -22,11 +23,3 @@ configMapGenerator:
     namespace: kube-ensure
     literals: [folder=bundle/suggested]
     files: []
-patches:
-  - patch: |-
-      apiVersion: v1
-      kind: Namespace
-      metadata:
-        name: kube-ensure
-        labels:
-          pod-security.kubernetes.io/enforce: restricted

@@ -1,5 +1,5 @@
 # What kube-ensure needs to keep the bundle baseline, as kube-ensure/kube-ensure.
-# The Namespaces are here only because Roles need them. Leave out any that exists.
+# An account that may write roles or workloads can make itself an administrator.
 #
 # What no RBAC rule can narrow:
 # - list and watch cannot be limited by label, so they show every object of the kind in the namespace.
@@ -7,15 +7,14 @@
 # - So have the stored manifests, so any ConfigMap in kube-ensure may be read, created and deleted.
 #   With --no-history that is left out.
 ---
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: kube-ensure
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kube-ensure-baseline
+  name: kube-ensure-baseline-1cdb669f60
+  labels:
+    app.kubernetes.io/name: kube-ensure
+    app.kubernetes.io/instance: baseline
+    kube-ensure.io/rbac: "1cdb669f60"
 rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
@@ -24,11 +23,15 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kube-ensure-baseline
+  name: kube-ensure-baseline-1cdb669f60
+  labels:
+    app.kubernetes.io/name: kube-ensure
+    app.kubernetes.io/instance: baseline
+    kube-ensure.io/rbac: "1cdb669f60"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: kube-ensure-baseline
+  name: kube-ensure-baseline-1cdb669f60
 subjects:
   - kind: ServiceAccount
     namespace: kube-ensure
@@ -37,22 +40,30 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kube-ensure-baseline
+  name: kube-ensure-baseline-1cdb669f60
   namespace: default
+  labels:
+    app.kubernetes.io/name: kube-ensure
+    app.kubernetes.io/instance: baseline
+    kube-ensure.io/rbac: "1cdb669f60"
 rules:
-  - apiGroups: ['']
+  - apiGroups: [""]
     resources: [events]
     verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: kube-ensure-baseline
+  name: kube-ensure-baseline-1cdb669f60
   namespace: default
+  labels:
+    app.kubernetes.io/name: kube-ensure
+    app.kubernetes.io/instance: baseline
+    kube-ensure.io/rbac: "1cdb669f60"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: kube-ensure-baseline
+  name: kube-ensure-baseline-1cdb669f60
 subjects:
   - kind: ServiceAccount
     namespace: kube-ensure
@@ -61,17 +72,21 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kube-ensure-baseline
+  name: kube-ensure-baseline-1cdb669f60
   namespace: kube-ensure
+  labels:
+    app.kubernetes.io/name: kube-ensure
+    app.kubernetes.io/instance: baseline
+    kube-ensure.io/rbac: "1cdb669f60"
 rules:
-  - apiGroups: ['']
+  - apiGroups: [""]
     resources: [configmaps]
     verbs: [create, delete, get, list, patch]
-  - apiGroups: ['']
+  - apiGroups: [""]
     resources: [configmaps]
     verbs: [watch]
     resourceNames: [kube-ensure-baseline]
-  - apiGroups: ['']
+  - apiGroups: [""]
     resources: [events]
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
@@ -81,12 +96,16 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: kube-ensure-baseline
+  name: kube-ensure-baseline-1cdb669f60
   namespace: kube-ensure
+  labels:
+    app.kubernetes.io/name: kube-ensure
+    app.kubernetes.io/instance: baseline
+    kube-ensure.io/rbac: "1cdb669f60"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: kube-ensure-baseline
+  name: kube-ensure-baseline-1cdb669f60
 subjects:
   - kind: ServiceAccount
     namespace: kube-ensure

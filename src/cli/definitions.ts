@@ -63,9 +63,11 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'rbac [path...]',
-    summary: 'print the least RBAC that a bundle needs',
-    flags: ['serviceAccount', 'previous', 'anyName', 'noHistory', 'owner', ...BUNDLE, 'output'],
-    examples: ['kube-ensure rbac ./platform --service-account kube-ensure/kube-ensure | kubectl apply -f -'],
+    summary: 'print the RBAC that a bundle needs',
+    flags: ['serviceAccount', 'createNamespace', 'previous', 'anyName', 'noHistory', 'owner', ...BUNDLE, 'output'],
+    examples: [
+      'kube-ensure rbac ./platform --service-account kube-ensure/kube-ensure | kubectl apply --server-side -f -',
+    ],
     action: async (invocation) => (await import('./rbac.ts')).rbac(invocation),
   },
   {

@@ -16,6 +16,8 @@ interface Flag<T> {
   usage: string;
   help: string;
   parse: (text: string) => T;
+  /** Given several times, all count. Of any other flag, the last does. */
+  repeats?: true;
 }
 
 const refuse = (text: string, wayOut: string): never => {
@@ -103,7 +105,10 @@ export const FLAGS = {
   reason: flag('--reason <text>', 'why, for whoever comes across the pause', reason),
   keepObjects: flag('--keep-objects', 'only let go of the objects, and delete none', yesOrNo),
   serviceAccount: flag('--service-account <namespace/name>', 'who gets the permissions', serviceAccount),
-  previous: flag('--previous <path>', 'the release before, so that what it had can be pruned', text),
+  previous: {
+    ...flag('--previous <path>', 'also cover an earlier release whose RBAC is gone; may be repeated', (path) => [path]),
+    repeats: true as const,
+  },
   anyName: flag('--any-name', "allow any name within the bundle's kinds and namespaces", yesOrNo),
 
   form: flag('--form <form>', 'deployment, job, sidecar or init-container (default: deployment)', oneOf(...FORMS)),
@@ -117,7 +122,7 @@ export const FLAGS = {
   memory: flag('--memory <size>', "the container's limit, like 512Mi (default: to fit the bundle)", mebibytes),
   createNamespace: flag(
     '--create-namespace',
-    'also print the namespaces that the bundle lacks; =false prints none at all',
+    'also print the Namespaces that are needed, for a first install',
     yesOrNo,
   ),
 
@@ -160,6 +165,7 @@ export function optionOf(name: FlagName): Option {
   const option = new Option(FLAGS[name].usage, FLAGS[name].help);
   // `--no-prune` is a flag like any other here, not the opposite of a `--prune`.
   option.negate = false;
+  if (FLAGS[name].repeats) option.argParser((value, earlier: string[] = []) => [...earlier, value]);
   return option;
 }
 
@@ -180,7 +186,7 @@ export function respell(words: readonly string[]): { words: string[]; switchedOf
 
 /** The command line wins over the environment. Every bad value is reported at once. */
 export function readFlags(
-  given: Record<string, string | true | undefined>,
+  given: Record<string, string | string[] | true | undefined>,
   switchedOff: string[],
   env: NodeJS.ProcessEnv,
 ): Given {
@@ -192,7 +198,9 @@ export function readFlags(
     const value = typed ?? (env[variableOf(name)] || undefined);
     try {
       if (value === undefined) continue;
-      flags[name] = FLAGS[name].parse(value);
+      const { parse } = FLAGS[name];
+      const repeated = given[name];
+      flags[name] = Array.isArray(repeated) ? repeated.flatMap<unknown>(parse) : parse(value);
       words[name] = flags[name] === true ? longNameOf(name) : `${longNameOf(name)}=${value}`;
     } catch (error) {
       if (!(error instanceof InputError)) throw error;

@@ -10,8 +10,8 @@ import { EXIT } from './exit.ts';
 import type { FlagName } from './flags.ts';
 import type { Invocation } from './invocation.ts';
 import { warnOfMisspeltTiers } from './mistakes.ts';
-import { notesOn, rbacRequestOf } from './rbac.ts';
-import { asYaml } from './yaml.ts';
+import { printObjects } from './printed.ts';
+import { checkOneStandardInput, notesOn, rbacRequestOf } from './rbac.ts';
 
 /** The flags that go into the pod. The bundle's settings travel with the bundle. */
 const CARRIED: FlagName[] = [
@@ -32,6 +32,7 @@ const DEFAULT_REPLICAS = 2;
 export async function manifests(invocation: Invocation): Promise<number> {
   const { flags, logger } = invocation;
   const form = formOf(invocation);
+  checkOneStandardInput([...invocation.operands, flags.inject, ...(flags.previous ?? [])]);
   const { bundle, parts } = await packBundle(invocation.paths, invocation.loadOptions);
   warnOfLeftOut(logger, bundle);
   warnOfMisspeltTiers(invocation, bundle);
@@ -50,18 +51,18 @@ export async function manifests(invocation: Invocation): Promise<number> {
     // To prune the release before, it reads those objects.
     memoryMib: flags.memory ?? Math.max(memoryMibFor(bundle.manifests), memoryMibFor(rights.previous)),
     replicas: flags.replicas ?? DEFAULT_REPLICAS,
-    createsNamespaces: flags.createNamespace,
+    createsNamespaces: flags.createNamespace ?? false,
   };
-  const { objects, rbac, serviceAccount, presumed } = objectsFor(request);
+  const { objects, rbac, serviceAccount, leftOut } = objectsFor(request);
 
   const secrets = [...bundle.manifests, ...(host?.others ?? []).map(referenceTo)].filter(isSecret);
   const warnings = [
     secrets[0] &&
       `the output holds the values of ${secrets.length > 1 ? countOf(secrets.length, 'Secret') : describe(secrets[0])}, ` +
         'not encrypted: keep it out of version control and logs',
-    presumed.length > 0 &&
-      flags.createNamespace === undefined &&
-      `these namespaces must exist before it is applied; if none does, pass --create-namespace: ${presumed.join(', ')}`,
+    leftOut.length > 0 &&
+      'these hold data, so they are left out of the output, and you have to apply them yourself: ' +
+        leftOut.map((object) => describe(referenceTo(object))).join(', '),
     host &&
       !host.serviceAccount &&
       `the workload names no ServiceAccount, so it gets ${serviceAccount.name}, without the rights and pull secrets of default`,
@@ -71,16 +72,14 @@ export async function manifests(invocation: Invocation): Promise<number> {
   for (const warning of warnings) if (warning) logger.warn({}, warning);
   const comment = [
     `Revision ${bundle.revision} of the bundle ${bundle.name}. Apply it with kubectl apply --server-side.`,
-    'Never give it to kubectl delete, which would delete its Namespaces with all that is in them.',
-    'The apply takes from a Namespace the labels that an earlier one gave it. --create-namespace=false prints none.',
     '',
     ...notesOn({ ...request, serviceAccount }, rbac),
   ];
-  invocation.print({ apiVersion: 'v1', kind: 'List', items: objects }, () => asYaml(comment, objects));
+  printObjects(invocation, bundle, comment, objects);
   return EXIT.done;
 }
 
-function formOf({ flags, operands, usesShippedBundle }: Invocation): Form {
+function formOf({ flags, usesShippedBundle }: Invocation): Form {
   const { inject, replicas, form = inject === undefined ? 'deployment' : 'sidecar' } = flags;
   const isInjected = form === 'sidecar' || form === 'init-container';
   // The stock bundle would replace an installed one of the same name.
@@ -90,7 +89,5 @@ function formOf({ flags, operands, usesShippedBundle }: Invocation): Form {
   if (!isInjected && inject !== undefined)
     throw new InputError(`--form ${form} is a workload of its own: for --inject, use sidecar or init-container`);
   if (replicas !== undefined && form !== 'deployment') throw new InputError('--replicas is for --form deployment only');
-  if ([operands.includes('-'), inject === '-', flags.previous === '-'].filter(Boolean).length > 1)
-    throw new InputError('standard input can be read only once: put the others into files');
   return form;
 }

@@ -1,6 +1,8 @@
 import { warnOfLeftOut } from '../bundle/left-out.ts';
 import { loadBundle } from '../bundle/load.ts';
+import { MAX_SECRET_WATCHES } from '../kube/cache.ts';
 import { isTemplate, type Bundle } from '../model/bundle.ts';
+import { isSecret } from '../model/object.ts';
 import { parseOwner } from '../model/owner.ts';
 import { InputError } from '../model/errors.ts';
 import { guessPlural } from '../policy/rbac/resources.ts';
@@ -8,7 +10,7 @@ import { rbacFor, type Rbac, type RbacRequest } from '../policy/rbac/rbac.ts';
 import { quote } from '../util/text.ts';
 import { EXIT } from './exit.ts';
 import type { Invocation } from './invocation.ts';
-import { asYaml } from './yaml.ts';
+import { printObjects } from './printed.ts';
 
 const OWNER_GROUPS = new Map([
   ...['deployments', 'daemonsets', 'statefulsets', 'replicasets'].map((resource) => [resource, 'apps'] as const),
@@ -18,24 +20,28 @@ const OWNER_GROUPS = new Map([
 export async function rbac(invocation: Invocation): Promise<number> {
   const { serviceAccount } = invocation.flags;
   if (!serviceAccount) throw new InputError('who is it for? Pass --service-account NAMESPACE/NAME');
+  checkOneStandardInput([...invocation.operands, ...(invocation.flags.previous ?? [])]);
   const bundle = await loadBundle(invocation.paths, invocation.loadOptions);
   warnOfLeftOut(invocation.logger, bundle);
   const request = { ...(await rbacRequestOf(invocation, bundle)), serviceAccount };
   const granted = rbacFor(request);
-  const { objects } = granted;
-  invocation.print({ apiVersion: 'v1', kind: 'List', items: objects }, () =>
-    asYaml(notesOn(request, granted), objects),
-  );
+  printObjects(invocation, bundle, notesOn(request, granted), granted.objects);
   return EXIT.done;
+}
+
+export function checkOneStandardInput(paths: readonly (string | undefined)[]): void {
+  if (paths.filter((path) => path === '-').length > 1)
+    throw new InputError('standard input can be read only once: put the others into files');
 }
 
 export async function rbacRequestOf(
   { flags, loadOptions }: Invocation,
   bundle: Bundle,
 ): Promise<Omit<RbacRequest, 'serviceAccount'>> {
+  const previous = (flags.previous ?? []).map((path) => loadBundle(path, { ...loadOptions, ...bundle }));
   return {
     bundle,
-    previous: flags.previous ? (await loadBundle(flags.previous, { ...loadOptions, ...bundle })).manifests : [],
+    previous: (await Promise.all(previous)).flatMap(({ manifests }) => manifests),
     anyName: flags.anyName ?? false,
     history: !flags.noHistory,
     owner: ownerOf(flags.owner),
@@ -43,16 +49,17 @@ export async function rbacRequestOf(
 }
 
 export function notesOn({ bundle, serviceAccount, anyName, history }: RbacRequest, granted: Rbac): string[] {
-  const { objects, widened, guessed, unscoped, unknownParams } = granted;
+  const { widened, guessed, unscoped, unknownParams } = granted;
   const has = (test: (kind: string) => boolean): boolean => bundle.manifests.some(({ kind }) => test(kind));
+  const secrets = bundle.manifests.filter(isSecret);
   const notes = [
     `What kube-ensure needs to keep the bundle ${bundle.name}, as ${serviceAccount.namespace}/${serviceAccount.name}.`,
-    objects.some(({ kind }) => kind === 'Namespace') &&
-      'The Namespaces are here only because Roles need them. Leave out any that exists.',
+    'An account that may write roles or workloads can make itself an administrator.',
     '',
     'What no RBAC rule can narrow:',
     '- list and watch cannot be limited by label, so they show every object of the kind in the namespace.',
-    has((kind) => kind === 'Secret') && '  That includes the values of all Secrets there.',
+    secrets.length > 0 &&
+      (anyName ? '  That includes the values of all Secrets there.' : '  Secrets are listed and watched by name.'),
     bundle.manifests.some(isTemplate) &&
       '- A rule cannot select namespaces, so those for objects with a namespace-selector hold in all of them.',
     '- Leases and Events have generated names.',
@@ -63,9 +70,12 @@ export function notesOn({ bundle, serviceAccount, anyName, history }: RbacReques
       '- escalate and bind let the holder put any permission into the roles that it keeps.',
     has((kind) => kind === 'CustomResourceDefinition') &&
       "- A storage migration lists and patches all objects of the bundle's CRDs.",
-    ...(anyName
-      ? []
-      : ['', 'Names are those of this release. To prune what an upgrade drops, pass --previous or --any-name.']),
+    ...(secrets.length > MAX_SECRET_WATCHES && !anyName
+      ? [
+          '',
+          `${MAX_SECRET_WATCHES} Secrets are watched, and the others read once in each --interval. --any-name watches all.`,
+        ]
+      : []),
     ...listed(
       'Only optional objects are in these namespaces, which may not exist, so their rules are in the ClusterRole:',
       widened,

@@ -1,7 +1,8 @@
-import { inventoryNameOf, SYSTEM_NAMESPACES } from '../model/names.ts';
+import { traitsOf } from '../model/kinds.ts';
+import { inventoryNameOf } from '../model/names.ts';
 import { isNamespace, type KubeObject, type Metadata } from '../model/object.ts';
 import { rbacFor, type Rbac, type RbacRequest } from '../policy/rbac/rbac.ts';
-import { unique } from '../util/collections.ts';
+import { labelsFor, REVISION_LABEL } from '../policy/rbac/roles.ts';
 import type { ContainerRequest } from './container.ts';
 import { inject, type Host } from './inject.ts';
 import type { Part } from './pack.ts';
@@ -12,8 +13,7 @@ interface DeployRequest extends Omit<ContainerRequest, 'secrets'>, Omit<RbacRequ
   program: Part | undefined;
   replicas: number;
   host: Host | undefined;
-  /** True prints all that are needed, and false none. Else, the state namespace and the bundle's own. */
-  createsNamespaces: boolean | undefined;
+  createsNamespaces: boolean;
 }
 
 interface Deployable {
@@ -21,58 +21,43 @@ interface Deployable {
   objects: KubeObject[];
   rbac: Rbac;
   serviceAccount: RbacRequest['serviceAccount'];
-  /** The namespaces that the objects need, and that are not among them. */
-  presumed: string[];
+  /** Objects of the host's file that hold data, which a `kubectl delete` of the output must not reach. */
+  leftOut: KubeObject[];
 }
 
 /** All that it takes to keep a bundle from a pod. */
 export function objectsFor(request: DeployRequest): Deployable {
   const { bundle, parts, program, host, form } = request;
   const name = inventoryNameOf(bundle.name);
-  const labels = { 'app.kubernetes.io/name': 'kube-ensure', 'app.kubernetes.io/instance': bundle.name };
+  const labels = labelsFor(bundle.name);
   const metadata = { name, namespace: host?.namespace ?? bundle.stateNamespace, labels };
   // Without an account of its own, a workload has the one that every other pod in its namespace may have too.
   const serviceAccount = { namespace: metadata.namespace, name: host?.serviceAccount ?? name };
-  const rbac = rbacFor({ ...request, serviceAccount });
+  const rbac = rbacFor({ ...request, serviceAccount, revision: bundle.revision });
 
   const secretNameOf = ({ id }: Part): string => `${name}-${id}`;
   const container = {
     ...request,
     secrets: { bundle: parts.map(secretNameOf), program: program && secretNameOf(program) },
   };
-  const namespaced = [
+  const ofRelease = { ...metadata, labels: { ...labels, [REVISION_LABEL]: bundle.revision } };
+  const others = host?.others.filter((object) => !isOurs(object)) ?? [];
+  const namespaces = request.createsNamespaces ? others.filter(isNamespace) : [];
+  const objects = [
+    ...namespaces,
     ...(serviceAccount.name === name ? [{ apiVersion: 'v1', kind: 'ServiceAccount', metadata }] : []),
-    ...rbac.objects
-      .filter((object) => !isNamespace(object))
-      .map((object) => ({ ...object, metadata: { ...object.metadata, labels } })),
-    ...[...parts, ...(program ? [program] : [])].map((part) =>
-      secretOf(part, { ...metadata, name: secretNameOf(part) }),
-    ),
-    ...(host
-      ? [
-          ...host.others.filter((object) => !isNamespace(object) && !isOurs(object)),
-          inject(host, container, serviceAccount.name),
-        ]
-      : [form === 'job' ? jobFor(container, metadata) : deploymentFor(container, metadata, request.replicas)]),
+    ...rbac.objects,
+    ...parts.map((part) => secretOf(part, { ...ofRelease, name: secretNameOf(part) })),
+    ...(program ? [secretOf(program, { ...metadata, name: secretNameOf(program) })] : []),
+    ...others.filter((object) => !traitsOf(object).holdsData),
+    host
+      ? inject(host, container, serviceAccount.name)
+      : form === 'job'
+        ? jobFor(container, metadata)
+        : deploymentFor(container, metadata, request.replicas),
   ];
-
-  const theirs = host?.others.filter(isNamespace) ?? [];
-  const isTheirs = ({ metadata: { name: own } }: KubeObject): boolean =>
-    theirs.some((other) => other.metadata.name === own);
-  const namespaces = [
-    ...theirs,
-    ...(request.createsNamespaces === false
-      ? []
-      : rbac.objects.filter((object) => isNamespace(object) && !isTheirs(object))),
-  ];
-  const known = [...SYSTEM_NAMESPACES, ...namespaces.map((object) => object.metadata.name)];
-  const presumed = unique(namespaced.flatMap((object) => object.metadata.namespace ?? [])).filter(
-    (it) => !known.includes(it),
-  );
-  // Only on request: an apply of a bare Namespace takes off the labels that an earlier apply put on it.
-  const added = request.createsNamespaces ? presumed.splice(0) : [];
-  const bare = added.map((it) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: it } }));
-  return { objects: [...namespaces, ...bare, ...namespaced], rbac, serviceAccount, presumed };
+  const leftOut = others.filter((object) => traitsOf(object).holdsData && !namespaces.includes(object));
+  return { objects, rbac, serviceAccount, leftOut };
 
   /** The file may be the output of an earlier injection. */
   function isOurs({ metadata: { labels: present = {} } }: KubeObject): boolean {

@@ -28,7 +28,13 @@ async function measure(cluster, name, count) {
   await pLimit(16).map(range(count), addTenant);
   const templates = baseline('', 4).map((manifest) => selecting(name, manifest));
   const bundle = [writeFiles(asFiles(templates)), '--name', name];
-  const { stdout } = await kubeEnsure(['rbac', ...bundle, '--service-account', `default/${name}`]);
+  const { stdout } = await kubeEnsure([
+    'rbac',
+    ...bundle,
+    '--service-account',
+    `default/${name}`,
+    '--create-namespace',
+  ]);
   await cluster.kubectl('apply', '--server-side', '-f', `${writeFiles({ 'rbac.yaml': stdout })}/rbac.yaml`);
   const words = [...bundle, '--kubeconfig', cluster.kubeconfig, '--as', `system:serviceaccount:default:${name}`];
   const once = () => timed(process.execPath, [EXECUTABLE, 'once', ...words]);

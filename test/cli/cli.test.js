@@ -53,7 +53,7 @@ test.each(['--help', '-h'])('%s among other arguments shows the help, and is exi
 );
 
 describe('standard output', () => {
-  const RBAC = ['rbac', '--service-account', 'a/b'];
+  const RBAC = ['rbac', '--service-account', 'a/b', '--log-level=warn'];
   const inShell = (script, args) =>
     spawnSync('sh', ['-c', script, 'sh', process.execPath, EXECUTABLE, ...args], {
       cwd: writeFiles({}),

@@ -2,6 +2,7 @@ import { gzipSync } from 'node:zlib';
 import { parseAllDocuments } from 'yaml';
 import { containerOf, memory, podSpecOf } from '../support/kubelet.js';
 import { namespace, objectsIn, range, withMetadata } from '../support/objects.js';
+import { namespacesAskedFor } from '../support/printed.js';
 import { kubeEnsure, settings, writeFiles } from '../support/product.js';
 import { expectRefusal } from '../support/refusal.js';
 
@@ -20,7 +21,7 @@ test('the same input gives the same bytes wherever it lies, and YAML says what J
   expect({ code: first.code, isSame: first.stdout === second.stdout, stderr: first.stderr }).toEqual({
     code: 0,
     isSame: true,
-    stderr: '',
+    stderr: expect.stringMatching(/^.*kubectl create namespace kube-ensure"}\n$/),
   });
   expect(parseAllDocuments(first.stdout).map((document) => document.toJS())).toEqual((await print()).items);
 });
@@ -32,6 +33,17 @@ test('Secrets are immutable, and named after their content', async () => {
   expect(otherBundle.metadata.name).not.toBe(bundle.metadata.name);
   expect(sameProgram).toEqual(program);
   expect((await print(['--image', 'mine:1'])).ofKind('Secret')).toEqual([bundle]);
+});
+
+test("RBAC is named after its release, and has the revision of that release's Secret", async () => {
+  const changed = { ...FILES, 'mandatory/a.yaml': [configMap('a', { key: 'changed' })] };
+  const outputs = await Promise.all([print(), print([], changed), print(['--any-name'])]);
+  expect(new Set(outputs.map(({ ofKind }) => ofKind('Role')[0].metadata.name)).size).toBe(3);
+  for (const { ofKind } of outputs) {
+    const [{ metadata }] = ofKind('Secret');
+    expect(metadata.labels['kube-ensure.io/revision']).toMatch(/^[\da-f]{16}$/);
+    for (const binding of ofKind('RoleBinding')) expect(binding.metadata.labels).toMatchObject(metadata.labels);
+  }
 });
 
 test("it says when the output holds a Secret's values, and does not show them", async () => {
@@ -78,19 +90,18 @@ test.each([
 test("the longest name gives a Job's name that fits a label", async () =>
   expect((await print(['--name', 'a'.repeat(63), '--form', 'job'])).workload.metadata.name).toHaveLength(63));
 
-test('a namespace that the bundle lacks is printed only on request', async () => {
+test('Namespaces are printed only on request, and else standard error has the command', async () => {
   const files = {
     ...FILES,
     'b.yaml': [objectsIn('lacked').configMap('b'), namespace('own'), objectsIn('own').configMap('c')],
   };
   const [plain, asked] = await Promise.all([print([], files), print(['--create-namespace'], files)]);
   const names = ({ ofKind }) => ofKind('Namespace').map(({ metadata }) => metadata.name);
-  expect([names(plain), names(asked)]).toEqual([
-    ['kube-ensure', 'own'],
-    ['kube-ensure', 'own', 'lacked'],
-  ]);
-  expect(names(await print(['--create-namespace=false'], files))).toEqual([]);
-  expect(plain.stderr).toMatch(/must exist.*--create-namespace: lacked/);
+  const needed = ['kube-ensure', 'lacked', 'own'];
+  expect([names(plain), names(asked), namespacesAskedFor(plain)]).toEqual([[], needed, needed]);
+  expect(asked.logs).toMatchObject([{ level: 'warn', msg: expect.stringContaining('for a first install') }]);
+  const declined = await print(['--create-namespace=false'], files);
+  expect([names(declined), declined.stderr]).toEqual([[], '']);
 });
 
 test('the memory limit also fits the release before, whose objects are read to be pruned', async () => {
@@ -177,6 +188,7 @@ test.each([
   [['--form', 'job', '--inject', 'x'], /a workload of its own/],
   [['--form', 'job', '--replicas', '2'], /--replicas is for/],
   [['--form', 'sidcar'], /did you mean sidecar/],
+  [['--previous', '-', '--previous', '-'], /standard input can be read only once/],
   [['--memory', '512'], /like 512Mi/],
   [['--image', 'a b'], /name an image/],
   [['--inject', 'no-such-file.yaml'], /no-such-file.yaml: cannot be read/],

@@ -131,7 +131,14 @@ describe(`on ${VERSION}`, () => {
     ];
     async function grantAndInstall(objects, ...flags) {
       s.ship(objects);
-      const { stdout } = await kubeEnsure(['rbac', s.folder, '--service-account', `${s.name}/keeper`, ...flags]);
+      const { stdout } = await kubeEnsure([
+        'rbac',
+        s.folder,
+        '--service-account',
+        `${s.name}/keeper`,
+        '--create-namespace',
+        ...flags,
+      ]);
       await cluster.kubectl('apply', '-f', `${writeFiles({ 'rbac.yaml': stdout })}/rbac.yaml`);
       const { code, outcomes, stderr } = await s.onceAlone('--as', user, '--migration-settle', '0');
       expect({ code, stderr }).toEqual({ code: 0, stderr: expect.any(String) });
@@ -142,7 +149,7 @@ describe(`on ${VERSION}`, () => {
     const { stdout } = await grantAndInstall(first);
     expect(stdout).toMatch(/What no RBAC rule can narrow[^]*Secrets[^]*escalate/);
     expect(stdout).not.toContain('*');
-    const { outcomes } = await grantAndInstall(release('v2'), '--previous', s.ship(first, {}, scratchFolder()));
+    const { outcomes } = await grantAndInstall(release('v2'));
     expect(outcomes).toMatchObject({
       [`Namespace/${s.name}-inner`]: 'updated',
       'ConfigMap/old': 'pruned',

@@ -4,6 +4,7 @@ import path from 'node:path';
 import { parseAllDocuments } from 'yaml';
 import { admit, memory, podSpecOf, startPod } from '../support/kubelet.js';
 import { object, range, withMetadata } from '../support/objects.js';
+import { applyPrinted } from '../support/printed.js';
 import { eventually } from '../support/processes.js';
 import { kubeEnsure, settings, writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
@@ -14,9 +15,7 @@ const cluster = useCluster();
 
 /** Applies what `manifests` prints, and gives the workload as the cluster has it. */
 async function deploy(folder, ...flags) {
-  const { code, stdout, stderr } = await kubeEnsure(['manifests', folder, ...flags]);
-  expect({ code, stderr }).toMatchObject({ code: 0 });
-  await cluster.kubectl('apply', '--server-side', '-f', `${writeFiles({ 'all.yaml': stdout })}/all.yaml`);
+  const { stdout } = await applyPrinted(cluster, ['manifests', folder, ...flags]);
   return cluster.api.get(parseAllDocuments(stdout).at(-1).toJS());
 }
 
@@ -112,12 +111,12 @@ test('a bundle in several parts is kept within the printed memory; a missing or 
   expect(await s.configMapNames()).toHaveLength(6);
 });
 
-test('the next Job applies while the last is still there, and with --previous it prunes', async () => {
+test('the next Job applies while the last is still there, and prunes', async () => {
   const s = await cluster.scenario();
   const first = s.ship([s.configMap('stays'), s.configMap('dropped')]);
   await (await start(await deploy(first, '--form', 'job'))).started();
   const second = s.ship([s.configMap('stays')], {}, writeFiles({}));
-  await (await start(await deploy(second, '--form', 'job', '--previous', first))).started();
+  await (await start(await deploy(second, '--form', 'job'))).started();
   expect(await s.configMapNames()).toEqual(['stays']);
 });
 
@@ -165,15 +164,26 @@ test("the manual's commands upgrade, roll back, clear old releases away and unin
     await eventually(async () => expect(await s.configMapNames()).toEqual([wanted]), 60_000);
   }
 
-  await deploy(`${cwd}/v0`, '--form', 'job');
-  await cluster.kubectl('delete', 'jobs', '-n', 'kube-ensure', '-l', 'app.kubernetes.io/instance=platform');
+  const clearAway = async () => {
+    await follow('Clear old releases away');
+    const bindings = await list('rbac.authorization.k8s.io/v1', 'RoleBinding');
+    return { secrets: (await list('v1', 'Secret')).length, rbac: bindings.length };
+  };
+
+  // Once its Job has deleted itself, no workload refers to the installed release.
+  const job = await deploy(`${cwd}/v0`, '--form', 'job');
+  await (await start(job)).started();
+  await cluster.kubectl('delete', 'job', '-n', 'kube-ensure', job.metadata.name);
+  expect(await clearAway()).toEqual({ secrets: 0, rbac: 1 });
+  // It is no longer selected, but its object has yet to be pruned.
+  await kubeEnsure(['once', `${cwd}/v1`, '--no-prune', '--kubeconfig', cluster.kubeconfig]);
   await deploy(`${cwd}/v1`);
+  expect(await clearAway()).toEqual({ secrets: 2, rbac: 2 });
   await rollOut('only-1');
   await follow('Upgrade');
   await rollOut('only-2');
-  expect(await list('v1', 'Secret')).toHaveLength(4);
-  await follow('Clear old releases away');
-  expect(await list('v1', 'Secret')).toHaveLength(3);
+  expect(await list('rbac.authorization.k8s.io/v1', 'RoleBinding')).toHaveLength(3);
+  expect(await clearAway()).toEqual({ secrets: 3, rbac: 2 });
   await follow('Roll back');
   await rollOut('only-1');
   await follow('Upgrade');

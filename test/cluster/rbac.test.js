@@ -1,6 +1,6 @@
 import { directed, object, widgetCrd, withMetadata } from '../support/objects.js';
+import { applyPrinted } from '../support/printed.js';
 import { eventually } from '../support/processes.js';
-import { kubeEnsure, writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
 
 const ADMISSION = 'admissionregistration.k8s.io';
@@ -24,8 +24,7 @@ const may = (s, ...words) =>
 /** Ships the objects and applies what `rbac` prints for them. */
 async function grant(s, objects, ...flags) {
   s.ship(objects);
-  const { stdout } = await kubeEnsure(['rbac', s.folder, '--service-account', `${s.name}/keeper`, ...flags]);
-  await cluster.kubectl('apply', '--server-side', '-f', `${writeFiles({ 'rbac.yaml': stdout })}/rbac.yaml`);
+  const { stdout } = await applyPrinted(cluster, ['rbac', s.folder, '--service-account', `${s.name}/keeper`, ...flags]);
   return stdout;
 }
 
@@ -180,6 +179,28 @@ test.concurrent('custom kinds from elsewhere work in either scope, and their CRD
     anotherCrd: await may(s, 'get', 'customresourcedefinitions/others.scope.kube.test'),
     wellKnownElsewhere: await may(s, 'list', 'certificates.cert-manager.io', '-n', 'default'),
   }).toEqual({ itsCrd: true, anotherCrd: false, wellKnownElsewhere: false });
+});
+
+test.concurrent("OpenShift's own checks on a Route's host and on a build's strategy are granted", async () => {
+  const [s, plain] = [await cluster.scenario(), await cluster.scenario()];
+  await grant(s, [
+    s.make('route.openshift.io/v1', 'Route', 'a', { spec: { host: 'shop.kube.test' } }),
+    plain.make('route.openshift.io/v1', 'Route', 'a', { spec: {} }),
+    s.make('build.openshift.io/v1', 'BuildConfig', 'a', { spec: { strategy: { customStrategy: {} } } }),
+  ]);
+  const ask = async (where, verb, group, resource, subresource) => {
+    const resourceAttributes = { namespace: where.name, verb, group: `${group}.openshift.io`, resource, subresource };
+    const review = { spec: { user: userOf(s), resourceAttributes } };
+    return (await cluster.api.send('POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews', review)).status
+      .allowed;
+  };
+  expect([
+    await ask(s, 'create', 'route', 'routes', 'custom-host'),
+    await ask(s, 'update', 'route', 'routes', 'custom-host'),
+    await ask(s, 'create', 'build', 'builds', 'custom'),
+    await ask(plain, 'create', 'route', 'routes', 'custom-host'),
+    await ask(s, 'create', 'build', 'builds', 'docker'),
+  ]).toEqual([true, true, true, false, false]);
 });
 
 test.concurrent('autoscalers may be listed and watched where the bundle has something to scale', async () => {

@@ -15,7 +15,7 @@ import {
   widgetCrd,
 } from '../support/objects.js';
 import { eventually } from '../support/processes.js';
-import { kubeEnsure, writeFiles } from '../support/product.js';
+import { kubeEnsure } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
 
 const policyOf = ({ name }, kind = 'ValidatingAdmissionPolicy') =>
@@ -197,10 +197,7 @@ describe('on a server with admission policies', () => {
 
   test('`run` starts without the right to write them, `rbac` gives it, and unsetting prunes them', async () => {
     const t = await cluster.scenario();
-    const grant = async () => {
-      const { stdout } = await kubeEnsure(['rbac', t.folder, '--service-account', `${t.name}/keeper`]);
-      await cluster.kubectl('apply', '-f', writeFiles({ 'rbac.yaml': stdout }));
-    };
+    const { grant } = t;
     await cluster.api.create(t.make('v1', 'ServiceAccount', 'keeper'));
     const token = (await cluster.kubectl('create', 'token', 'keeper', '-n', t.name)).trim();
     const kubeconfig = cluster.writeKubeconfig(cluster.port, { token });

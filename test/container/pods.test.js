@@ -4,8 +4,8 @@ import { addBaseImage, BASE_IMAGE, NODE_RELEASE } from '../support/base-image.js
 import { createImageStore } from '../support/image-store.js';
 import { containerOf, layOutVolumes, podSpecOf } from '../support/kubelet.js';
 import { mandatory } from '../support/objects.js';
+import { applyPrinted } from '../support/printed.js';
 import { eventually, freePort } from '../support/processes.js';
-import { kubeEnsure, writeFiles } from '../support/product.js';
 import { bytesOf, runContainer } from '../support/runtime.js';
 import { useCluster } from '../support/scenario.js';
 
@@ -24,9 +24,7 @@ const cluster = useCluster();
 
 /** Applies what `manifests` prints, and runs the container of the workload as the cluster then has it. */
 async function deploy(s, flags) {
-  const { code, stdout, stderr, report } = await kubeEnsure(['manifests', s.folder, ...flags, '-o', 'json']);
-  if (code !== 0) throw new Error(stderr);
-  await cluster.kubectl('apply', '--server-side', '-f', writeFiles({ 'list.json': stdout }));
+  const { report } = await applyPrinted(cluster, ['manifests', s.folder, ...flags, '-o', 'json']);
   const workload = await cluster.api.get(report.items.find(({ kind }) => ['Deployment', 'Job'].includes(kind)));
   const pod = podSpecOf(workload);
   const container = containerOf(pod);

@@ -1,6 +1,7 @@
 import path from 'node:path';
 import { memory, podSpecOf, startPod } from '../support/kubelet.js';
-import { kubeEnsure, writeFiles } from '../support/product.js';
+import { applyPrinted } from '../support/printed.js';
+import { kubeEnsure } from '../support/product.js';
 import { createScenario, useCluster } from '../support/scenario.js';
 
 const cluster = useCluster();
@@ -13,8 +14,7 @@ test('a pod keeps kube-prometheus on its own token, within the memory limit that
     '-o',
     'json',
   ];
-  const { stdout, report } = await kubeEnsure(['manifests', ...bundle]);
-  await cluster.kubectl('apply', '--server-side', '-f', `${writeFiles({ 'all.json': stdout })}/all.json`);
+  const { report } = await applyPrinted(cluster, ['manifests', ...bundle]);
   const spec = podSpecOf(report.items.at(-1));
   const pod = await startPod(cluster, 'kube-ensure', spec, memory);
   await pod.started();

@@ -81,7 +81,13 @@ test('RBAC revoked and granted again, with one watch for each namespace', async 
   const [s, other] = [await cluster.scenario(), await cluster.scenario()];
   const objects = [s.configMap('a'), objectsIn(other.name).configMap('b')];
   s.ship(objects);
-  const { stdout } = await kubeEnsure(['rbac', s.folder, '--service-account', `${s.name}/keeper`]);
+  const { stdout } = await kubeEnsure([
+    'rbac',
+    s.folder,
+    '--service-account',
+    `${s.name}/keeper`,
+    '--create-namespace',
+  ]);
   const rbac = `${writeFiles({ 'rbac.yaml': stdout })}/rbac.yaml`;
   await cluster.kubectl('apply', '-f', rbac);
   const proxy = await cluster.proxy();
@@ -94,7 +100,7 @@ test('RBAC revoked and granted again, with one watch for each namespace', async 
     expect(proxy.requests.filter(({ isOpen, url }) => isOpen && url.includes('labelSelector=bundle'))).toHaveLength(2),
   );
 
-  await cluster.kubectl('delete', 'rolebindings', '-A', `--field-selector=metadata.name=kube-ensure-${s.name}`);
+  await cluster.kubectl('delete', 'rolebindings', '-A', '-l', `app.kubernetes.io/instance=${s.name}`);
   await eventually(() => expect(run.logged(/cannot renew the Lease/)).not.toEqual([]));
   const before = proxy.requests.length;
   await cluster.api.delete(objects[1]);

@@ -156,8 +156,10 @@ test.concurrent('what kubectl applied from a kustomization is adopted without a 
   expect(switchOf(await get(deployment))).toBe('true');
 });
 
-test("the README's one command has the cluster keep a chart", async () => {
-  const [command] = /^helm template .*\n.*/m.exec(fs.readFileSync(path.join(ROOT, 'README.md'), 'utf8'));
+test("the README's commands have the cluster keep a chart", async () => {
+  const [command] = /^kubectl create namespace shop\nhelm template .*\n.*/m.exec(
+    fs.readFileSync(path.join(ROOT, 'README.md'), 'utf8'),
+  );
   await shell(writeFiles(CHART), command.replaceAll(/\bshop\b/g, 'fresh'));
   const deployment = await get(
     object('apps/v1', 'Deployment', 'kube-ensure-fresh', { metadata: { namespace: 'kube-ensure' } }),

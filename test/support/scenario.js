@@ -2,6 +2,7 @@ import { gunzipSync } from 'node:zlib';
 import { startControlPlane } from './control-plane.js';
 import { namespace, object, objectsIn } from './objects.js';
 import { mispredicted } from './outcomes.js';
+import { applyPrinted } from './printed.js';
 import { kubeEnsure, launchRun, settings, writeFiles } from './product.js';
 import { startProxy } from './proxy.js';
 
@@ -81,9 +82,15 @@ export function createScenario(cluster, name) {
     },
 
     /** Applies what `rbac` prints, and gives the flags for acting with those rights alone. */
-    async grant() {
-      const { stdout } = await kubeEnsure(['rbac', folder, '--service-account', `${name}/keeper`]);
-      await cluster.kubectl('apply', '--server-side', '-f', `${writeFiles({ 'rbac.yaml': stdout })}/rbac.yaml`);
+    async grant(...flags) {
+      await applyPrinted(cluster, [
+        'rbac',
+        folder,
+        '--service-account',
+        `${name}/keeper`,
+        '--create-namespace',
+        ...flags,
+      ]);
       return ['--as', `system:serviceaccount:${name}:keeper`];
     },
 
