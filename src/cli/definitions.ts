@@ -155,7 +155,8 @@ export const DEFINITIONS: Definition[] = [
   {
     usage: 'remove',
     summary: "prune a bundle's objects, then its inventory",
-    flags: ['name', 'stateNamespace', 'keepObjects', 'dryRun', 'output', ...CLUSTER],
+    flags: ['name', 'stateNamespace', 'keepObjects', 'noHistory', 'dryRun', 'output', ...CLUSTER],
+    helps: { noHistory: 'keep no values of the Secrets that it deletes' },
     examples: ['kube-ensure remove --name platform', 'kube-ensure remove --name platform --keep-objects'],
     action: async (invocation) => (await import('./remove.ts')).remove(invocation),
   },

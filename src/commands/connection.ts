@@ -80,6 +80,7 @@ export class Connection {
       migration: this.migration,
       fence: (seenAt) => state.fence(revision(), seenAt),
       pauses: state.inventory.pauses,
+      replacedValues: this.options.history ? state.replacedValues : undefined,
       onStorageVersion: (crdName, hash) => state.reportStorage(crdName, hash),
     };
   }

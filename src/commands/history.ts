@@ -1,11 +1,16 @@
 import { distance } from 'fastest-levenshtein';
+import { tolerate } from '../kube/api-error.ts';
 import type { Access } from '../kube/auth/credentials.ts';
-import { InputError } from '../model/errors.ts';
+import { SECRETS } from '../kube/resources.ts';
+import { InputError, isTransient, messageOf } from '../model/errors.ts';
 import { OMISSIONS, type HistoryRecord } from '../model/history.ts';
 import { describe, keyOf } from '../model/object.ts';
+import { pathsIn, recordOf, withValues, type Replaced } from '../policy/replaced-values.ts';
 import { describeSelection } from '../policy/selection.ts';
 import type { StateLocation } from '../state/store.ts';
-import { quote } from '../util/text.ts';
+import { groupBy } from '../util/collections.ts';
+import { fingerprint, isEqual } from '../util/json.ts';
+import { compareText, quote } from '../util/text.ts';
 import { notInstalled, withInstalled, type Installed } from './installed.ts';
 import type { Options } from './options.ts';
 import { unifiedDiff } from './unified-diff.ts';
@@ -28,6 +33,15 @@ export interface HistoryReport {
   records: RecordReport[];
 }
 
+/** A record, with what is kept of a Secret for it. */
+export interface FoundRecord extends HistoryRecord {
+  replaced?: Replaced;
+  /** Why nobody can tell whether its values are still kept. */
+  unreadable?: string;
+  /** Only the saved values tell of it, so the write that they were saved for may not have happened. */
+  isUnconfirmed?: boolean;
+}
+
 const MAX_SUGGESTIONS = 3;
 
 export function history(
@@ -38,7 +52,8 @@ export function history(
 ): Promise<HistoryReport> {
   return withInstalled(location, access, options, async (installed) => {
     const all = await readRecords(installed, location);
-    if (id === undefined) return { bundle: location.name, ok: true, records: all.map(reportOfRecord) };
+    if (id === undefined)
+      return { bundle: location.name, ok: true, records: (await withoutUnwritten(installed, all)).map(reportOfRecord) };
     const record = findRecord(all, id);
     const details = { diff: diffOf(record), needsPause: needsPause(installed, record) };
     return { bundle: location.name, ok: true, records: [{ ...reportOfRecord(record), ...details }] };
@@ -49,14 +64,51 @@ export function history(
 export async function readRecords(
   { state, retry, connection }: Installed,
   location: StateLocation,
-): Promise<HistoryRecord[]> {
+): Promise<FoundRecord[]> {
   const { records, isDamaged, object } = await retry(() => state.history.read());
-  if (!object && !state.inventory.snapshot) throw notInstalled(location);
+  const { all, unreadable } = await retry(() =>
+    state.replacedValues.read().then(
+      ({ all }) => ({ all, unreadable: undefined }),
+      (error: Error) => (isTransient(error) ? Promise.reject(error) : { all: [], unreadable: messageOf(error) }),
+    ),
+  );
+  if (!object && !state.inventory.snapshot && all.length === 0) throw notInstalled(location);
   if (isDamaged) connection.options.logger.warn({}, 'the history is damaged, so records are missing');
-  return records.toReversed();
+
+  const found = new Map<string, FoundRecord>(
+    records.map((record) => [record.event ?? record.id, { ...record, unreadable }]),
+  );
+  const ids = new Set(records.map(({ id }) => id));
+  for (const replaced of all) {
+    for (const namespace of replaced.namespaces) {
+      const record = recordOf(replaced, namespace);
+      const known = found.get(record.event!);
+      while (!known && ids.has(record.id)) record.id = fingerprint(record.id).slice(0, 6);
+      ids.add(record.id);
+      found.set(record.event!, { ...(known ?? { ...record, isUnconfirmed: true }), replaced });
+    }
+  }
+  return [...found.values()].sort((left, right) => compareText(left.time, right.time)).reverse();
 }
 
-export function findRecord(records: readonly HistoryRecord[], id: string): HistoryRecord {
+/** Without the unconfirmed records whose values are still in their Secret. */
+async function withoutUnwritten({ connection, retry }: Installed, records: FoundRecord[]): Promise<FoundRecord[]> {
+  const doubted = records.filter(({ isUnconfirmed }) => isUnconfirmed);
+  const checks = [...groupBy(doubted, ({ name }) => name)].map(async ([name, some]) => {
+    const namespace = some.every((record) => record.namespace === some[0]!.namespace) ? some[0]!.namespace : undefined;
+    const collection = { resource: SECRETS, namespace, fieldSelector: `metadata.name=${name}` };
+    const list = await retry(() => connection.client.list(collection).catch(tolerate(403)));
+    const lives = new Map(list?.items.map((live) => [live.metadata.namespace, live]));
+    return some.filter((record) => {
+      const live = lives.get(record.namespace);
+      return live && isEqual(withValues(live, record.replaced!.content), live);
+    });
+  });
+  const unwritten = new Set((await Promise.all(checks)).flat());
+  return records.filter((record) => !unwritten.has(record));
+}
+
+export function findRecord(records: readonly FoundRecord[], id: string): FoundRecord {
   const typed = id.slice(0, 40).toLowerCase();
   const found = records.find((record) => record.id === typed);
   if (found) return found;
@@ -80,7 +132,7 @@ export function needsPause({ state: { inventory } }: Installed, record: HistoryR
   return inventory.entry(key)?.tier === 'mandatory' && !inventory.pauses.of(key);
 }
 
-export function reportOfRecord(record: HistoryRecord): RecordReport {
+export function reportOfRecord(record: FoundRecord): RecordReport {
   const { id, time, type, apiVersion, kind, namespace, name, manager, revision, version, fields, omitted } = record;
   return {
     id,
@@ -95,8 +147,15 @@ export function reportOfRecord(record: HistoryRecord): RecordReport {
     version,
     fields,
     omitted: omitted && OMISSIONS[omitted],
-    undoable: type !== 'applied' && type !== 'conflict' && !omitted && record.before !== undefined,
+    values: record.values,
+    annotations: record.annotations,
+    undoable: hasContent(record) || record.annotations !== undefined,
   };
+}
+
+export function hasContent({ type, before, omitted, values, replaced, unreadable }: FoundRecord): boolean {
+  if (values) return replaced ? pathsIn(replaced.content).length > 0 : unreadable !== undefined;
+  return type !== 'applied' && type !== 'conflict' && !omitted && before !== undefined;
 }
 
 function diffOf({ before, after }: HistoryRecord): string {

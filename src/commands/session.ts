@@ -78,12 +78,13 @@ export class Session extends Connection {
       createNamespace,
     });
     const events = how.dryRun ? undefined : this.createEventRecorder();
-    const { history, manifests } = this.state;
+    const { history, manifests, replacedValues } = this.state;
     const crdOf = (kind: Kind): Promise<KubeObject | undefined> => this.discovery.crdOf(kind);
     const keepsHistory = options.history && !how.dryRun;
     this.history = keepsHistory
-      ? new HistoryWriter({ bundleName: name, history, manifests, crdOf, logger })
+      ? new HistoryWriter({ bundleName: name, history, manifests, replacedValues, crdOf, logger })
       : undefined;
+    replacedValues.onReplaced = (record) => this.history?.recordReplaced(record);
     this.reporter = new Reporter({
       logger,
       meter,

@@ -8,9 +8,12 @@ import { managersOf } from '../policy/fields/ownership.ts';
 import { schemaOf } from '../policy/fields/schema.ts';
 import { expand } from '../policy/fields/shapes.ts';
 import { asNobodys, editBetween, editOfOthers, editSince, narrowed, type Edit } from '../policy/merge/undo.ts';
+import { operatorsAnnotationsOf, setByPeople } from '../policy/merge/undo.ts';
+import { hasOptedOut } from '../policy/prune/protection.ts';
+import { replacedPaths } from '../policy/replaced-values.ts';
 import type { Evidence } from '../reconcile/result.ts';
-import { managerOf } from '../model/names.ts';
-import { differences, fingerprint, valueAt, type JsonObject, type Path } from '../util/json.ts';
+import { IGNORE, managerOf, SWITCH } from '../model/names.ts';
+import { differences, fingerprint, isEmpty, valueAt, type JsonObject, type Path } from '../util/json.ts';
 import { parsePointer } from '../util/pointer.ts';
 
 /** Turns what a write has replaced into a record. */
@@ -28,6 +31,7 @@ export interface Base {
 export function draftOf(bundleName: string, evidence: Evidence, base?: Base): Draft | undefined {
   switch (evidence.type) {
     case 'overwritten': {
+      if (hasOwnRecord(bundleName, evidence.target.live, evidence.written)) return undefined;
       const draft = editDraft(bundleName, 'overwritten', evidence.target.live, overwrittenEdit(evidence, base));
       // Identify the event by its result, as two instances may each do a part of one restore. Prefer the generation,
       // which a status write does not change.
@@ -35,21 +39,43 @@ export function draftOf(bundleName: string, evidence: Evidence, base?: Base): Dr
       const outcome = [uid, generation ?? resourceVersion, draft?.fields];
       return draft && { ...draft, event: fingerprint([keyOf(draft), ...outcome].join(' ')) };
     }
-    case 'deleted': {
-      const { lastSeen, created, manifest } = evidence;
-      const edit = lastSeen && editBetween(lastSeen, created, [manifest.body]);
-      if (edit) return editDraft(bundleName, 'deleted', lastSeen, edit);
-      return { ...headOf('deleted', created), omitted: isSensitive(created) ? 'secret' : 'unseen' };
-    }
+    case 'deleted':
+      return deletedDraft(bundleName, evidence);
     case 'conflict':
       return conflictDraft(bundleName, evidence);
     case 'pruned': {
       const { live, unpatched, declared } = evidence;
+      if (hasOwnRecord(bundleName, live, unpatched)) return undefined;
       if (unpatched) return editDraft(bundleName, 'pruned', live, editBetween(live, unpatched, [declared]));
       const content = isSensitive(live) ? { omitted: 'secret' as const } : { before: asNobodys(live, bundleName) };
       return { ...headOf('pruned', live), ...content };
     }
   }
+}
+
+/** A write that takes values out of a Secret is recorded by what saves them. */
+function hasOwnRecord(bundleName: string, live: KubeObject, written: KubeObject | undefined): boolean {
+  return isSecret(live) && replacedPaths(live, written, managerOf(bundleName)).length > 0;
+}
+
+function deletedDraft(bundleName: string, evidence: Extract<Evidence, { type: 'deleted' }>): Draft | undefined {
+  const { lastSeen, created, manifest, entry } = evidence;
+  const wasOff = lastSeen ? hasOptedOut(lastSeen) : entry?.operatorOwned;
+  const set = {
+    ...(lastSeen ? operatorsAnnotationsOf(manifest, lastSeen) : entry?.annotations),
+    ...(wasOff && { [SWITCH]: 'false' }),
+  };
+  const annotations = Object.fromEntries(
+    Object.entries(set).filter(([key, value]) => created.metadata.annotations?.[key] !== value),
+  );
+  const directed = isEmpty(annotations) ? undefined : { ...headOf('deleted', lastSeen ?? created), annotations };
+  if (!lastSeen) {
+    const hadContent = wasOff || entry?.edits || entry?.annotations?.[IGNORE];
+    return hadContent ? { ...headOf('deleted', created), ...directed, omitted: 'unseen' } : directed;
+  }
+  const edit = editBetween(lastSeen, created, [manifest.body, setByPeople(lastSeen)]);
+  const draft = editDraft(bundleName, 'deleted', lastSeen, edit);
+  return draft ? { ...directed, ...draft } : directed;
 }
 
 function overwrittenEdit(evidence: Extract<Evidence, { type: 'overwritten' }>, base: Base | undefined): Edit {

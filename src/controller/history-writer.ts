@@ -2,14 +2,16 @@ import { hasCode } from '../kube/api-error.ts';
 import { isTransient, messageOf, retryAfterMsOf } from '../model/errors.ts';
 import type { Draft, HistoryRecord } from '../model/history.ts';
 import { isCustom } from '../model/kinds.ts';
-import { isSecret, type Kind, type KubeObject } from '../model/object.ts';
+import { describe, isSecret, type Kind, type KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import { fingerprintIn } from '../policy/merge/base.ts';
+import { recordOf } from '../policy/replaced-values.ts';
 import { retained } from '../policy/retention.ts';
 import type { Selection } from '../policy/selection.ts';
 import type { Evidence } from '../reconcile/result.ts';
 import { newRecordId, type History } from '../state/history.ts';
 import type { StoredManifests } from '../state/manifests.ts';
+import type { ReplacedValues } from '../state/replaced-values.ts';
 import { backoffMs, waitAtMost } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 import { countOf } from '../util/text.ts';
@@ -19,6 +21,7 @@ export interface HistoryWriterOptions {
   bundleName: string;
   history: Pick<History, 'append'>;
   manifests: Pick<StoredManifests, 'find' | 'warn'>;
+  replacedValues: Pick<ReplacedValues, 'save'>;
   crdOf: (kind: Kind) => Promise<KubeObject | undefined>;
   logger: Logger;
 }
@@ -64,10 +67,15 @@ export class HistoryWriter {
     const work: Promise<void> = clock
       .nextTurn()
       .then(() => this.findBase(evidence))
-      .then((base) => this.add(draftOf(bundleName, evidence, base), time))
+      .then((base) => this.withSavedValues(draftOf(bundleName, evidence, base), evidence))
+      .then((draft) => this.add(draft, time))
       .catch((error: unknown) => logger.warn({}, `cannot make a record for the history: ${messageOf(error)}`))
       .finally(() => this.drafting.delete(work));
     this.drafting.add(work);
+  }
+
+  recordReplaced(record: HistoryRecord): void {
+    this.add(record, clock.wallTime());
   }
 
   recordApplied({ revision, version }: Selection): void {
@@ -108,9 +116,27 @@ export class HistoryWriter {
     return stored && { body: stored.body, crd };
   }
 
+  /** The values of a Secret that somebody else has deleted are only in memory by now, so its creation does not wait. */
+  private async withSavedValues(draft: Draft | undefined, evidence: Evidence): Promise<Draft | undefined> {
+    if (!draft || evidence.type !== 'deleted' || !evidence.lastSeen || !isSecret(draft)) return draft;
+    const { lastSeen: live, created: next } = evidence;
+    for (let failures = 1; ; failures += 1) {
+      try {
+        const kept = await this.options.replacedValues.save({ type: 'deleted', live, next, shipped: next });
+        return kept ? { ...draft, ...recordOf(kept, draft.namespace) } : draft;
+      } catch (error) {
+        if (!isTransient(error) || failures === QUIET_FAILURES) {
+          this.options.logger.warn({}, `${describe(draft)} was deleted by somebody else: ${messageOf(error)}`);
+          return draft;
+        }
+        await new Promise<void>((wake) => clock.setTimer(wake, backoffMs(failures, 200, MAX_BACKOFF_MS)).unref());
+      }
+    }
+  }
+
   private add(draft: Draft | undefined, time: Date): void {
     if (!draft) return;
-    this.unsaved = [...this.unsaved, { id: newRecordId(), time: time.toISOString(), ...draft }];
+    this.unsaved = [...this.unsaved, { id: newRecordId(), ...draft, time: time.toISOString() }];
     if (++this.added % EVICT_EVERY === 0) this.unsaved = retained(this.unsaved);
     this.schedule();
   }

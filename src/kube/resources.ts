@@ -9,6 +9,7 @@ const resource = (apiVersion: string, kind: string, namespaced: boolean): Resour
 
 /** What kube-ensure uses for itself, which needs no discovery. */
 export const CONFIG_MAPS = resource('v1', 'ConfigMap', true);
+export const SECRETS = resource('v1', 'Secret', true);
 export const EVENTS = resource('v1', 'Event', true);
 export const NAMESPACES = resource('v1', 'Namespace', false);
 export const LEASES = resource('coordination.k8s.io/v1', 'Lease', true);

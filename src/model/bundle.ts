@@ -147,7 +147,7 @@ export interface Entry extends Reference, Directions {
   /** By the list's path in `managedFields`. */
   sets?: Record<string, SetItems>;
   replaced?: ReplacedField[];
-  /** Of a Deployment: the operator's annotations, and the time of the last rollback before they were seen. */
+  /** The operator's annotations and, of a Deployment, the time of the last rollback before they were seen. */
   annotations?: Record<string, string>;
   rolledBackAt?: string;
 }

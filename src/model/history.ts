@@ -6,7 +6,7 @@ export type RecordType = (typeof RECORD_TYPES)[number];
 
 /** Why a record has no content. */
 export const OMISSIONS = {
-  secret: "a Secret's values are never stored",
+  secret: "a Secret's values are never shown",
   size: 'its content was too large to keep',
   unseen: 'no running instance saw its content before it was deleted',
 } as const;
@@ -31,6 +31,10 @@ export interface HistoryRecord extends Reference {
   before?: JsonObject;
   after?: JsonObject;
   omitted?: keyof typeof OMISSIONS;
+  /** For a Secret: the ID under which its replaced values were saved. */
+  values?: string;
+  /** For a deleted object: the annotations with which the operator had directed kube-ensure. */
+  annotations?: Record<string, string>;
 }
 
 /** A record before it has an ID and a time. */

@@ -20,6 +20,8 @@ const QUOTAS: Record<RecordType, Quota> = {
   conflict: { count: 50, bytes: 64 << 10 },
   applied: { count: 30, bytes: 16 << 10 },
 };
+// The records of saved values have their own too, as a rotation of one template makes thousands.
+const VALUES: Quota = { count: 150, bytes: 64 << 10 };
 // An object with more records than this loses its own oldest first. Otherwise the oldest of all goes.
 const MIN_KEPT_PER_OBJECT = 3;
 
@@ -44,7 +46,7 @@ export function retained(records: readonly HistoryRecord[]): HistoryRecord[] {
   const events = [...groupBy(records, ({ event, id }) => event ?? id).values()].map((same) =>
     same.length === 1 ? same[0]! : { ...(same.findLast(({ manager }) => manager) ?? same.at(-1)!), id: same[0]!.id },
   );
-  return [...groupBy(events.sort(byTime), ({ type }) => QUOTAS[type])]
+  return [...groupBy(events.sort(byTime), ({ type, values }) => (values ? VALUES : QUOTAS[type]))]
     .flatMap(([quota, some]) => within(quota, some.filter(isNews)))
     .sort(byTime);
 }

@@ -1,9 +1,10 @@
 import type { Entry } from '../model/bundle.ts';
-import { IGNORE, isMerge, MERGE, parseBool, PRUNE, SWITCH } from '../model/names.ts';
+import { isMerge, MERGE, parseBool, SWITCH } from '../model/names.ts';
 import { groupKindOf, type KubeObject, type ManagedFieldsEntry } from '../model/object.ts';
 import { isEmpty } from '../util/json.ts';
 import { fieldPathOf, reaches } from './fields/field-set.ts';
 import { isKubectlItself, partyOf, UNDO_MANAGER } from './fields/managers.ts';
+import { operatorsAnnotationsOf } from './merge/undo.ts';
 
 /**
  * `kubectl rollout undo` gives a Deployment the annotations of an old ReplicaSet. That must not take back what the
@@ -34,15 +35,10 @@ const lastRollbackOf = (live: KubeObject): string | undefined =>
     .sort()
     .at(-1);
 
-/** What the entry must remember for `lostInRollback`. */
+/** What the entry must remember for `lostInRollback`, and for `undo` if somebody deletes the object. */
 export function recordOfAnnotations(entry: Entry, live: KubeObject): Pick<Entry, 'annotations' | 'rolledBackAt'> {
-  const present = canBeRolledBack(entry) ? Object.entries(live.metadata.annotations ?? {}) : [];
-  const annotations = Object.fromEntries(
-    present.filter(([key, value]) => key === IGNORE || key === PRUNE || (key === SWITCH && isMerge(value))),
-  );
-  return isEmpty(annotations)
-    ? { annotations: undefined, rolledBackAt: undefined }
-    : { annotations, rolledBackAt: lastRollbackOf(live) };
+  const annotations = operatorsAnnotationsOf(entry, live);
+  return { annotations, rolledBackAt: annotations && canBeRolledBack(entry) ? lastRollbackOf(live) : undefined };
 }
 
 /** The operator's annotations that a rollback has changed or removed. Undefined if there are none. */

@@ -15,8 +15,8 @@ export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
   const change = diffs ? changeOfCreation(body) : undefined;
   const reason = isRepair ? 'it had been deleted' : 'new';
   const result = confirmed(attempt, created, resultOf(manifest, 'created', reason, { isRepair, change }));
-  if (memo.takenOver ?? entry?.edits ?? entry?.operatorOwned) {
-    const evidence = { type: 'deleted', manifest, created, lastSeen: memo.takenOver?.lastSeen } as const;
+  if (memo.takenOver ?? entry?.edits ?? entry?.annotations ?? entry?.operatorOwned) {
+    const evidence = { type: 'deleted', manifest, entry, created, lastSeen: memo.takenOver?.lastSeen } as const;
     result.change = withEvidence(change, evidence);
     result.memo = { ...result.memo, takenOver: undefined };
   }

@@ -75,7 +75,7 @@ async function recreate(attempt: Attempt, target: Target, fields: string): Promi
   await attempt.recordCreation(live);
   // In the memo at once, as another instance may be the one that creates it.
   attempt.memo.carried = { uid: live.metadata.uid, metadata: othersMetadataOf(target) };
-  await client.delete(live);
+  await client.delete(live, replacement);
   const created = await client.create(replacement).catch((error: unknown) => {
     attempt.onUnconfirmed(changeWithEvidence(attempt, target, replacement));
     throw error;

@@ -23,7 +23,13 @@ export type Evidence =
   | { type: 'conflict'; live: KubeObject; merged: MergedObject; release: KubeObject }
   /** For a patch, `unpatched` is the object afterwards, and `declared` has the patch's labels and annotations. */
   | { type: 'pruned'; live: KubeObject; declared: KubeObject; unpatched?: KubeObject }
-  | { type: 'deleted'; manifest: Manifest; lastSeen: KubeObject | undefined; created: KubeObject };
+  | {
+      type: 'deleted';
+      manifest: Manifest;
+      entry: Entry | undefined;
+      lastSeen: KubeObject | undefined;
+      created: KubeObject;
+    };
 
 export type Next =
   | { state: 'done' }

@@ -161,7 +161,8 @@ function isValid(entry: Entry): boolean {
     )
   )
     return false;
-  if (![entry.namespaceSelector ?? '', ...(entry.after ?? [])].every(isText)) return false;
+  if (![entry.namespaceSelector ?? '', ...(entry.after ?? []), ...Object.values(entry.annotations ?? {})].every(isText))
+    return false;
   const lists = Object.values(entry.sets ?? {}).flatMap(({ ours, others = [] }) => [ours, others]);
   if (![...lists, ...(entry.replaced ?? []).map(({ field }) => field)].every((list) => list.every(isText)))
     return false;

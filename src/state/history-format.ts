@@ -52,8 +52,9 @@ function isValid(item: Json): boolean {
   if (!isObject(item)) return false;
   const { id, time, type, apiVersion, kind, namespace, name, manager } = item;
   const { event = '', revision = '', version = '', fields = [], before = {}, after = {}, omitted = 'size' } = item;
+  const { values = '', annotations = {} } = item;
   return (
-    [id, time, apiVersion, kind, namespace, name, manager, event, revision, version, omitted].every(isText) &&
+    [id, time, apiVersion, kind, namespace, name, manager, event, revision, version, omitted, values].every(isText) &&
     /^[\da-f]{6}$/.test(id as string) &&
     /^\d{4}-\d\d-\d\dT[\d:.]{8,12}Z$/.test(time as string) &&
     !Number.isNaN(Date.parse(time as string)) &&
@@ -62,6 +63,7 @@ function isValid(item: Json): boolean {
     Object.hasOwn(OMISSIONS, omitted as string) &&
     Array.isArray(fields) &&
     fields.every(isText) &&
-    [before, after].every(isObject)
+    [before, after, annotations].every(isObject) &&
+    Object.values(annotations!).every(isText)
   );
 }

@@ -13,6 +13,7 @@ import { Leases, newInstanceId } from './leases.ts';
 import { StoredManifests } from './manifests.ts';
 import { Obstruction } from './obstruction.ts';
 import { LEASE_POLL_MS, Peers } from './peers.ts';
+import { ReplacedValues } from './replaced-values.ts';
 import { LEASE_MS } from './members.ts';
 import { SupersededError, Store, type StateLocation } from './store.ts';
 import * as clock from '../util/clock.ts';
@@ -33,6 +34,7 @@ export class State {
   readonly inventory: Inventory;
   readonly manifests: StoredManifests;
   readonly history: History;
+  readonly replacedValues: ReplacedValues;
   readonly leases: Leases;
   readonly election: Election;
   readonly peers: Peers;
@@ -55,6 +57,7 @@ export class State {
     this.inventory = new Inventory(new Store(this.client, bundle), bundle.namespace, options.logger);
     this.manifests = new StoredManifests(client, bundle, this.inventory, options.logger);
     this.history = new History(this.client, bundle, options.logger);
+    this.replacedValues = new ReplacedValues(this.client, bundle, options.logger);
     this.leases = new Leases(
       this.client.with({ timeoutMs: Math.min(client.timeoutMs, 2 * RENEW_MS) }),
       bundle,
@@ -89,7 +92,10 @@ export class State {
   /** Gives the function that deletes what is kept beside the inventory. What a new install stores later is not among it. */
   async prepareRemoval(): Promise<() => Promise<void>> {
     const removals = await Promise.all([this.manifests.prepareRemoval(), this.history.prepareRemoval()]);
-    return async () => void (await Promise.all(removals.map((remove) => remove())));
+    return async () => {
+      await Promise.all(removals.map((remove) => remove()));
+      await this.replacedValues.warnIfLeft();
+    };
   }
 
   /** Returns an error that retrying will not clear, instead of throwing it: applying the bundle may clear it. */

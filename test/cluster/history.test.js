@@ -1,5 +1,5 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { directed, mandatory, object, range, SWITCH, switchOf, withMetadata } from '../support/objects.js';
+import { directed, IGNORE, mandatory, object, range, SWITCH, switchOf, withMetadata } from '../support/objects.js';
 import { eventually } from '../support/processes.js';
 import { kubeEnsure } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
@@ -88,7 +88,7 @@ test('undo brings back an edit that a release overwrote, and nothing of the old 
   expect(await cluster.api.get(storeOf(s))).toBeUndefined();
 });
 
-test('undo refuses a mandatory object until it is paused, a Secret, and a field that has changed again', async () => {
+test('undo refuses a mandatory object until it is paused, and a field that has changed again', async () => {
   const s = await cluster.scenario();
   const [fixed, again, mine] = [mandatory(s.configMap('fixed')), s.configMap('again'), s.configMap('mine')];
   const secret = s.secret('secret', { password: 'shipped-value' });
@@ -101,8 +101,6 @@ test('undo refuses a mandatory object until it is paused, a Secret, and a field 
   const text = await storedText(s);
   expect(values.filter((value) => text.includes(value))).toEqual([]);
   expect(JSON.parse(text).find(({ name }) => name === 'secret')).toMatchObject({ fields: ['/data/password'] });
-  await expectRefused(s, await idOf(s, 'overwritten', 'secret'), /values are never stored/);
-  await expectRefused(s, await idOf(s, 'pruned', 'dropped'), /values are never stored/);
 
   const events = await cluster.api.list({ apiVersion: 'v1', kind: 'Event', metadata: { namespace: s.name } });
   const messageOf = (name) => events.find(({ involvedObject }) => involvedObject.name === name).message;
@@ -196,6 +194,40 @@ test('two instances record each event once, through a fight, a deletion and a st
   expect(lines(await stored(s)).sort()).toEqual(['applied', 'deleted mine', 'overwritten calm', ...fight]);
   expect(await asText('undo', s, await idOf(s, 'deleted', 'mine'))).toMatchObject({ code: 0 });
   expect((await cluster.api.get(mine)).data).toEqual({ key: 'precious' });
+  expect(switchOf(await cluster.api.get(mine))).toBe('false');
+});
+
+test.each(['run', 'once'])('undo of a deletion brings back what the operator had set, under %s', async (command) => {
+  const s = await cluster.scenario();
+  const SET = {
+    off: { [SWITCH]: 'false' },
+    merged: { [SWITCH]: 'merge' },
+    ignored: { [SWITCH]: 'true', [IGNORE]: '/data/key' },
+    kept: { [SWITCH]: 'true', 'kube-ensure.io/prune': 'false' },
+  };
+  const names = Object.keys(SET);
+  await release(
+    s,
+    names.map((name) => s.configMap(name)),
+  );
+  for (const name of names) await cluster.api.annotate(s.configMap(name), SET[name]);
+  await cluster.api.patch(s.configMap('ignored'), { metadata: { labels: { team: 'a' } }, data: { key: 'mine' } });
+  const run = command === 'run' ? await (await s.run()).ready() : void (await s.onceAlone());
+  for (const name of names) await cluster.api.delete(s.configMap(name));
+  if (!run) await s.onceAlone();
+  await eventually(async () => expect((await stored(s)).filter(({ type }) => type === 'deleted')).toHaveLength(4));
+  await run?.stop('SIGTERM');
+
+  const reports = {};
+  for (const name of names) reports[name] = (await asJson('undo', s, await idOf(s, 'deleted', name))).report;
+  expect(reports).toMatchObject({ off: { keptBy: 'opt-out' }, merged: { keptBy: 'merge' } });
+  expect(reports.ignored.lost).toEqual(run ? undefined : expect.stringMatching(/no running instance saw/));
+  await s.onceAlone();
+  for (const name of names)
+    expect((await cluster.api.get(s.configMap(name))).metadata.annotations).toMatchObject(SET[name]);
+  const { data, metadata } = await cluster.api.get(s.configMap('ignored'));
+  expect([data.key, metadata.labels.team]).toEqual(run ? ['mine', 'a'] : ['shipped', undefined]);
+  await s.expectAtRest();
 });
 
 test('an edit is recorded with its manager although another write interrupts the restore', async () => {

@@ -131,7 +131,13 @@ test.concurrent("the page's warnings hold: of a first run without --adopt, looku
   const manifest = 'helm get manifest careless -n careless';
   expect(await once(manifest)).toMatchObject({ 'Deployment/web': 'operator-owned' });
   expect(await once(manifest, '--adopt')).toMatchObject({ 'Deployment/web': 'operator-owned' });
+  const password = async () => (await get(s.secret('password'))).data.password;
+  const first = await password();
   expect(await once('helm template careless ./chart -n careless')).toMatchObject({ 'Secret/password': 'updated' });
+  const { records } = JSON.parse(await shell(cwd, 'kube-ensure history --name careless'));
+  await shell(cwd, `kube-ensure undo ${records.find(({ name }) => name === 'password').id} --name careless`);
+  await once('helm template careless ./chart -n careless');
+  expect(await password()).toBe(first);
 
   await shell(cwd, 'helm uninstall careless -n careless --no-hooks');
   expect({ deployment: await get(s.deployment('web')), service: await get(s.service('web')) }).toEqual({});

@@ -50,7 +50,7 @@ test("10,000 repairs leave a bounded history with the others' records in it, als
 test('a drain outlasts a passing fault, and nothing is kept of what may be a Secret', async () => {
   const append = jest.fn().mockRejectedValueOnce(new ClusterError('transient', 'busy'));
   const { writer, warn } = writerTo(append);
-  for (const kind of ['Secret', 'Secrets']) writer.record(repairOf(kind, kind));
+  for (const kind of ['Secrets', 'secret']) writer.record(repairOf(kind, kind));
   await writer.drain();
   expect(warn).not.toHaveBeenCalled();
   expect(append.mock.calls[1][0]).toMatchObject([{ omitted: 'secret' }, { omitted: 'secret' }]);

@@ -1,11 +1,13 @@
-import type { Manifest } from '../../model/bundle.ts';
+import type { Directions, Manifest } from '../../model/bundle.ts';
 import { traitsOf } from '../../model/kinds.ts';
-import { managerOf } from '../../model/names.ts';
+import { IGNORE, isMerge, managerOf, PRUNE, SWITCH } from '../../model/names.ts';
 import type { KubeObject } from '../../model/object.ts';
 import { childOf, differences, isEqual, isObject, setKey, without, withValueAt } from '../../util/json.ts';
 import type { JsonObject, Path } from '../../util/json.ts';
 import { parsePointer } from '../../util/pointer.ts';
 import { isMark } from '../fields/content.ts';
+import { fieldPathOf, reaches } from '../fields/field-set.ts';
+import { partyOf } from '../fields/managers.ts';
 import { desiredOf } from '../fields/desired.ts';
 import { pointersOf } from './edits.ts';
 import { restoreLocally } from '../predict/local-restore.ts';
@@ -26,6 +28,32 @@ export interface Edit {
 }
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+// The inventory holds these annotations, and a tenant can set them.
+const MAX_ANNOTATION = 4096;
+
+/** Those that direct kube-ensure, but for an opt-out. Undefined if there are none. */
+export function operatorsAnnotationsOf({ tier }: Directions, live: KubeObject): Record<string, string> | undefined {
+  const isHonoured = ([key, value]: [string, string]): boolean =>
+    key === PRUNE || (tier === 'suggested' && (key === IGNORE || (key === SWITCH && isMerge(value))));
+  const entries = Object.entries(live.metadata.annotations ?? {})
+    .filter(isHonoured)
+    .filter(([, value]) => value.length <= MAX_ANNOTATION);
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}
+
+/** A declaration of the labels and annotations that people have set. */
+export function setByPeople(live: KubeObject): KubeObject {
+  const theirs = (live.metadata.managedFields ?? []).filter((entry) => partyOf(entry) === 'person');
+  const [labels, annotations] = (['labels', 'annotations'] as const).map((map) =>
+    Object.fromEntries(
+      Object.entries(live.metadata[map] ?? {}).filter(
+        ([key]) =>
+          key !== LAST_APPLIED && theirs.some(({ fieldsV1 }) => reaches(fieldsV1, fieldPathOf('metadata', map, key))),
+      ),
+    ),
+  );
+  return { ...live, metadata: { name: live.metadata.name, labels, annotations } };
+}
 
 /** All that differs. Of two objects, what the server allocated to each is left out. */
 export function editBetween(live: KubeObject, written: KubeObject, declarations: readonly KubeObject[]): Edit {

@@ -2,13 +2,17 @@ import { hasCode } from '../../kube/api-error.ts';
 import type { InformerCache } from '../../kube/cache.ts';
 import { preconditionsOf, type Address, type Client, type Resource } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
-import { keyOf, type KubeObject, type Reference } from '../../model/object.ts';
+import type { Tier } from '../../model/bundle.ts';
+import { MANAGER_PREFIX } from '../../model/names.ts';
+import { isSecret, keyOf, type KubeObject, type Reference } from '../../model/object.ts';
 import type { Target } from '../../policy/fields/target.ts';
 import type { Pauses } from '../../state/pauses.ts';
+import type { ReplacedValues, Replacement } from '../../state/replaced-values.ts';
 import * as clock from '../../util/clock.ts';
 import { mergePatchOf, type JsonObject } from '../../util/json.ts';
 import type { ObjectClient } from './cluster.ts';
-import { preview, restore } from '../restore.ts';
+import { predictUnapply } from './prediction.ts';
+import { predict, preview, restore } from '../restore.ts';
 
 export interface Api {
   client: Client;
@@ -17,6 +21,8 @@ export interface Api {
   /** Throws unless the revision is still selected, by a read that began after the given time. */
   fence: (seenAt: number) => Promise<void>;
   pauses: Pick<Pauses, 'check'>;
+  /** Without it, what a write takes out of a Secret is not kept. */
+  replacedValues?: Pick<ReplacedValues, 'before'>;
 }
 
 /** One object on the API server. What it reads and writes goes into the informer cache. */
@@ -25,7 +31,7 @@ export class ApiObject implements ObjectClient {
   hasPredicted = false;
   seenAt = -Infinity;
   protected readonly address: Address;
-  protected readonly reference: Reference;
+  protected readonly reference: Reference & { tier?: Tier };
   private readonly api: Api;
   private hasDeleted = false;
 
@@ -71,11 +77,14 @@ export class ApiObject implements ObjectClient {
   }
 
   restore(target: Target, onWritten: () => void): Promise<KubeObject> {
-    return this.noted(restore(this.client, this.address, target, onWritten));
+    return this.restoring(target, () => this.noted(restore(this.client, this.address, target, onWritten)));
   }
 
   patch(live: KubeObject, wanted: KubeObject): Promise<KubeObject> {
-    return this.noted(this.client.patchAsRead(this.address, live, mergePatchOf(live, wanted)));
+    return this.keepingValues(
+      () => this.overwriting(live, wanted),
+      () => this.noted(this.client.patchAsRead(this.address, live, mergePatchOf(live, wanted))),
+    );
   }
 
   patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject> {
@@ -83,13 +92,19 @@ export class ApiObject implements ObjectClient {
   }
 
   unapply(live: KubeObject, content: KubeObject): Promise<KubeObject> {
-    return this.noted(
-      this.client.apply(this.address, { ...content, metadata: { ...content.metadata, ...preconditionsOf(live) } }),
+    const body = { ...content, metadata: { ...content.metadata, ...preconditionsOf(live) } };
+    const bundleName = this.client.options.fieldManager!.slice(MANAGER_PREFIX.length);
+    return this.keepingValues(
+      () => ({ type: 'pruned', live, next: predictUnapply(live, content, bundleName) }),
+      () => this.noted(this.client.apply(this.address, body)),
     );
   }
 
-  async delete(live: KubeObject): Promise<void> {
-    await this.client.delete(this.address, live);
+  async delete(live: KubeObject, replacement?: KubeObject): Promise<void> {
+    await this.keepingValues(
+      () => (replacement ? this.overwriting(live, replacement) : { type: 'pruned', live, next: undefined }),
+      () => this.client.delete(this.address, live),
+    );
     this.hasDeleted = true;
   }
 
@@ -104,6 +119,24 @@ export class ApiObject implements ObjectClient {
 
   async previewReplace(body: KubeObject): Promise<void> {
     await this.client.with({ dryRun: true }).replace(this.address, body);
+  }
+
+  protected restoring(target: Target, write: () => Promise<KubeObject>): Promise<KubeObject> {
+    const { live, desired, ownership } = target;
+    // Keys that have no manager get one with the first apply, and the same restore then removes them.
+    const losesAll = !live.metadata.managedFields?.length && ownership.mode !== 'patch';
+    const next = (): KubeObject => ({ ...predict(target), ...(losesAll && { data: desired.content.data }) });
+    return this.keepingValues(() => this.overwriting(live, next(), desired.content), write);
+  }
+
+  private overwriting(live: KubeObject, next: KubeObject, shipped = next): Replacement {
+    return { type: 'overwritten', live, next, shipped, isMandatory: this.reference.tier === 'mandatory' };
+  }
+
+  /** No log has a Secret's values, so they are saved before the write that takes them out. */
+  private keepingValues<T extends KubeObject | void>(describe: () => Replacement, write: () => Promise<T>): Promise<T> {
+    const { replacedValues } = this.api;
+    return replacedValues && isSecret(this.reference) ? replacedValues.before(describe(), write) : write();
   }
 
   private async noted(write: Promise<KubeObject>): Promise<KubeObject> {

@@ -64,7 +64,8 @@ export interface ObjectClient {
   patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject>;
   /** Removes the fields that we alone manage, but for those in `content`, which it sets. */
   unapply(live: KubeObject, content: KubeObject): Promise<KubeObject>;
-  delete(live: KubeObject): Promise<void>;
+  /** `replacement` is what a recreation is about to put in its place. */
+  delete(live: KubeObject, replacement?: KubeObject): Promise<void>;
 
   /** These three are dry runs. They throw what the write would. */
   previewRestore(target: Target): Promise<KubeObject>;

@@ -146,7 +146,9 @@ class DryRunObject extends ApiObject {
   }
 
   override async restore(target: Target): Promise<KubeObject> {
-    return this.plan.write(this.reference, await this.previewRestore(target));
+    const restored = await this.previewRestore(target);
+    if (!this.hasPredicted) await this.restoring(target, () => Promise.resolve(restored));
+    return this.plan.write(this.reference, restored);
   }
 
   override async patch(live: KubeObject, wanted: KubeObject): Promise<KubeObject> {
@@ -176,9 +178,9 @@ class DryRunObject extends ApiObject {
     );
   }
 
-  override async delete(live: KubeObject): Promise<void> {
+  override async delete(live: KubeObject, replacement?: KubeObject): Promise<void> {
     const send = (): Promise<void> =>
-      super.delete(live).catch(async (error: unknown) => {
+      super.delete(live, replacement).catch(async (error: unknown) => {
         // An account that may patch is one that ensures, and its plan must show that it cannot prune.
         if (isForbidden(error, 'delete')) await this.client.patch(this.address, {}, 'metadata');
         throw error;
