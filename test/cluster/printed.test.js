@@ -37,7 +37,12 @@ test.concurrent('deleting the output of --inject spares what holds data in the f
   const s = await cluster.scenario();
   const host = fileOf([namespace(s.name), s.claim('data'), s.configMap('settings'), s.deployment('app')]);
   await cluster.kubectl('apply', '--server-side', '-f', host);
-  const { file, stderr } = await applyPrinted(cluster, ['manifests', s.ship([s.configMap('a')]), '--inject', host]);
+  const { file, stderr } = await applyPrinted(cluster, [
+    'manifests',
+    s.ship([s.configMap('a')], { stateNamespace: s.name }),
+    '--inject',
+    host,
+  ]);
   await cluster.kubectl('delete', '--wait=false', '-f', file);
   for (const it of [namespace(s.name), s.claim('data')])
     expect((await cluster.api.get(it)).metadata).not.toHaveProperty('deletionTimestamp');

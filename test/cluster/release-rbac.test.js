@@ -20,6 +20,8 @@ const adminBinding = (name) =>
     subjects: [{ apiGroup: RBAC, kind: 'User', name: 'contractor' }],
   });
 
+const viewers = ({ name }) => object(`${RBAC}/v1`, 'ClusterRole', `${name}-viewers`);
+
 /** Gives the workload as it was printed. */
 async function deploy(folder, ...flags) {
   const { stdout } = await applyPrinted(cluster, ['manifests', folder, '--create-namespace', ...flags]);
@@ -38,7 +40,9 @@ test.concurrent("an administrator's plan and the pod agree, through install, upg
   cluster.track(cluster.startControllers('deployment'));
   const onlyFirst = mandatory(other.secret('only-first', { key: 'value' }));
   const common = (tag) => [
-    s.configMap('same'),
+    // Both releases have a role in each place, so that one could replace the other's.
+    other.configMap('same'),
+    viewers(s),
     s.configMap('changes', { tag }),
     s.deployment('web', {}, { image: tag }),
   ];
@@ -73,7 +77,7 @@ test.concurrent("an administrator's plan and the pod agree, through install, upg
       expect(metadata.annotations?.['deployment.kubernetes.io/revision']).toBe(count);
     });
 
-  expect(await expectAsPlanned(first, () => deploy(first).then(() => rolledOut('1')))).toHaveLength(5);
+  expect(await expectAsPlanned(first, () => deploy(first).then(() => rolledOut('1')))).toHaveLength(6);
   const upgrade = await expectAsPlanned(second, async () => {
     await deploy(second).then(() => rolledOut('2'));
     // The first release's pod still runs, as it would after an apply that failed halfway.
@@ -89,7 +93,7 @@ test.concurrent("an administrator's plan and the pod agree, through install, upg
 
 test.concurrent('an install whose RBAC has the fixed name of earlier versions is upgraded and pruned', async () => {
   const s = await cluster.scenario();
-  s.ship([s.configMap('a'), adminBinding(s.name)]);
+  s.ship([viewers(s), adminBinding(s.name)]);
   const { report } = await kubeEnsure(['manifests', s.folder, '--form', 'job', '--create-namespace', '-o', 'json']);
   const name = `kube-ensure-${s.name}`;
   const earlier = report.items.map((item) => {
@@ -100,7 +104,7 @@ test.concurrent('an install whose RBAC has the fixed name of earlier versions is
   await cluster.kubectl('apply', '--server-side', '-f', writeFiles({ 'all.yaml': earlier }));
   await (await start(earlier.at(-1))).started();
 
-  await (await start(await deploy(s.ship([s.configMap('a')]), '--form', 'job'))).started();
+  await (await start(await deploy(s.ship([viewers(s)]), '--form', 'job'))).started();
   expect(await cluster.api.get(adminBinding(s.name))).toBeUndefined();
 });
 
