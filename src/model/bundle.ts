@@ -107,11 +107,13 @@ export interface SetItems extends JsonObject {
   others?: string[];
 }
 
-/** What a field had before a patch set it. A Secret's value is left out. */
+/** What a field had before a patch set it. */
 export interface ReplacedField {
   /** As `managedFields` names it. */
   field: readonly string[];
   value?: Json;
+  /** In place of a Secret's value, the ID under which the Secret of replaced values has it. */
+  savedAs?: string;
 }
 
 /** One object in the inventory. */

@@ -31,6 +31,7 @@ import type { Target } from './fields/target.ts';
 import { describePause } from './pause.ts';
 import { otherOwnerOf, type OtherBundle } from './rivals.ts';
 import { hasAlreadyRun, isInstallHook } from './runs-once.ts';
+import type { Observed } from './fields/observed.ts';
 
 export interface Situation {
   bundleName: string;
@@ -43,6 +44,7 @@ export interface Situation {
   matchesBundle?: boolean;
   /** The answer to an earlier `find-autoscaler`. */
   autoscaler?: Autoscaler;
+  savedValues?: Observed['savedValues'];
   /** Those whose labels are on the object. */
   otherBundles?: readonly OtherBundle[];
 }
@@ -90,7 +92,7 @@ export function decide(situation: Situation): Decision {
 
   const rivals = manifest.mode === 'patch' ? [] : rivalOwners(live, bundleName);
   const ownership = surveyOwnership(live, bundleName, manifest, situation.adopt);
-  const observed = { live, ownership, entry, autoscaler: situation.autoscaler };
+  const observed = { live, ownership, entry, autoscaler: situation.autoscaler, savedValues: situation.savedValues };
   const desired = withAdmittedValues(desiredOf(manifest, observed), manifest, observed);
   const isAsRecorded = entry?.content === contentFingerprint(live, entry ?? manifest, ownership);
   const row = apfRowOf(manifest.body, live, [...ignoredTokens(manifest, live), ...mergedFields(manifest, live)]);

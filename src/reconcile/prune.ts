@@ -13,6 +13,7 @@ import type { JsonObject } from '../util/json.ts';
 import type { ObjectClient } from './cluster/cluster.ts';
 import { failureOf, masked, resultOf, type Next, type Result } from './result.ts';
 import { withWhatIsOthers } from '../policy/fields/desired.ts';
+import { earlierValueOf, savedAndDue } from '../policy/fields/replaced.ts';
 
 /** Why an object is not pruned. */
 export interface Obstacle {
@@ -80,19 +81,23 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
   try {
     const { apiVersion, kind, metadata } = live;
     const nothing = { apiVersion, kind, metadata: { name: metadata.name, namespace: metadata.namespace } };
-    const { content } = withWhatIsOthers(nothing, { live, entry, ownership: { ...ownership, mode: 'patch' } });
+    const savedValues = savedAndDue(nothing, entry.replaced).length > 0 ? await client.savedValues() : undefined;
+    const observed = { live, entry, savedValues, ownership: { ...ownership, mode: 'patch' as const } };
+    const { content } = withWhatIsOthers(nothing, observed);
+    const isLost = entry.replaced?.some((one) => earlierValueOf(one, observed) === undefined);
+    const back = isLost
+      ? ', but for those whose earlier values are no longer kept'
+      : ', and what they replaced comes back';
     const unpatched = await client.unapply(live, content);
     await disown(request, unpatched, undefined, withoutManager);
     const change = {
       ...masked(live, { before, after: contentOf(unpatched, ours) }),
       evidence: { ...evidence, unpatched },
     };
-    return resultOf(
-      entry,
-      'pruned',
-      `${reason}, so the patch's fields go${entry.replaced ? ', and what they replaced comes back' : ''}`,
-      { uid, change },
-    );
+    return resultOf(entry, 'pruned', `${reason}, so the patch's fields go${entry.replaced ? back : ''}`, {
+      uid,
+      change,
+    });
   } catch (error) {
     if (!hasCode(error, 400, 422) || isStale(error)) throw error;
     return orphan(

@@ -24,6 +24,7 @@ import { explainTaken } from './taken.ts';
 import { withWarnings } from './warnings.ts';
 import { withCarriedMetadata } from './recreate.ts';
 import { needsOtherBundles } from '../policy/rivals.ts';
+import { savedAndDue } from '../policy/fields/replaced.ts';
 
 type Action = (attempt: Attempt, live: KubeObject | undefined) => Promise<Result>;
 
@@ -146,6 +147,7 @@ async function act(attempt: Attempt, live: KubeObject | undefined): Promise<Resu
   const situation: Situation = { bundleName, manifest, live, entry, adopt, owner: owner?.known };
   if (live && needsOtherBundles(live, bundleName, manifest, entry))
     situation.otherBundles = await attempt.otherBundles.on(live);
+  if (savedAndDue(manifest.body, entry?.replaced).length > 0) situation.savedValues = await client.savedValues();
   let decision = decide(situation);
   if (decision.action === 'compare') {
     situation.matchesBundle = await matchesBundle(attempt, decision);

@@ -19,6 +19,7 @@ import { predict } from './restore.ts';
 import { resultOf, type Change, type Result } from './result.ts';
 import type { Desired } from '../policy/fields/desired.ts';
 import { replacedBy } from '../policy/fields/replaced.ts';
+import type { ReplacedField } from '../model/bundle.ts';
 
 export type Update = Extract<Decision, { action: 'update' }>;
 
@@ -102,8 +103,12 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
 /** Saves the values that a patch is about to replace. Only the server knows which fields it treats as one value. */
 async function recordReplaced(attempt: Attempt, decision: Update): Promise<Desired['record']> {
   const { live, desired, isSameManifest } = decision;
-  const replaced = replacedBy(desired.content, decision, await attempt.client.previewRestore(decision), isSameManifest);
+  const patched = await attempt.client.previewRestore(decision);
+  let replaced = replacedBy(desired, decision, patched, isSameManifest);
   if (replaced.length === 0) return desired.record;
+  const isNew = (one: ReplacedField): boolean => !desired.record.replaced?.includes(one);
+  const savedAs = isSecret(live) && replaced.some(isNew) ? await attempt.client.saveValues(live, patched) : undefined;
+  if (savedAs) replaced = replaced.map((one) => (isNew(one) ? { ...one, savedAs } : one));
   if (stringifyJson(replaced) !== stringifyJson(attempt.entry?.replaced))
     await attempt.recordAhead({ uid: live.metadata.uid, replaced });
   return { ...desired.record, replaced };

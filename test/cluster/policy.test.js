@@ -32,7 +32,7 @@ test('the whole table: tier, switch spelling, generation and drift', async () =>
 
   for (const { build, ...row } of rows) {
     const { tier, text, generation, drift } = row;
-    const isUnedited = generation === 1 || (generation === 'none' && !drift);
+    const isUnedited = generation === 1 || (!drift && (generation === 'none' || text === undefined));
     const follows = tier === 'mandatory' || TRUE.includes(text) || (!FALSE.includes(text) && isUnedited);
     const live = await cluster.api.get(build());
     expect({

@@ -25,7 +25,7 @@ import { isWithin, mergeInto } from './shapes.ts';
 import { INSTALL_HOOK, VOLUME_EXPANSION } from '../../model/outcome.ts';
 import { readinessOf } from '../readiness.ts';
 import { isInstallHook } from '../runs-once.ts';
-import { stillReplaced, withReplacedValues } from './replaced.ts';
+import { savedAndDue, stillReplaced, withReplacedValues } from './replaced.ts';
 import { withOthersItems } from './sets.ts';
 import { grownSizes } from './volume-size.ts';
 import type { Observed } from './observed.ts';
@@ -93,9 +93,12 @@ export function desiredOf(manifest: Manifest, observed: Observed): Desired {
 export function withWhatIsOthers(declared: KubeObject, observed: Observed): Pick<Desired, 'content' | 'record'> {
   const { content, sets } = withOthersItems(declared, observed);
   const replaced = stillReplaced(declared, observed);
+  // Once a Secret has its value back, there is nothing more to look up.
+  const due = savedAndDue(declared, replaced);
+  const recorded = replaced.map((one) => (due.includes(one) ? { field: one.field } : one));
   return {
-    content: withReplacedValues(content, replaced, observed.live),
-    record: { sets, replaced: replaced.length > 0 ? replaced : undefined },
+    content: withReplacedValues(content, replaced, observed),
+    record: { sets, replaced: recorded.length > 0 ? recorded : undefined },
   };
 }
 

@@ -1,6 +1,6 @@
-import type { ReplacedField } from '../../model/bundle.ts';
+import type { Entry, ReplacedField } from '../../model/bundle.ts';
 import { isSecret, type KubeObject } from '../../model/object.ts';
-import { isEmpty, isEqual, valueAt, type Value } from '../../util/json.ts';
+import { isEmpty, isEqual, valueAt, type Json, type JsonObject, type Value } from '../../util/json.ts';
 import { isMark } from './content.ts';
 import type { Observed } from './observed.ts';
 import { locate, membersOf, reaches, withField, type FieldPath } from './field-set.ts';
@@ -10,7 +10,7 @@ import { itemsAt, setsIn } from './sets.ts';
 
 /** The values that a patch has replaced. The inventory keeps them, and they come back when the patch lets go. */
 
-function valueOf(object: KubeObject, field: FieldPath): Value {
+function valueOf(object: JsonObject, field: FieldPath): Value {
   const path = locate(object, field);
   return path && valueAt(object, path);
 }
@@ -24,7 +24,7 @@ export function stillReplaced(content: KubeObject, { entry, live, ownership }: O
 
 /** The same once the patch is written. `patched` is what a dry run of that gave. */
 export function replacedBy(
-  content: KubeObject,
+  { content, record }: { content: KubeObject; record: Pick<Entry, 'replaced'> },
   observed: Observed,
   patched: KubeObject,
   isRepair: boolean,
@@ -32,7 +32,7 @@ export function replacedBy(
   const { live, ownership } = observed;
   const ours = patched.metadata.managedFields?.find((entry) => isAppliedBy(ownership.manager, entry))?.fieldsV1;
   const sets = setsIn(content).filter((set) => itemsAt(content, set).length > 0);
-  const replaced = new Map(stillReplaced(content, observed).map((it) => [it.field.join('/'), it]));
+  const replaced = new Map((record.replaced ?? []).map((it) => [it.field.join('/'), it]));
 
   for (const field of membersOf(ours).filter(
     (steps) => isEmpty(valueAt(ours, steps)) && !isMark(steps.at(-1)!.slice(2)),
@@ -51,9 +51,19 @@ export function replacedBy(
   return [...replaced.values()];
 }
 
-/** The content, with the earlier value of each field that it no longer declares. One that is not stored stays as it is. */
-export function withReplacedValues(content: KubeObject, replaced: ReplacedField[], live: KubeObject): KubeObject {
+/** Those that the content no longer declares, and whose values are in the Secret of replaced values. */
+export const savedAndDue = (content: KubeObject, replaced: readonly ReplacedField[] = []): ReplacedField[] =>
+  replaced.filter(({ field, savedAs }) => savedAs !== undefined && !locate(content, field));
+
+export function earlierValueOf({ field, value, savedAs = '' }: ReplacedField, { savedValues }: Observed): Value {
+  return value ?? valueOf(savedValues?.get(savedAs) ?? {}, field);
+}
+
+/** The content, with the earlier value of each field that it no longer declares. One that is lost stays as it is. */
+export function withReplacedValues(content: KubeObject, replaced: ReplacedField[], observed: Observed): KubeObject {
+  const valueFor = (one: ReplacedField): Json =>
+    earlierValueOf(one, observed) ?? valueOf(observed.live, one.field) ?? null;
   return replaced
     .filter(({ field }) => !locate(content, field))
-    .reduce((into, { field, value }) => withField(into, field, value ?? valueOf(live, field) ?? null), content);
+    .reduce((into, one) => withField(into, one.field, valueFor(one)), content);
 }

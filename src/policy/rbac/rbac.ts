@@ -30,6 +30,8 @@ export interface Rbac {
 
 // Even with the longest names, this many entries fit in one ConfigMap.
 const MAX_UNSHARDED = 2000;
+// A template gets an entry for each namespace, and a patch's entry has the values that it replaced.
+const mayGrow = (manifest: Manifest): boolean => isTemplate(manifest) || manifest.mode === 'patch';
 
 /** What lets `run` and `once` keep this bundle, and `remove` take it away. */
 export function rbacFor(request: RbacRequest): Rbac {
@@ -42,7 +44,7 @@ export function rbacFor(request: RbacRequest): Rbac {
     ...manifests
       .flatMap((manifest) => grantsFor(manifest, context))
       .map((grant) => (doubtful.has(grant.namespace) ? { ...grant, namespace: '' } : grant)),
-    ...stateGrants(bundle, anyName || manifests.length > MAX_UNSHARDED || manifests.some(isTemplate), request.history),
+    ...stateGrants(bundle, anyName || manifests.length > MAX_UNSHARDED || manifests.some(mayGrow), request.history),
     ...(request.history && manifests.some(isSecret) ? [replacedValuesGrant(bundle)] : []),
     ...(owner ? [{ ...owner, verbs: ['get'] }] : []),
   ];

@@ -22,7 +22,7 @@ export interface Api {
   fence: (seenAt: number) => Promise<void>;
   pauses: Pick<Pauses, 'check'>;
   /** Without it, what a write takes out of a Secret is not kept. */
-  replacedValues?: Pick<ReplacedValues, 'before'>;
+  replacedValues?: Pick<ReplacedValues, 'before' | 'save' | 'read'>;
 }
 
 /** One object on the API server. What it reads and writes goes into the informer cache. */
@@ -106,6 +106,15 @@ export class ApiObject implements ObjectClient {
       () => this.client.delete(this.address, live),
     );
     this.hasDeleted = true;
+  }
+
+  async saveValues(live: KubeObject, next: KubeObject): Promise<string | undefined> {
+    return (await this.api.replacedValues?.save(this.overwriting(live, next)))?.id;
+  }
+
+  async savedValues(): Promise<Map<string, JsonObject>> {
+    const { all = [] } = (await this.api.replacedValues?.read()) ?? {};
+    return new Map(all.map(({ id, content }) => [id, content]));
   }
 
   previewRestore(target: Target): Promise<KubeObject> {

@@ -67,6 +67,10 @@ export interface ObjectClient {
   /** `replacement` is what a recreation is about to put in its place. */
   delete(live: KubeObject, replacement?: KubeObject): Promise<void>;
 
+  /** Saves the values that `next` lacks of a Secret, and gives their ID. Undefined if none are kept. */
+  saveValues(live: KubeObject, next: KubeObject): Promise<string | undefined>;
+  /** By ID, all that is saved. */
+  savedValues(): Promise<Map<string, JsonObject>>;
   /** These three are dry runs. They throw what the write would. */
   previewRestore(target: Target): Promise<KubeObject>;
   previewCreate(body: KubeObject): Promise<void>;

@@ -203,6 +203,10 @@ class DryRunObject extends ApiObject {
     return this.lastPreview.restored;
   }
 
+  override saveValues(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+
   override async previewCreate(body: KubeObject): Promise<void> {
     if (!this.hasPredicted) await super.previewCreate(body);
   }
