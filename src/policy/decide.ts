@@ -1,6 +1,6 @@
 import type { Directions, Entry, Manifest } from '../model/bundle.ts';
 import { traitsOf } from '../model/kinds.ts';
-import { BASE, IGNORE, isMerge, labelOf, MERGE, PLACEHOLDER, SWITCH } from '../model/names.ts';
+import { BASE, IGNORE, isMerge, labelOf, MERGE, SWITCH } from '../model/names.ts';
 import { isCrd, isSecret, type Autoscaler, type KubeObject, type OwnerReference } from '../model/object.ts';
 import { formatPointer } from '../util/pointer.ts';
 import { quote } from '../util/text.ts';
@@ -32,6 +32,7 @@ import { describePause } from './pause.ts';
 import { otherOwnerOf, type OtherBundle } from './rivals.ts';
 import { hasAlreadyRun, isInstallHook } from './runs-once.ts';
 import type { Observed } from './fields/observed.ts';
+import { isPlaceholder } from './placeholder.ts';
 
 export interface Situation {
   bundleName: string;
@@ -97,7 +98,7 @@ export function decide(situation: Situation): Decision {
   const isAsRecorded = entry?.content === contentFingerprint(live, entry ?? manifest, ownership);
   const row = apfRowOf(manifest.body, live, [...ignoredTokens(manifest, live), ...mergedFields(manifest, live)]);
   const { follows, switches } = decideSwitches(manifest, live, row, {
-    adopting: adopting || (!wasKept && live.metadata.annotations?.[PLACEHOLDER] === bundleName),
+    adopting: adopting || (!wasKept && isPlaceholder(live, manifest.body, bundleName)),
     untouched: isAsRecorded || situation.matchesBundle,
   });
   const { merges, annotations } = decideMerge(situation, live, { follows, switches, row });

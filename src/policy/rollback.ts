@@ -20,7 +20,8 @@ const canBeRolledBack = (entry: Entry): boolean =>
 /** kubectl's other verbs sign with their own names. A console's rollback looks like any edit of the pod spec. */
 function mayBeRollback(write: ManagedFieldsEntry): boolean {
   const { manager = '', operation, subresource, fieldsV1 } = write;
-  if (operation !== 'Update' || subresource) return false;
+  // Only whoever created the object, or a copy of it, manages its selector.
+  if (operation !== 'Update' || subresource || reaches(fieldsV1, fieldPathOf('spec', 'selector'))) return false;
   const isConsole = partyOf(write) === 'person' && !manager.startsWith('kubectl') && manager !== UNDO_MANAGER;
   return isKubectlItself(write) || (isConsole && reaches(fieldsV1, POD_SPEC_FIELD));
 }

@@ -129,6 +129,7 @@ test.concurrent("the page's warnings hold: of a first run without --adopt, looku
   await shell(cwd, 'helm upgrade careless ./chart -n careless --no-hooks --set tag=2');
 
   const manifest = 'helm get manifest careless -n careless';
+  await cluster.api.patch(s.deployment('web'), { spec: { minReadySeconds: 5 } });
   expect(await once(manifest)).toMatchObject({ 'Deployment/web': 'operator-owned' });
   expect(await once(manifest, '--adopt')).toMatchObject({ 'Deployment/web': 'operator-owned' });
   const password = async () => (await get(s.secret('password'))).data.password;
