@@ -33,11 +33,12 @@ export async function loadListing(
 ): Promise<Bundle> {
   const builder = new BundleBuilder();
   for (const problem of listing.problems) builder.problems.push(problem);
-  await readObjects(listing, builder.problems, (found) => {
+  const emptyFiles = await readObjects(listing, builder.problems, (found) => {
     builder.add(found);
     onFound?.(found);
   });
   const { name, namespace, stateNamespace, version, defaultTier } = options;
-  const contents = builder.build({ name, namespace, stateNamespace, version, defaultTier }, nameless);
+  const built = builder.build({ name, namespace, stateNamespace, version, defaultTier }, nameless);
+  const contents = emptyFiles.length > 0 ? { ...built, emptyFiles } : built;
   return toBundle(contents, await revisionOf(contents));
 }

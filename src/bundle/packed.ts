@@ -13,7 +13,8 @@ export interface PackedObject {
   /** `file:line` */
   source: string;
   folderTier?: Tier;
-  object: JsonObject;
+  /** Absent for an empty file. */
+  object?: JsonObject;
 }
 
 export interface PartName {
@@ -71,8 +72,12 @@ export async function* unpack(
       }
       const { source, folderTier, object } = line;
       const hasTier = folderTier === undefined || TIERS.includes(folderTier as Tier);
-      if (typeof source !== 'string' || !hasTier || !isObject(object)) throw damaged;
-      yield { source, folderTier: folderTier as Tier | undefined, object: copyAsJson(object) as JsonObject };
+      if (typeof source !== 'string' || !hasTier || (object !== undefined && !isObject(object))) throw damaged;
+      yield {
+        source,
+        folderTier: folderTier as Tier | undefined,
+        object: object && (copyAsJson(object) as JsonObject),
+      };
     }
     if (format === undefined) throw damaged;
   } catch (error) {

@@ -21,12 +21,13 @@ export interface Found {
 
 const KUSTOMIZATION = 'this is a Kustomization: run `kustomize build FOLDER | kube-ensure COMMAND -`';
 
-/** The maps in a listing's files. Faults are added to `problems`; passing a limit of the whole bundle throws. */
+/** Finds the maps in a listing's files, and gives the names of the empty files. Faults are added to `problems`; passing a limit of the whole bundle throws. */
 export async function readObjects(
   { files }: Listing,
   problems: string[],
   onFound: (found: Found) => void,
-): Promise<void> {
+): Promise<string[]> {
+  const emptyFiles: string[] = [];
   const budget = { bytesLeft: limits.MAX_BUNDLE_BYTES };
   const checkProblems = (): void => {
     if (problems.length > limits.MAX_PROBLEMS) throw new InputError([...problems, 'too many problems to go on']);
@@ -38,7 +39,8 @@ export async function readObjects(
   for (const parts of packs.values()) {
     const folder = path.dirname(parts[0]!.name);
     for await (const { source, folderTier, object } of unpack(await join(parts, folder, budget), folder, budget)) {
-      onFound({ object, folderTier, placeOf: () => source });
+      if (object) onFound({ object, folderTier, placeOf: () => source });
+      else emptyFiles.push(source);
       checkProblems();
     }
   }
@@ -50,11 +52,14 @@ export async function readObjects(
       problems.push(error instanceof InputError ? error.message : unreadable(file.name, error));
       continue;
     }
+    // `echo "$(render)"` leaves a line end. A comment or `---` shows that nothing is meant.
+    if (!/\S/.test(text)) emptyFiles.push(file.name);
     for (const document of splitDocuments(text)) {
       readDocument(file, document, problems, onFound);
       checkProblems();
     }
   }
+  return emptyFiles;
 }
 
 async function readText(file: SourceFile, budget: { bytesLeft: number }): Promise<string> {

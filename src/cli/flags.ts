@@ -85,7 +85,7 @@ export const FLAGS = {
   adopt: flag('--adopt', 'take objects that this bundle never kept, even from another bundle', yesOrNo),
   noPrune: flag('--no-prune', 'leave objects that have left the bundle', yesOrNo),
   noHistory: flag('--no-history', 'store no manifests, which merge and diff need, and no history', yesOrNo),
-  allowMassPrune: flag('--allow-mass-prune', 'prune even more than 5 objects and half of the bundle', yesOrNo),
+  allowMassPrune: flag('--allow-mass-prune', 'prune even most of the bundle, or all of it', yesOrNo),
   allowDowngrade: flag('--allow-downgrade', 'replace a higher version that no instance holds', yesOrNo),
   allowStandby: flag('--allow-standby', 'exit 0, not 3, when another revision is selected', yesOrNo),
   migrationSettle: flag(

@@ -98,7 +98,9 @@ async function runUntilSettled(
     const { controller, parts } = review?.adapt(wired.parts) ?? wired;
     reached = controller;
     if (!higher) final = () => controller.desired;
-    await controller.apply(higher ? desired.only(mayBeCreatedAlone) : desired);
+    const pruner = new Pruner(controller, { ...parts, ...pruning });
+    const rollout = controller.apply(higher ? desired.only(mayBeCreatedAlone) : desired);
+    await (higher || review ? rollout : pruner.pruneDuring(rollout));
     if (higher) return controller;
     await new Migrator(controller, parts).migrateBlocked();
     options.signal?.throwIfAborted();
@@ -107,8 +109,7 @@ async function runUntilSettled(
       [...controller.statuses.values()].map(({ result }) => result!),
     );
 
-    await (review?.prune(controller, { ...parts, ...pruning }) ??
-      new Pruner(controller, { ...parts, ...pruning }).prune());
+    await (review?.prune(controller, { ...parts, ...pruning }) ?? pruner.prune());
     void session.history?.flush();
     const save = (): Promise<void> =>
       parts.inventory.save(controller.desired).then(() => parts.inventory.storeManifests(controller.desired));

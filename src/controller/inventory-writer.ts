@@ -148,7 +148,7 @@ export class InventoryWriter {
   }
 
   /** Keeps what went wrong for `status`. Instances may word one cause differently, so each writes its own only once. */
-  recordOutcome(key: string, { outcome, reason, isPaused, hasMissedRelease }: Result): void {
+  recordOutcome(key: string, { outcome, reason, isPaused, hasMissedRelease, pod }: Result): void {
     const entry = this.entry(key);
     if (!entry || isPaused) return;
     const isRefusedMerge = outcome === 'operator-owned' && hasMissedRelease;
@@ -158,7 +158,7 @@ export class InventoryWriter {
     }
     if (entry.problem?.outcome === outcome && this.reasons.get(key) === reason) return;
     this.reasons.set(key, reason);
-    this.note(key, { ...entry, problem: { outcome, reason: reason.slice(0, MAX_REASON_LENGTH) } });
+    this.note(key, { ...entry, problem: { outcome, reason: reason.slice(0, MAX_REASON_LENGTH), ...(pod && { pod }) } });
   }
 
   /** Forgets an object that is gone, pruned or orphaned. An orphan is remembered by what it needs. */

@@ -61,7 +61,9 @@ export class Manager {
   /** Whether the source may still want an object that the controller's desired set lacks. */
   mayComeBack(key: string): boolean {
     // Once the controller has the set, only its own version has the current copies.
-    const isWanted = this.desired !== this.running?.desired && this.desired.wants(key);
+    const { desired } = this;
+    const isWanted =
+      desired !== this.running?.desired && (desired.wants(key) || desired.release.emptyFiles !== undefined);
     return !this.isBundleValid || this.options.source.isChanging || this.isResolving || isWanted;
   }
 
@@ -121,7 +123,8 @@ export class Manager {
     );
     if (moved) throw new InputError(`the Bundle's ${moved} has changed to ${bundle[moved]}, which needs a restart`);
     warnOfLeftOut(logger, bundle);
-    if (bundle.revision === this.desired.release.revision) {
+    const { revision, emptyFiles } = this.desired.release;
+    if (bundle.revision === revision && bundle.emptyFiles?.join() === emptyFiles?.join()) {
       if (!this.isBundleValid) logger.info({}, 'the bundle loads again');
       return;
     }

@@ -40,10 +40,12 @@ export async function packBundle(paths: readonly string[], options: LoadOptions)
     .filter((given) => given !== '-')
     .map((given) => (fs.statSync(given).isDirectory() ? given : path.dirname(given)));
   const parts = pack(
-    [{ ...settings, object: document }, ...objects].map((packed) => ({
-      ...packed,
-      source: within(roots, packed.source),
-    })),
+    [{ ...settings, object: document }, ...objects, ...(bundle.emptyFiles ?? []).map((source) => ({ source }))].map(
+      (packed) => ({
+        ...packed,
+        source: within(roots, packed.source),
+      }),
+    ),
   );
   return {
     bundle,

@@ -7,7 +7,7 @@ import { groupBy, unique } from '../util/collections.ts';
 import { without } from '../util/json.ts';
 import { copiesFor, withCopies, type Copies } from './copies.ts';
 
-export type Release = Pick<Bundle, 'name' | 'stateNamespace' | 'revision' | 'version'>;
+export type Release = Pick<Bundle, 'name' | 'stateNamespace' | 'revision' | 'version' | 'emptyFiles'>;
 
 /** The objects that one revision wants in the cluster, and which of them need which. It never changes. */
 export class DesiredSet extends Dependencies {
@@ -36,8 +36,8 @@ export class DesiredSet extends Dependencies {
     copies?: Copies,
   ) {
     super(copies ? withCopies(shipped, copies) : shipped);
-    const { name, stateNamespace, revision, version } = release;
-    this.release = { name, stateNamespace, revision, version };
+    const { name, stateNamespace, revision, version, emptyFiles } = release;
+    this.release = { name, stateNamespace, revision, version, emptyFiles };
     this.shipped = shipped;
     this.templates = shipped.filter(isTemplate);
     this.unresolved = unresolved;

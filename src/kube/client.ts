@@ -30,6 +30,9 @@ export interface Address {
   subresource?: string;
 }
 
+/** Whether the garbage collector deletes an object's dependents with it, or leaves them. */
+export type Propagation = 'Background' | 'Orphan';
+
 export interface Page {
   items: KubeObject[];
   resourceVersion: string;
@@ -224,10 +227,10 @@ export class Client {
   }
 
   /** Deletes the object only as it was read. One that is already gone is no error. */
-  async delete(address: Address, read: KubeObject): Promise<void> {
+  async delete(address: Address, read: KubeObject, propagationPolicy: Propagation = 'Background'): Promise<void> {
     // With a body, the server takes `dryRun` from there and not from the query.
     const dryRun = this.options.dryRun ? ['All'] : undefined;
-    const body = stringifyJson({ preconditions: preconditionsOf(read), propagationPolicy: 'Background', dryRun });
+    const body = stringifyJson({ preconditions: preconditionsOf(read), propagationPolicy, dryRun });
     await this.write(address, { verb: 'delete', method: 'DELETE', body, answer: DELETED }).catch(tolerate(404));
   }
 

@@ -20,6 +20,7 @@ export class Discovery {
   private readonly client: Client;
   private readonly served = new Map<string, Promise<ServedResource[]>>();
   private readonly searches = new Map<string, Promise<ServedResource>>();
+  private readonly lookups = new Map<string, Promise<ServedResource | undefined>>();
   private readonly crds = new Map<string, Promise<KubeObject | undefined>>();
 
   constructor(client: Client) {
@@ -64,6 +65,13 @@ export class Discovery {
       if (resource) return resource;
     }
     return undefined;
+  }
+
+  /** As `findInAnyVersion`, for callers that ask for one kind in thousands of namespaces at once. */
+  async findShared(kind: Kind): Promise<ServedResource | undefined> {
+    const found = await remember(this.lookups, groupKindOf(kind), () => this.findInAnyVersion(kind));
+    this.lookups.delete(groupKindOf(kind));
+    return found;
   }
 
   /** A resource as people name it to kubectl: `deployments.apps`, `Deployment` or `secret`. */

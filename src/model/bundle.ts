@@ -138,8 +138,8 @@ export interface Entry extends Reference, Directions {
   conflicts?: Conflicts;
   /** The fingerprint of the base from before the oldest of them. */
   conflictBase?: string;
-  /** The last outcome, if it was failed, held or deferred, or a refused merge. */
-  problem?: { outcome: string; reason: string };
+  /** The last outcome, if it was failed, held or deferred, or a refused merge. `pod` keeps it from being pruned. */
+  problem?: { outcome: string; reason: string; pod?: Pick<Reference, 'namespace' | 'name'> };
   /** Of a Secret with `after`: the last revision whose values it had, as no fingerprint covers those. */
   revision?: string;
   /** How a Job that runs once ended, if anything is `after` it. */

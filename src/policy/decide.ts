@@ -1,5 +1,5 @@
 import type { Directions, Entry, Manifest } from '../model/bundle.ts';
-import { traitsOf } from '../model/kinds.ts';
+import { isCustom, traitsOf } from '../model/kinds.ts';
 import { BASE, IGNORE, isMerge, labelOf, MERGE, SWITCH } from '../model/names.ts';
 import { isCrd, isSecret, type Autoscaler, type KubeObject, type OwnerReference } from '../model/object.ts';
 import { formatPointer } from '../util/pointer.ts';
@@ -22,6 +22,7 @@ import { driftOf, type Drift } from './fields/drift.ts';
 import { garbledPointer, ignoredTokens } from './fields/ignore.ts';
 import type { Marks } from './fields/marks.ts';
 import { contestedField, rivalOwners, surveyOwnership } from './fields/ownership.ts';
+import { addedKeysOf } from './prune/added-keys.ts';
 import { hasOptedOut, keepMarkerOf, manifestsProtection, operatorsProtection } from './prune/protection.ts';
 import { isContainer } from './prune/prune.ts';
 import { replicasUnlessAutoscaled } from './fields/replicas.ts';
@@ -219,6 +220,8 @@ function marksOf(
     owner.reference.uid !== live?.metadata.uid &&
     !manifestsProtection(manifest, live ?? manifest.body) &&
     !isContainer(manifest) &&
+    // A custom resource may come to own a volume, which only a list would show.
+    (manifest.prune || !(isCustom(manifest) || (live && addedKeysOf(live, bundleName, manifest, manifest.body)[0]))) &&
     !keepMarkerOf(manifest.body) &&
     !(live && operatorsProtection(live));
   return { labels, annotations: switches, owner: canBeOwned ? owner.reference : undefined };

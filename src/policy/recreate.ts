@@ -3,7 +3,9 @@ import { BOOKKEEPING, IGNORE, PRUNE } from '../model/names.ts';
 import { groupKindOf, type KubeObject, type Metadata } from '../model/object.ts';
 import { isMark } from './fields/content.ts';
 import { fieldPathOf, locate, reaches } from './fields/field-set.ts';
+import { ignoredTokens } from './fields/ignore.ts';
 import { managersOf } from './fields/ownership.ts';
+import { isWithin } from './fields/shapes.ts';
 import type { Target } from './fields/target.ts';
 
 /** What is decided before an object is deleted and created again. */
@@ -18,10 +20,15 @@ export function isRepairedByRecreation(manifest: Manifest, { live, ownership }: 
 }
 
 /** Why a recreation would lose keys that a repair would leave. */
-export function othersKeysIn({ live, desired, ownership }: Target): string | undefined {
+export function othersKeysIn(manifest: Manifest, { live, desired, ownership }: Target): string | undefined {
+  const ignored = ignoredTokens(manifest, live);
   const added = ownership.claims.find(
     ({ path, steps, standing, isFilledIn }) =>
-      hasKeys(live) && path.length === 2 && standing !== 'removable' && !isFilledIn && !locate(desired.content, steps),
+      hasKeys(live) &&
+      path.length === 2 &&
+      !isFilledIn &&
+      (ignored.some((tokens) => isWithin(path, tokens)) ||
+        (standing !== 'removable' && !locate(desired.content, steps))),
   );
   return added && `it has keys that ${added.entry.manager} added`;
 }

@@ -1,4 +1,5 @@
 import { hasCode, isStale } from '../kube/api-error.ts';
+import type { Propagation } from '../kube/client.ts';
 import type { Entry } from '../model/bundle.ts';
 import { labelOf, managerOf } from '../model/names.ts';
 import { keyOf, namespaceNamed, type KubeObject } from '../model/object.ts';
@@ -21,6 +22,7 @@ export interface Obstacle {
   reason: string;
   next?: Next;
   isPaused?: boolean;
+  pod?: Result['pod'];
 }
 
 /** An object that has left the bundle. */
@@ -34,6 +36,8 @@ interface PruneRequest {
   reasonToKeep: string | undefined;
   /** Asked just before the write. */
   findObstacle: (live: KubeObject, action: 'delete' | 'unpatch') => Promise<Obstacle | undefined>;
+  /** Asked after `findObstacle`. */
+  propagation: () => Propagation;
 }
 
 /** Deletes, unpatches or orphans one object. Undefined if nothing is left to prune. It never throws. */
@@ -72,7 +76,7 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
   const declared = { ...live, metadata: { name: entry.name, ...(before.metadata as JsonObject) } };
   const evidence = { type: 'pruned', live, declared } as const;
   if (decision.action === 'delete') {
-    await client.delete(live);
+    await client.delete(live, { propagation: request.propagation() });
     return resultOf(entry, 'pruned', reason, {
       uid,
       change: { ...masked(live, { before, after: undefined }), evidence },

@@ -8,6 +8,7 @@ import { holdsData, operatorsProtection } from '../policy/prune/protection.ts';
 import type { Target } from '../policy/fields/target.ts';
 import { unique } from '../util/collections.ts';
 import { isEmpty, textAt, valueAt, type JsonObject } from '../util/json.ts';
+import { explainOwnedData } from './dependents.ts';
 import { confirmed } from './entry.ts';
 import { changeWithEvidence } from './overwritten.ts';
 import type { Attempt } from './request.ts';
@@ -63,7 +64,10 @@ async function recreate(attempt: Attempt, target: Target, fields: string): Promi
   }
   // Whoever has put a mandatory object beyond repair could as well mark it to stay.
   const marker = isRepair ? undefined : operatorsProtection(live);
-  const protection = manifest.prune === false ? `its manifest has ${PRUNE}: "false"` : (marker ?? othersKeysIn(target));
+  const protection =
+    manifest.prune === false
+      ? `its manifest has ${PRUNE}: "false"`
+      : (marker ?? othersKeysIn(manifest, target) ?? (await explainOwnedData(attempt.cluster, live)));
   if (protection)
     return resultOf(manifest, 'held', `${fields} cannot be changed, and it is not recreated: ${protection}`);
   const rival = await attempt.findRival();
@@ -75,7 +79,7 @@ async function recreate(attempt: Attempt, target: Target, fields: string): Promi
   await attempt.recordCreation(live);
   // In the memo at once, as another instance may be the one that creates it.
   attempt.memo.carried = { uid: live.metadata.uid, metadata: othersMetadataOf(target) };
-  await client.delete(live, replacement);
+  await client.delete(live, { replacement });
   const created = await client.create(replacement).catch((error: unknown) => {
     attempt.onUnconfirmed(changeWithEvidence(attempt, target, replacement));
     throw error;

@@ -90,6 +90,8 @@ export interface Result extends ObjectReport {
   hasMixedStorage?: boolean;
   /** The keys of what an orphan is in, or uses. */
   orphanNeeds?: string[];
+  /** The pod that still uses it. */
+  pod?: Pick<Reference, 'namespace' | 'name'>;
 }
 
 type Subject = Reference & { tier: Tier; source?: string; isOptional?: boolean };

@@ -108,7 +108,9 @@ export class Inventory {
         if (!stored || stored.head.selection?.revision !== revision) throw new SupersededError();
         const saving = new Map(this.unsaved);
         const entries = this.entries();
-        const baseline = [...entries.keys()].every(isWanted) ? entries.size : stored.head.baseline;
+        // What waits for a pod has passed the limit on mass deletions already.
+        const counted = [...entries.keys()].filter((key) => isWanted(key) || !entries.get(key)!.problem?.pod);
+        const baseline = counted.every(isWanted) ? counted.length : stored.head.baseline;
         const { manifests } = this;
         const differs =
           this.lostPauses !== undefined ||

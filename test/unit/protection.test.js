@@ -1,4 +1,5 @@
 // The expected values are those of "Pruning" and "API Priority and Fairness" in docs/policy.md.
+import { isEphemeralClaim } from '../../src/policy/prune/data.ts';
 import {
   hasOptedOut,
   holdsData,
@@ -113,4 +114,13 @@ test.each([
   ['a ReplicaSet with its own opt-out', /marked/, replicaSet],
 ])('%s keeps its Namespace: %s', (_, reason, live) => {
   expect(unlistedProtection(live, BUNDLE)).toEqual(reasonLike(reason));
+});
+
+test.each([
+  ['web-0-scratch', 'Pod', true],
+  ['data-web-0', 'Pod', false],
+  ['web-0-scratch', 'StatefulSet', false],
+])('the claim %s of the %s web-0 is ephemeral: %s', (name, kind, expected) => {
+  const owner = { apiVersion: kind === 'Pod' ? 'v1' : 'apps/v1', kind, name: 'web-0', uid: 'u', controller: true };
+  expect(isEphemeralClaim(withMetadata(claim(name), { ownerReferences: [owner] }))).toBe(expected);
 });

@@ -33,7 +33,12 @@ async function dropped({ get, remove, reconcile, ...options } = {}) {
   });
   const world = scriptedController({
     reconcile,
-    cluster: (signal) => ({ rediscover() {}, peek() {}, openInAnyVersion: async (entry) => clientOf(entry, signal) }),
+    cluster: (signal) => ({
+      rediscover() {},
+      peek() {},
+      list: async () => [],
+      openInAnyVersion: async (entry) => clientOf(entry, signal),
+    }),
   });
   const pruner = new Pruner(world.controller, {
     ...{ ...world.parts, reason: 'it has left the bundle', whileInUse: 'deferred', finalizersMs: 5000 },

@@ -28,6 +28,19 @@ test.each([
   ['PersistentVolumeClaim/shop/x', volume({ persistentVolumeClaim: { claimName: 'x' } })],
   ['PriorityClass.scheduling.k8s.io//x', { priorityClassName: 'x' }],
   ['RuntimeClass.node.k8s.io//x', { runtimeClassName: 'x' }],
+  ['ConfigMap/shop/x', { ephemeralContainers: [{ name: 'debug', envFrom: [{ configMapRef: x }] }] }],
+  ['ResourceClaim.resource.k8s.io/shop/x', { resourceClaims: [{ name: 'gpu', resourceClaimName: 'x' }] }],
+  [
+    'ResourceClaimTemplate.resource.k8s.io/shop/x',
+    { resourceClaims: [{ name: 'gpu', resourceClaimTemplateName: 'x' }] },
+  ],
+  ['ClusterTrustBundle.certificates.k8s.io//x', volume({ projected: { sources: [{ clusterTrustBundle: x }] } })],
+  [
+    'StorageClass.storage.k8s.io//x',
+    volume({ ephemeral: { volumeClaimTemplate: { spec: { storageClassName: 'x' } } } }),
+  ],
+  ['Workload.scheduling.k8s.io/shop/x', { workloadRef: { ...x, podGroup: 'workers' } }],
+  ['PodGroup.scheduling.k8s.io/shop/x', { schedulingGroup: { podGroupName: 'x' } }],
 ])('a pod refers to %s by %j', (key, spec) => expect([...referencesOf(pod(spec))]).toEqual([key]));
 
 const template = { spec: podSpec(volume({ configMap: x })) };

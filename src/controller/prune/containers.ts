@@ -1,6 +1,6 @@
 import { definitionOf, servedApiVersion } from '../../model/crd.ts';
 import { describe, isCrd, referenceTo, type KubeObject } from '../../model/object.ts';
-import { unlistedProtection } from '../../policy/prune/protection.ts';
+import { HOLDS_DATA, isIrreplaceable, unlistedProtection } from '../../policy/prune/protection.ts';
 import { contains, isContainer } from '../../policy/prune/prune.ts';
 import type { Obstacle } from '../../reconcile/prune.ts';
 import {
@@ -13,6 +13,7 @@ import {
   type PrunePass,
   type CheckResult,
 } from './context.ts';
+import { isMeantToGo } from './data.ts';
 
 /** The guards for a Namespace or a CRD, whose deletion would delete other objects too. */
 
@@ -44,10 +45,16 @@ export async function holdsProtectedObject({ entry, live }: Observed, pass: Prun
     return orphaned('it serves no version in which to look for its objects');
   const orphan = await findOrphan(entry, pass, () => true);
   if (orphan) return orphaned(`deleting it would delete ${describe(orphan)}, which was orphaned`);
-  const protectionOf = (content: KubeObject): string | undefined =>
-    content.metadata.deletionTimestamp ? undefined : unlistedProtection(content, pass.desired().release.name);
-  const content = await pass.cluster.findIn(live, (candidate) => protectionOf(candidate) !== undefined);
-  return (
-    content && orphaned(`deleting it would delete ${describe(referenceTo(content))}, which ${protectionOf(content)}`)
-  );
+  const bundleName = pass.desired().release.name;
+  const protectionOf = (content: KubeObject): string | undefined => {
+    if (content.metadata.deletionTimestamp) return undefined;
+    const isLost = !isCrd(live) && isIrreplaceable(content, bundleName);
+    return unlistedProtection(content, bundleName) ?? (isLost ? 'no manifest had' : undefined);
+  };
+  for (const content of await pass.cluster.listIn(live, (candidate) => protectionOf(candidate) !== undefined)) {
+    const protection = protectionOf(content);
+    if (protection === HOLDS_DATA && isMeantToGo(await pass.dependents.chainOf(content), pass)) continue;
+    return orphaned(`deleting it would delete ${describe(referenceTo(content))}, which ${protection}`);
+  }
+  return undefined;
 }

@@ -4,6 +4,7 @@ import type { Entry } from '../../model/bundle.ts';
 import type { KubeObject, Reference } from '../../model/object.ts';
 import type { PruneOrder } from '../../policy/prune/prune.ts';
 import type { Cluster } from '../../reconcile/cluster/cluster.ts';
+import type { Dependents } from '../../reconcile/dependents.ts';
 import type { Obstacle } from '../../reconcile/prune.ts';
 import type { Result } from '../../reconcile/result.ts';
 import type { Pauses } from '../../state/pauses.ts';
@@ -18,6 +19,9 @@ export interface Observed extends Obsolete {
   live: KubeObject;
 }
 
+/** Copies are under their namespace, as they hold up pruning only there. The rest are under the empty string. */
+export type ByScope = ReadonlyMap<string, readonly Status[]>;
+
 /** What the guards know of one pass over the obsolete objects. */
 export interface PrunePass {
   cluster: Cluster;
@@ -30,15 +34,24 @@ export interface PrunePass {
   due: ReadonlySet<string>;
   /** The results so far. Undefined for an object that is gone. */
   results: ReadonlyMap<string, Result | undefined>;
-  /** A desired object that was not ensured when the pass began. */
-  failed: Status | undefined;
-  /** A desired object that was waiting for a migration, a recreation, a pause or `after` when the pass began. */
-  blocked: Status | undefined;
+  /** The keys of those that were deleted, and still waited for finalizers when `awaitGone` gave up. */
+  terminating: ReadonlySet<string>;
+  /** The keys of those to delete without their dependents, as not all of these can be seen. */
+  sparingDependents: Set<string>;
+  dependents: Dependents;
+  /** The desired objects that were not ensured when the pass began. */
+  failed: ByScope;
+  /** The desired objects that were waiting for a migration, a recreation, a pause or `after` when the pass began. */
+  blocked: ByScope;
+  /** How many objects have left the bundle since pruning last completed. */
+  dropped: number;
   /** The number of entries when pruning last completed. */
   baseline: number;
   /** The outcome for an object that another one still uses. `remove` orphans it, as no later pass will come. */
   whileInUse: 'deferred' | 'orphaned';
   isInGracePeriod(key: string): boolean;
+  /** The manifest that the object last followed, if that is still stored. */
+  lastManifestOf(entry: Entry): Promise<KubeObject | undefined>;
   findRival(): Promise<string | undefined>;
   checkWritable(): Promise<void>;
   order: PruneOrder;
@@ -68,6 +81,14 @@ export const orphaned = (reason: string): Obstacle => ({ outcome: 'orphaned', re
 /** Waiting for an object that is only deferred is no failure. */
 export const waitingFor = (pending: Result, reason: string): Obstacle =>
   pending.outcome === 'deferred' ? deferred(reason) : held(reason);
+
+/** The first of these that holds up the pruning of the entry. */
+export const affecting = ({ namespace }: Entry, statuses: ByScope): Status | undefined =>
+  (statuses.get('') ?? statuses.get(namespace))?.[0];
+
+/** Whether an obsolete object is still there after this pass, as far as that is known yet. */
+export const stays = (key: string, { results, due }: PrunePass): boolean =>
+  results.has(key) ? (results.get(key)?.outcome ?? 'pruned') !== 'pruned' : !due.has(key);
 
 export const resultsOf = ({ results }: PrunePass): Result[] =>
   [...results.values()].filter((result) => result !== undefined);

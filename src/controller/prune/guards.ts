@@ -1,23 +1,16 @@
+import { isCopy } from '../../model/bundle.ts';
 import { describe, keyIn } from '../../model/object.ts';
-import { isChange, isFailure } from '../../model/outcome.ts';
 import { labelsOfNamespace, matcherOf } from '../../model/selector.ts';
 import { describePause } from '../../policy/pause.ts';
-import { isMassPrune, mayRunController, needsController } from '../../policy/prune/prune.ts';
+import { isMassPrune, isWholeBundle } from '../../policy/prune/prune.ts';
 import type { Obstacle } from '../../reconcile/prune.ts';
 import { holdsDesiredObject, holdsInventory, holdsObsoleteObject, holdsProtectedObject } from './containers.ts';
-import {
-  deferred,
-  held,
-  orphaned,
-  resultsOf,
-  waitingFor,
-  type Guard,
-  type Observed,
-  type Obsolete,
-  type PrunePass,
-  type CheckResult,
-} from './context.ts';
+import { affecting, deferred, held, orphaned, type Guard, type Obsolete, type PrunePass } from './context.ts';
+import { boundByCopy } from './copies.ts';
+import { hasAddedKeys, ownsData } from './data.ts';
+import { awaitsCustomResource, awaitsFinalizers, awaitsFollowers } from './finalizers.ts';
 import { usedByCachedWorkload, usedByObsoleteObject, usedByOrphan, usedByWorkload } from './in-use.ts';
+import { usedByKnownPod, usedByPod } from './pods.ts';
 
 /**
  * An object is deleted only if `decidePrune` allows it, and none of these objects. A guard that cannot find out holds
@@ -38,8 +31,7 @@ export const GUARDS = [
     // What is about to be pruned may be the conversion webhook that a migration needs, or what a recreation replaces.
     name: 'rollout-complete',
     before: 'reading',
-    check: (_, { blocked }) =>
-      blocked && deferred(`it stays until ${describe(blocked.manifest)} is as the bundle has it`),
+    check: awaitsRollout,
   },
   {
     name: 'grace-period',
@@ -49,6 +41,9 @@ export const GUARDS = [
         ? deferred('it is pruned once it has been gone for 10s from a bundle that loads')
         : undefined,
   },
+  // These two come before reading, so that the wrong files orphan nothing either.
+  { name: 'empty-file', before: 'reading', check: hasEmptyFile },
+  { name: 'mass-prune', before: 'reading', check: dropsWholeBundle },
   {
     // If a failing object used up the deadline, name that object. Later guards would only report a time-out.
     name: 'deadline',
@@ -58,6 +53,7 @@ export const GUARDS = [
   { name: 'custom-resources-first', before: 'reading', check: awaitsCustomResource },
   { name: 'used-by-cached-workload', before: 'reading', check: usedByCachedWorkload },
   { name: 'used-by-orphan', before: 'reading', check: usedByOrphan },
+  { name: 'used-by-known-pod', before: 'reading', check: usedByKnownPod },
   { name: 'namespace-not-selected', before: 'reading', check: isStillSelected },
   { name: 'one-revision', before: 'reading', check: awaitsRival },
   {
@@ -73,19 +69,36 @@ export const GUARDS = [
   { name: 'holds-desired-object', before: 'deleting', check: holdsDesiredObject },
   { name: 'holds-obsolete-object', before: 'deleting', check: holdsObsoleteObject },
   { name: 'holds-protected-object', before: 'deleting', check: holdsProtectedObject },
+  { name: 'has-added-keys', before: 'deleting', check: hasAddedKeys },
   { name: 'used-by-workload', before: 'deleting', check: usedByWorkload },
   { name: 'used-by-obsolete-object', before: 'deleting', check: usedByObsoleteObject },
+  { name: 'bound-by-copy', before: 'deleting', check: boundByCopy },
+  { name: 'used-by-pod', before: 'deleting', check: usedByPod },
+  { name: 'owns-data', before: 'deleting', check: ownsData },
 ] as const satisfies readonly Guard[];
 
 export type GuardName = (typeof GUARDS)[number]['name'];
 
-function awaitsBundle(_: Obsolete, { failed }: PrunePass): Obstacle | undefined {
-  return failed && held(`it stays until the whole bundle is ensured, which ${describe(failed.manifest)} is not`);
+function awaitsRollout({ entry }: Obsolete, pass: PrunePass): Obstacle | undefined {
+  const blocked = affecting(entry, pass.blocked);
+  return blocked && deferred(`it stays until ${describe(blocked.manifest)} is as the bundle has it`);
 }
 
-function awaitsCustomResource({ entry }: Obsolete, pass: PrunePass): CheckResult {
-  const resource = pass.once('deferred resource', () => resultsOf(pass).find(needsController));
-  return resource && mayRunController(entry) ? deferred(`it stays until ${describe(resource)} is gone`) : undefined;
+function awaitsBundle({ entry }: Obsolete, pass: PrunePass): Obstacle | undefined {
+  const failed = affecting(entry, pass.failed)?.manifest;
+  const scope = failed && isCopy(failed) ? 'every copy in its namespace' : 'the whole bundle';
+  return failed && held(`it stays until ${scope} is ensured, which ${describe(failed)} is not`);
+}
+
+function hasEmptyFile(_: Obsolete, pass: PrunePass): Obstacle | undefined {
+  const [file] = pass.desired().release.emptyFiles ?? [];
+  if (file === undefined) return undefined;
+  return held(`${file} is empty, as a failed render leaves it: fill it, delete it, or put a comment in it`);
+}
+
+function dropsWholeBundle(_: Obsolete, { dropped, baseline }: PrunePass): Obstacle | undefined {
+  if (!isWholeBundle(dropped, baseline)) return undefined;
+  return held(`all ${baseline} objects have left the bundle: check the path, or pass --allow-mass-prune`);
 }
 
 async function awaitsRival(_: Obsolete, pass: PrunePass): Promise<Obstacle | undefined> {
@@ -95,7 +108,9 @@ async function awaitsRival(_: Obsolete, pass: PrunePass): Promise<Obstacle | und
 
 function exceedsBudget(pass: PrunePass): Obstacle | undefined {
   // Count the objects that were not read too, as they may also be due.
-  const count = pass.due.size + resultsOf(pass).filter(({ uid }) => uid === undefined).length;
+  const unread = [...pass.results].filter(([, result]) => result && result.uid === undefined).map(([key]) => key);
+  // What has waited for a pod was counted in an earlier pass.
+  const count = [...pass.due, ...unread].filter((key) => !pass.obsolete.get(key)!.problem?.pod).length;
   if (!isMassPrune(count, pass.baseline)) return undefined;
   return held(
     `${count} objects would be deleted from a bundle of ${pass.baseline}: if that is meant, pass --allow-mass-prune`,
@@ -115,24 +130,4 @@ async function isStillSelected({ key, entry }: Obsolete, pass: PrunePass): Promi
   return isSelected
     ? held('its namespace matches the selector, although the list of namespaces did not show it')
     : undefined;
-}
-
-/** Objects that are `after` this one are pruned in an earlier stage, so their results are known by now. */
-async function awaitsFollowers({ key }: Observed, pass: PrunePass): Promise<Obstacle | undefined> {
-  const followers = pass.order.followers.get(key) ?? [];
-  await Promise.all(followers.map((other) => pass.once(`gone ${other}`, () => pass.awaitGone([other]))));
-  const pending = followers
-    .map((other) => pass.results.get(other))
-    .find((result) => result && !isChange(result.outcome));
-  return pending && waitingFor(pending, `it stays until ${describe(pending)}, which is after it, is gone`);
-}
-
-function awaitsFinalizers({ key }: Observed, pass: PrunePass): CheckResult {
-  if (pass.order.stages.get(key)! < 0) return undefined;
-  return pass.once('finalizers', async () => {
-    if (![...pass.due].some((key) => mayRunController(pass.obsolete.get(key)!))) return undefined;
-    await pass.awaitGone([...pass.obsolete].filter(([, entry]) => needsController(entry)).map(([other]) => other));
-    const resource = resultsOf(pass).find((result) => isFailure(result.outcome) && needsController(result));
-    return resource && held(`it stays until ${describe(resource)} is gone, which may need it`);
-  });
 }

@@ -1,11 +1,12 @@
-import type { Manifest } from '../../model/bundle.ts';
-import { describe, type KubeObject } from '../../model/object.ts';
+import { isCopy, type Manifest } from '../../model/bundle.ts';
+import { describe, keyOf, type KubeObject } from '../../model/object.ts';
 import { isFailure } from '../../model/outcome.ts';
+import { isWorkload } from '../../policy/prune/data.ts';
 import { hasOptedOut } from '../../policy/prune/protection.ts';
 import { isContainer } from '../../policy/prune/prune.ts';
 import { canBeUsed, canUse, referencesOf, usersOf } from '../../policy/prune/references.ts';
 import type { Obstacle } from '../../reconcile/prune.ts';
-import { findOrphan, held, type Observed, type Obsolete, type PrunePass } from './context.ts';
+import { findOrphan, held, stays, type Observed, type Obsolete, type PrunePass } from './context.ts';
 
 /** The guards for an object that another one still refers to. */
 
@@ -53,24 +54,25 @@ async function usersAmong(
 /** Keeps an object that another obsolete object uses, if that one is deferred, held or orphaned. */
 export async function usedByObsoleteObject({ key, entry }: Observed, pass: PrunePass): Promise<Obstacle | undefined> {
   const { users, unread } = await pass.once(`staying at stage ${pass.order.stages.get(key)}`, async () => {
-    const { observed, results, due } = pass;
-    const stays = (other: string): boolean =>
-      results.has(other) ? (results.get(other)?.outcome ?? 'pruned') !== 'pruned' : !due.has(other);
+    const { observed, results } = pass;
     const unobserved = [...results].flatMap(([other, result]) =>
       result && !observed.has(other) && result.kind !== 'ConfigMap' ? [result] : [],
     );
     const postponed = await Promise.all(
       unobserved.filter(({ outcome }) => outcome === 'deferred').map((result) => pass.cluster.read(result)),
     );
-    const staying = [...[...observed].filter(([other]) => stays(other)).map(([, live]) => live), ...postponed];
+    const staying = [...[...observed].filter(([other]) => stays(other, pass)).map(([, live]) => live), ...postponed];
     return {
       users: usersOf(
         staying.filter((live) => live !== undefined),
         observed,
       ),
-      unread: unobserved.find(({ outcome }) => isFailure(outcome)),
+      unread: unobserved.filter(({ outcome }) => isFailure(outcome)).map((result) => pass.obsolete.get(keyOf(result))!),
     };
   });
-  if (users.has(key) || !unread || !canBeUsed(entry)) return inUse(users.get(key), pass);
-  return held(`it stays until ${describe(unread)}, which may use it, has been pruned`);
+  if (users.has(key) || !canBeUsed(entry)) return inUse(users.get(key), pass);
+  const user = unread.find(
+    (other) => !isCopy(other) || other.namespace === entry.namespace || (!entry.namespace && isWorkload(other)),
+  );
+  return user && held(`it stays until ${describe(user)}, which may use it, has been pruned`);
 }

@@ -1,9 +1,11 @@
+import type { Propagation } from '../../kube/client.ts';
 import type { Namespaces } from '../../kube/namespaces.ts';
-import type { Entry } from '../../model/bundle.ts';
+import { isCopy, type Entry } from '../../model/bundle.ts';
 import { ClusterError, messageOf } from '../../model/errors.ts';
 import { namespaceNamed, type KubeObject } from '../../model/object.ts';
 import { decidePrune, pruneOrderOf } from '../../policy/prune/prune.ts';
 import type { ObjectClient } from '../../reconcile/cluster/cluster.ts';
+import { Dependents } from '../../reconcile/dependents.ts';
 import { prune, pruneFailureOf, type Obstacle } from '../../reconcile/prune.ts';
 import { failureOf, resultOf, type Result } from '../../reconcile/result.ts';
 import * as clock from '../../util/clock.ts';
@@ -12,7 +14,17 @@ import type { Guard, Observed, PrunePass } from './context.ts';
 
 export interface PassOptions extends Omit<
   PrunePass,
-  'observed' | 'due' | 'results' | 'once' | 'order' | 'awaitGone' | 'readNamespace'
+  | 'observed'
+  | 'due'
+  | 'results'
+  | 'once'
+  | 'order'
+  | 'awaitGone'
+  | 'readNamespace'
+  | 'terminating'
+  | 'sparingDependents'
+  | 'dependents'
+  | 'dropped'
 > {
   /** Absent where there is no bundle. */
   namespaces?: Pick<Namespaces, 'active' | 'note'>;
@@ -33,6 +45,8 @@ interface Found extends Observed {
 }
 
 const FINALIZER_POLL_MS = 250;
+// A tenant can keep a copy terminating for ever, so copies are waited for only while some keep going.
+const COPY_PATIENCE_MS = 5000;
 
 /** One pass over the obsolete objects: asks the guards, reads what is left, and prunes it stage by stage. */
 export async function prunePass(options: PassOptions): Promise<PruneResults> {
@@ -42,6 +56,8 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
   const observed = new Map<string, KubeObject>();
   const due = new Set<string>();
   const found = new Map<string, Found>();
+  const terminating = new Set<string>();
+  const waits = new Map<string, Promise<void>>();
   const known = new Map<string, unknown>();
   const once = <T>(name: string, work: () => T): T => {
     if (!known.has(name)) known.set(name, work());
@@ -66,12 +82,16 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
     readNamespace,
     baseline: options.baseline - forgotten.length,
     order: pruneOrderOf(left),
-    awaitGone: (keys) =>
-      awaitGone(
-        keys.flatMap((key) => found.get(key) ?? []),
-        results,
-        options,
-      ),
+    terminating,
+    sparingDependents: new Set(),
+    dependents: new Dependents(cluster),
+    dropped: [...left.values()].filter(({ problem }) => !problem?.pod).length,
+    async awaitGone(keys) {
+      const fresh = keys.filter((key) => !waits.has(key)).flatMap((key) => found.get(key) ?? []);
+      const wait = awaitGone(fresh, results, options).then((stuck) => stuck.forEach((key) => terminating.add(key)));
+      for (const { key } of fresh) waits.set(key, wait);
+      await Promise.all(keys.flatMap((key) => waits.get(key) ?? []));
+    },
   };
 
   const reasonsToKeep = new Map<string, string>();
@@ -122,6 +142,7 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
         ...request,
         findObstacle: (now: KubeObject, action: 'delete' | 'unpatch') =>
           findObstacle({ key, entry, live: now }, action),
+        propagation: (): Propagation => (pass.sparingDependents.has(key) ? 'Orphan' : 'Background'),
       };
       results.set(key, await options.pauses.track(prune(guarded, live)));
     });
@@ -157,19 +178,28 @@ async function failingClosed(check: () => ReturnType<Guard['check']>): Promise<O
   }
 }
 
-async function awaitGone(found: Found[], results: PruneResults, { cluster, finalizersMs }: PassOptions): Promise<void> {
+/** Gives the keys of those that stay. */
+async function awaitGone(
+  found: Found[],
+  results: PruneResults,
+  { cluster, finalizersMs }: PassOptions,
+): Promise<string[]> {
   const { signal } = cluster;
   const wasDeleted = ({ key, entry }: Found): boolean =>
     entry.mode !== 'patch' && (results.get(key)?.outcome ?? 'pruned') === 'pruned';
   let left = found.filter(wasDeleted);
+  let progressAt = clock.now();
   for (const endAt = clock.now() + finalizersMs; left.length > 0; await clock.pause(FINALIZER_POLL_MS, signal)) {
     const areThere = await Promise.all(left.map(({ client, live }) => client.isTerminating(live).catch(() => true)));
+    if (areThere.includes(false)) progressAt = clock.now();
     left = left.filter((_, index) => areThere[index]);
-    if (left.length === 0 || signal.aborted || clock.now() > endAt) break;
+    const isStalled = left.every(({ entry }) => isCopy(entry)) && clock.now() - progressAt > COPY_PATIENCE_MS;
+    if (left.length === 0 || isStalled || signal.aborted || clock.now() > endAt) break;
   }
   for (const { key, entry, live } of left) {
     const finalizers = (live.metadata.finalizers as string[] | undefined)?.join(', ') ?? 'its finalizers';
     const error = new ClusterError('waiting', `it is terminating, and waits for ${finalizers}`);
     results.set(key, { ...failureOf(entry, error), outcome: 'held' });
   }
+  return left.map(({ key }) => key);
 }

@@ -1,15 +1,18 @@
 import { DeadlineError } from '../../kube/retry.ts';
+import { isCopy } from '../../model/bundle.ts';
 import { isRetryable, isTransient, messageOf, retryAfterMsOf } from '../../model/errors.ts';
 import { isChange, isFailure } from '../../model/outcome.ts';
 import { errorOf } from '../../reconcile/result.ts';
 import { SupersededError } from '../../state/store.ts';
-import { backoffMs, Notifier, scopeOf } from '../../util/async.ts';
+import { backoffMs, Notifier, scopeOf, waitAtMost } from '../../util/async.ts';
 import * as clock from '../../util/clock.ts';
+import { groupBy } from '../../util/collections.ts';
 import type { Controller } from '../controller.ts';
 import type { ControllerOptions } from '../options.ts';
+import type { ByScope } from './context.ts';
 import { GUARDS, type GuardName } from './guards.ts';
 import { prunePass, type PassOptions, type PruneResults } from './pass.ts';
-import { stateOf } from '../statuses.ts';
+import { stateOf, type Status } from '../statuses.ts';
 
 export interface PrunerOptions
   extends
@@ -26,6 +29,9 @@ const GRACE_MS = 10_000;
 const UNSETTLED_RECHECK_MS = 1000;
 // However often the pruner is woken, passes keep this far apart.
 const MIN_GAP_MS = 250;
+
+const byScope = (statuses: Status[]): ByScope =>
+  groupBy(statuses, ({ manifest }) => (isCopy(manifest) ? manifest.namespace : ''));
 
 function longestRetryAfterMs(results: PruneResults): number {
   return [...results.values()].reduce((longest, result) => Math.max(longest, retryAfterMsOf(errorOf(result))), 0);
@@ -64,10 +70,32 @@ export class Pruner {
     }
   }
 
+  /**
+   * Waits for a rollout. One tenant's copy can make that last until the deadline, when it is too late to prune, so
+   * what does not depend on the copy is pruned as soon as only copies are left.
+   */
+  async pruneDuring<T>(rollout: Promise<T>): Promise<T> {
+    const { signal } = this.options;
+    let isOver = false;
+    const ended = Promise.allSettled([rollout]).then(() => (isOver = true));
+    for (let lastCount = 0; !isOver && !signal.aborted;) {
+      await waitAtMost(UNSETTLED_RECHECK_MS, ended, signal);
+      const behind = [...this.view.statuses.values()].filter((status) => stateOf(status) !== 'ready');
+      const areStuck = behind.every(({ manifest, result, hold }) => isCopy(manifest) && (result ?? hold));
+      if (isOver || !areStuck || behind.length === 0 || behind.length === lastCount) continue;
+      lastCount = behind.length;
+      const results = await this.pass(signal);
+      // The pass after the rollout reports what failed.
+      this.record(new Map([...results].filter(([, result]) => !result || !isFailure(result.outcome))));
+    }
+    return rollout;
+  }
+
   /** Prunes whenever something may be due, until the signal ends. */
   async keepPruning(controller: Controller): Promise<void> {
     const { signal, intervalMs, reporter } = this.options;
     let scope = scopeOf(signal);
+    let podWaits = 0;
     controller.on('settled', this.wakeUp);
     // A write can unblock a prune: it may remove the last reference to an obsolete object, or end a hold.
     controller.on('result', ({ result }) => {
@@ -94,6 +122,9 @@ export class Pruner {
       this.record(new Map([...results].filter(([, result]) => !wasCutShort || !result || !isFailure(result.outcome))));
       failures = [...results.values()].some((result) => isRetryable(errorOf(result))) ? failures + 1 : 0;
       if (failures > 0) this.dueAt = Math.min(this.dueAt, clock.now() + backoffMs(failures, 1000, intervalMs));
+      // No watch tells when a pod ends, so look again: soon at first, and then ever less often.
+      podWaits = [...results.values()].some((result) => result?.pod) ? podWaits + 1 : 0;
+      if (podWaits > 0) this.dueAt = Math.min(this.dueAt, clock.now() + backoffMs(podWaits, 2000, intervalMs));
       await clock.pause(longestRetryAfterMs(results), signal);
       await this.wakeUps.wait(Math.max(0, Math.min(this.dueAt - clock.now(), intervalMs)), signal);
     }
@@ -110,6 +141,7 @@ export class Pruner {
     for (const key of obsoleteSince.keys()) if (!obsolete.has(key)) obsoleteSince.delete(key);
     for (const key of obsolete.keys()) if (!obsoleteSince.has(key)) obsoleteSince.set(key, clock.now());
     if (obsolete.size === 0) return new Map();
+    const statuses = [...view.statuses.values()];
     return prunePass({
       ...options,
       obsolete,
@@ -118,8 +150,12 @@ export class Pruner {
       desired: () => view.desired,
       cluster: options.clusterFor(() => view.desired.release.revision, signal),
       desiredUids: new Set(view.desired.manifests.map(({ key }) => inventory.entry(key)?.uid)),
-      failed: view.statuses.find((status) => stateOf(status) !== 'ready'),
-      blocked: view.statuses.find(({ result }) => result?.next.state === 'blocked'),
+      failed: byScope(statuses.filter((status) => stateOf(status) !== 'ready')),
+      blocked: byScope(statuses.filter(({ result }) => result?.next.state === 'blocked')),
+      lastManifestOf: async (entry) =>
+        entry.manifest
+          ? (await (await inventory.storedManifests(view.desired)).find(entry, entry.manifest))?.body
+          : undefined,
       baseline: inventory.baseline,
       isInGracePeriod: (key) => this.isInGracePeriod(key),
       findRival: () => peers.findRival(signal),

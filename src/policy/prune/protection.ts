@@ -7,6 +7,7 @@ import { groupKindOf, type KubeObject } from '../../model/object.ts';
 import { splitPointers } from '../../util/pointer.ts';
 import { isApf, isBuiltIn } from '../apf.ts';
 import { releasedNameOf } from '../fields/ownership.ts';
+import { isEphemeralClaim } from './data.ts';
 
 /** The annotations and labels with which other tools are told never to delete an object. */
 const KEEP_MARKERS: [key: string, value: RegExp][] = [
@@ -21,6 +22,21 @@ const KEEP_MARKERS: [key: string, value: RegExp][] = [
 
 /** Kubernetes copies the labels or annotations of a workload or Service to these. */
 const CARRIES_COPIES = ['ReplicaSet', 'ControllerRevision', 'Endpoints', 'EndpointSlice'];
+
+/** These mean nothing without the rest of their namespace, and the control plane or `rbac` makes many of them. */
+const SERVES_NAMESPACE = [
+  ...['ServiceAccount', 'Endpoints', 'LimitRange', 'ResourceQuota'],
+  ...['EndpointSlice.discovery', 'Lease.coordination', 'NetworkPolicy.networking'].map((kind) => `${kind}.k8s.io`),
+  ...['rbac.authorization.k8s.io', 'authorization.openshift.io'].flatMap((group) => [
+    `Role.${group}`,
+    `RoleBinding.${group}`,
+  ]),
+];
+
+/** The ConfigMaps that are published to every namespace. */
+const CA_BUNDLES = ['kube-root-ca.crt', 'openshift-service-ca.crt', 'istio-ca-root-cert'];
+
+export const HOLDS_DATA = 'holds data';
 
 export function keepMarkerOf({ metadata: { annotations = {}, labels = {} } }: KubeObject): string | undefined {
   return KEEP_MARKERS.find(([key, value]) => value.test(annotations[key] ?? '') || value.test(labels[key] ?? ''))?.[0];
@@ -62,7 +78,7 @@ export function unlistedProtection(live: KubeObject, bundleName: string): string
   const { labels = {}, annotations = {}, managedFields = [], ownerReferences = [] } = live.metadata;
   if (CARRIES_COPIES.includes(live.kind) && (ownerReferences.length > 0 || live.kind === 'Endpoints')) return undefined;
   if (hasOptedOut(live) || operatorsProtection(live)) return 'is marked to stay';
-  if (groupKindOf(live) === 'PersistentVolumeClaim' && parseBool(annotations[PRUNE]) !== true) return 'holds data';
+  if (traitsOf(live).holdsData && !isEphemeralClaim(live) && parseBool(annotations[PRUNE]) !== true) return HOLDS_DATA;
   if (managedFields.some(({ manager }) => manager?.startsWith(releasedNameOf(MANAGER_PREFIX)))) return 'was orphaned';
   const isBundles = ([key, value]: [string, string]): boolean =>
     (key === STATE_LABEL && value !== bundleName) || (key.startsWith(LABEL_PREFIX) && value !== 'patch');
@@ -70,4 +86,15 @@ export function unlistedProtection(live: KubeObject, bundleName: string): string
   return !ownerReferences.some(({ controller }) => controller) && Object.entries(labels).some(isBundles)
     ? 'belongs to a bundle'
     : undefined;
+}
+
+/** Whether nothing would make an object in a Namespace again, though it is not in the inventory. */
+export function isIrreplaceable(live: KubeObject, bundleName: string): boolean {
+  const { name, labels = {}, annotations = {}, ownerReferences = [] } = live.metadata;
+  const groupKind = groupKindOf(live);
+  const isIssued =
+    (groupKind === 'ConfigMap' && CA_BUNDLES.includes(name)) ||
+    (groupKind === 'Secret' && 'kubernetes.io/service-account.name' in annotations);
+  const mayGo = parseBool(annotations[PRUNE]) === true || labels[STATE_LABEL] === bundleName;
+  return !isIssued && !mayGo && ownerReferences.length === 0 && !SERVES_NAMESPACE.includes(groupKind);
 }

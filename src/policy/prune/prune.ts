@@ -21,6 +21,8 @@ import { isBuiltIn } from '../apf.ts';
 import { baseAnnotationOf } from '../merge/base.ts';
 import { conflictsOf } from '../merge/conflicts.ts';
 import { contentFingerprint } from '../fields/content.ts';
+import { reaches } from '../fields/field-set.ts';
+import { partyOf } from '../fields/managers.ts';
 import type { Marks } from '../fields/marks.ts';
 import { rivalOwners, stringDataKeysOf, surveyOwnership } from '../fields/ownership.ts';
 import { matchesAsRestored } from '../merge/provenance.ts';
@@ -35,6 +37,8 @@ type PruneDecision =
 
 // Up to this many deletions are never a mass prune, however small the bundle.
 const MAX_SMALL_PRUNE = 5;
+// Dropping every object is a mass prune from this many on.
+const MIN_WHOLE_BUNDLE = 3;
 // An entry need not list every orphan: one that still exists is enough to keep the object.
 const MAX_ORPHANS = 20;
 // A fraction of a stage, so small that even the longest `after` chain does not reach the stage before.
@@ -44,6 +48,18 @@ export const isContainer = (kind: Kind): boolean => isCrd(kind) || isNamespace(k
 
 /** Its finalizers may need a controller of the bundle. A CRD waits for those of its objects. */
 export const needsController = (kind: Kind): boolean => isCustom(kind) || isCrd(kind);
+
+/** Whether a custom resource has a finalizer of its own controller: one in its API's domain that no person added. */
+export function hasOwnFinalizer({ apiVersion, metadata }: KubeObject): boolean {
+  const domain = groupOf(apiVersion).split('.').slice(-2).join('.');
+  const byPeople = (metadata.managedFields ?? []).filter((entry) => partyOf(entry) === 'person');
+  return ((metadata.finalizers ?? []) as string[]).some(
+    (name) =>
+      domain.includes('.') &&
+      name.includes(domain) &&
+      !byPeople.some(({ fieldsV1 }) => reaches(fieldsV1, ['f:metadata', 'f:finalizers', `v:${JSON.stringify(name)}`])),
+  );
+}
 
 /** Workloads, and what they cannot run without. */
 export function mayRunController({ apiVersion, kind }: Kind): boolean {
@@ -159,4 +175,9 @@ function isUnedited(entry: Entry, live: KubeObject, bundleName: string): boolean
 /** `baseline` is the size of the inventory when pruning last completed. */
 export function isMassPrune(count: number, baseline: number): boolean {
   return count > MAX_SMALL_PRUNE && count > baseline / 2;
+}
+
+/** `dropped` counts all that have left the bundle, also those that would be orphaned. */
+export function isWholeBundle(dropped: number, baseline: number): boolean {
+  return baseline >= MIN_WHOLE_BUNDLE && dropped >= baseline;
 }

@@ -6,16 +6,32 @@ import { hasOptedOut, holdsData, operatorsProtection } from './protection.ts';
 // A CronJob's pod spec is five levels down. Custom resources embed theirs at about the same depth.
 const MAX_POD_SPEC_DEPTH = 8;
 
+const byField = (table: Record<string, string[]>): [string, string][] =>
+  Object.entries(table).flatMap(([groupKind, fields]) => fields.map((field): [string, string] => [field, groupKind]));
+
+const CLUSTER_SCOPED = {
+  'PriorityClass.scheduling.k8s.io': ['priorityClassName'],
+  'RuntimeClass.node.k8s.io': ['runtimeClassName'],
+  'ClusterTrustBundle.certificates.k8s.io': ['clusterTrustBundle'],
+  'StorageClass.storage.k8s.io': ['storageClassName'],
+  'VolumeAttributesClass.storage.k8s.io': ['volumeAttributesClassName'],
+  'GMSACredentialSpec.windows.k8s.io': ['gmsaCredentialSpecName'],
+};
+
 /** The kind that a pod spec refers to under each of these keys, as `{name}` or as a plain name. */
 const KIND_BY_FIELD = new Map(
-  Object.entries({
+  byField({
     ConfigMap: ['configMap', 'configMapRef', 'configMapKeyRef'],
     Secret: ['secret', 'secretName', 'secretRef', 'secretKeyRef', 'nodePublishSecretRef', 'imagePullSecrets'],
     ServiceAccount: ['serviceAccount', 'serviceAccountName'],
     PersistentVolumeClaim: ['claimName'],
-    'PriorityClass.scheduling.k8s.io': ['priorityClassName'],
-    'RuntimeClass.node.k8s.io': ['runtimeClassName'],
-  }).flatMap(([groupKind, fields]) => fields.map((field) => [field, groupKind])),
+    'ResourceClaim.resource.k8s.io': ['resourceClaimName'],
+    'ResourceClaimTemplate.resource.k8s.io': ['resourceClaimTemplateName'],
+    'Workload.scheduling.k8s.io': ['workloadRef'],
+    'PodGroup.scheduling.k8s.io': ['podGroupName'],
+    'PodCheckpoint.checkpoint.k8s.io': ['restoreFrom'],
+    ...CLUSTER_SCOPED,
+  }),
 );
 
 function podSpecsOf(value: Json | undefined, depth = 0): JsonObject[] {
@@ -24,17 +40,15 @@ function podSpecsOf(value: Json | undefined, depth = 0): JsonObject[] {
   return Object.values(value).flatMap((child) => podSpecsOf(child, depth + 1));
 }
 
+export const hasPodSpec = ({ spec = null, template = null }: KubeObject): boolean =>
+  podSpecsOf([spec, template]).length > 0;
+
 export const canBeUsed = (kind: Kind): boolean => [...KIND_BY_FIELD.values()].includes(groupKindOf(kind));
 
 /** Whether the live object of this manifest could have references. A patch shows too little of it to tell. */
 export function canUse({ body, mode }: Manifest): boolean {
   const isToken = body.type === 'kubernetes.io/service-account-token';
-  return (
-    mode === 'patch' ||
-    isToken ||
-    body.kind === 'ServiceAccount' ||
-    podSpecsOf([body.spec ?? null, body.template ?? null]).length > 0
-  );
+  return mode === 'patch' || isToken || body.kind === 'ServiceAccount' || hasPodSpec(body);
 }
 
 /** The keys of the objects without which this one stops working, or is deleted. */
@@ -44,7 +58,7 @@ export function referencesOf(object: KubeObject): Set<string> {
 
   function visit(value: Json | undefined, groupKind?: string): void {
     const name = typeof value === 'string' ? value : textAt(value, ['name']);
-    if (groupKind && name) keys.add(`${groupKind}/${groupKind.includes('.') ? '' : namespace}/${name}`);
+    if (groupKind && name) keys.add(`${groupKind}/${groupKind in CLUSTER_SCOPED ? '' : namespace}/${name}`);
     if (Array.isArray(value)) for (const item of value) visit(item, groupKind);
     else if (isObject(value)) for (const field in value) visit(value[field], KIND_BY_FIELD.get(field));
   }

@@ -5,6 +5,7 @@ import { historyNameOf, inventoryNameOf, replacedValuesNameOf } from '../../mode
 import { groupKindOf, groupOf, isCrd, isSecret, type Kind } from '../../model/object.ts';
 import { textAt, valueAt, type Json } from '../../util/json.ts';
 import { manifestsProtection } from '../prune/protection.ts';
+import { pruneGrants } from './prune-grants.ts';
 import { guessPlural, type ResourceOf } from './resources.ts';
 
 /** One permission. An empty namespace is the whole cluster; no name is any name. */
@@ -45,9 +46,15 @@ const CHECKS = new Map<string, Check>([
 ]);
 
 export function grantsFor(manifest: Manifest, context: GrantContext): Grant[] {
-  return [keep, readRelated, watchNamespaces, migrate, setOwners, CHECKS.get(groupKindOf(manifest))].flatMap(
-    (grants) => grants?.(manifest, context) ?? [],
-  );
+  return [
+    keep,
+    readRelated,
+    watchNamespaces,
+    migrate,
+    setOwners,
+    pruneGrants,
+    CHECKS.get(groupKindOf(manifest)),
+  ].flatMap((grants) => grants?.(manifest, context) ?? []);
 }
 
 export function stateGrants({ name, stateNamespace: namespace }: Bundle, maySpill: boolean, history: boolean): Grant[] {

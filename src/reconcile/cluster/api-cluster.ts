@@ -6,15 +6,15 @@ import { checkNoLoss, resourceOf } from '../../migrate/loss.ts';
 import type { Manifest } from '../../model/bundle.ts';
 import { conditionOf, definitionOf, servedApiVersion, storageHashOf } from '../../model/crd.ts';
 import { ClusterError } from '../../model/errors.ts';
-import { isCustom } from '../../model/kinds.ts';
+import { isCustom, traitsOf } from '../../model/kinds.ts';
 import { groupKindOf, isCrd, type Autoscaler, type Kind, type KubeObject, type Reference } from '../../model/object.ts';
 import { droppedVersions } from '../../policy/storage.ts';
-import { waitAtMost } from '../../util/async.ts';
+import { inOrder, waitAtMost } from '../../util/async.ts';
 import * as clock from '../../util/clock.ts';
 import { groupBy } from '../../util/collections.ts';
 import { textAt } from '../../util/json.ts';
 import { ApiObject, type Api } from './api-object.ts';
-import type { Cluster, ObjectClient } from './cluster.ts';
+import type { Cluster, ObjectClient, Test } from './cluster.ts';
 
 export interface ClusterApi extends Api {
   migration: Omit<MigrationContext, 'client' | 'discovery'>;
@@ -54,27 +54,24 @@ export class ApiCluster implements Cluster {
     return this.api.cache.peek(reference);
   }
 
-  async findIn(container: KubeObject, test: (content: KubeObject) => boolean): Promise<KubeObject | undefined> {
-    const search = async (collection: Collection): Promise<KubeObject | undefined> => {
-      for await (const { items } of this.api.client.pages(collection, { part: 'metadata' })) {
-        const found = items.find(test);
-        if (found) return found;
-      }
-      return undefined;
-    };
+  async list(kind: Kind, namespace: string, test: Test, part?: 'metadata'): Promise<KubeObject[]> {
+    const resource = await this.api.discovery.findShared(kind);
+    return resource ? this.select({ resource, namespace }, test, part) : [];
+  }
+
+  async listIn(container: KubeObject, test: Test): Promise<KubeObject[]> {
     if (isCrd(container)) {
       const definition = definitionOf(container);
       const apiVersion = definition.isEstablished ? servedApiVersion(definition) : undefined;
-      return apiVersion === undefined ? undefined : search({ resource: resourceOf(definition, apiVersion) });
+      return apiVersion ? this.select({ resource: resourceOf(definition, apiVersion) }, test, 'metadata') : [];
     }
-    const resources = (await this.api.discovery.listable()).filter(
-      ({ namespaced, kind }) => namespaced && kind !== 'Event',
-    );
-    // The least RBAC covers only the bundle's kinds in a Namespace, and the inventory knows the objects of those.
-    const searches = resources.map((resource) =>
-      search({ resource, namespace: container.metadata.name }).catch(tolerate(403, 404, 405)),
-    );
-    return (await Promise.all(searches)).find(Boolean);
+    const namespace = container.metadata.name;
+    const lists = (await this.api.discovery.listable())
+      .filter(({ namespaced, kind }) => namespaced && kind !== 'Event')
+      // If several are forbidden, the error names the one that matters most.
+      .sort((left, right) => Number(!traitsOf(left).holdsData) - Number(!traitsOf(right).holdsData))
+      .map((resource) => this.select({ resource, namespace }, test, 'metadata').catch(tolerate(404, 405)));
+    return (await inOrder(lists)).flatMap((found) => found ?? []);
   }
 
   autoscalerOf(workload: Reference): Promise<Autoscaler> {
@@ -200,6 +197,12 @@ export class ApiCluster implements Cluster {
         `the names of ${crd.metadata.name} are not accepted: ${taken} is already in use by ${other.plural}.${group}: ${wayOut}`,
       );
     }
+  }
+
+  protected async select(collection: Collection, test: Test, part?: 'metadata'): Promise<KubeObject[]> {
+    const found: KubeObject[] = [];
+    for await (const { items } of this.api.client.pages(collection, { part })) found.push(...items.filter(test));
+    return found;
   }
 
   protected clientFor(resource: Resource, reference: Reference): ObjectClient {

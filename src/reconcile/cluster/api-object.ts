@@ -10,7 +10,7 @@ import type { Pauses } from '../../state/pauses.ts';
 import type { ReplacedValues, Replacement } from '../../state/replaced-values.ts';
 import * as clock from '../../util/clock.ts';
 import { mergePatchOf, type JsonObject } from '../../util/json.ts';
-import type { ObjectClient } from './cluster.ts';
+import type { Deletion, ObjectClient } from './cluster.ts';
 import { predictUnapply } from './prediction.ts';
 import { predict, preview, restore } from '../restore.ts';
 
@@ -100,10 +100,10 @@ export class ApiObject implements ObjectClient {
     );
   }
 
-  async delete(live: KubeObject, replacement?: KubeObject): Promise<void> {
+  async delete(live: KubeObject, { replacement, propagation }: Deletion = {}): Promise<void> {
     await this.keepingValues(
       () => (replacement ? this.overwriting(live, replacement) : { type: 'pruned', live, next: undefined }),
-      () => this.client.delete(this.address, live),
+      () => this.client.delete(this.address, live, propagation),
     );
     this.hasDeleted = true;
   }

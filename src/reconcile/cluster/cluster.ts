@@ -1,7 +1,10 @@
+import type { Propagation } from '../../kube/client.ts';
 import type { Manifest } from '../../model/bundle.ts';
 import type { Autoscaler, Kind, KubeObject, Reference } from '../../model/object.ts';
 import type { Target } from '../../policy/fields/target.ts';
 import type { JsonObject } from '../../util/json.ts';
+
+export type Test = (object: KubeObject) => boolean;
 
 /** All that reconciling sees of the cluster. `ApiCluster` writes for real, and `DryRunCluster` only pretends. */
 export interface Cluster {
@@ -14,8 +17,10 @@ export interface Cluster {
   read(reference: Reference): Promise<KubeObject | undefined>;
   /** Likewise, but only if the informer cache has it. */
   peek(reference: Reference): KubeObject | undefined;
-  /** The metadata of an object in a Namespace or CRD that passes the test. */
-  findIn(container: KubeObject, test: (content: KubeObject) => boolean): Promise<KubeObject | undefined>;
+  /** The objects of a kind that pass the test, in one namespace or in all. None if no version serves the kind. */
+  list(kind: Kind, namespace: string, test: Test, part?: 'metadata'): Promise<KubeObject[]>;
+  /** The metadata of the objects in a Namespace or CRD that pass the test. It throws if any kind cannot be listed. */
+  listIn(container: KubeObject, test: Test): Promise<KubeObject[]>;
 
   autoscalerOf(workload: Reference): Promise<Autoscaler>;
   /** Undefined if no CRD that we may read defines the kind. */
@@ -41,6 +46,12 @@ export interface Cluster {
   mendManagedFields(crd: Reference): Promise<void>;
 }
 
+export interface Deletion {
+  /** What a recreation is about to put in the object's place. */
+  replacement?: KubeObject;
+  propagation?: Propagation;
+}
+
 /** Reads and writes one object. A write holds only for the object as it was read, and while the revision is selected. */
 export interface ObjectClient {
   /** Whether the server has accepted a write. */
@@ -64,8 +75,7 @@ export interface ObjectClient {
   patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject>;
   /** Removes the fields that we alone manage, but for those in `content`, which it sets. */
   unapply(live: KubeObject, content: KubeObject): Promise<KubeObject>;
-  /** `replacement` is what a recreation is about to put in its place. */
-  delete(live: KubeObject, replacement?: KubeObject): Promise<void>;
+  delete(live: KubeObject, deletion?: Deletion): Promise<void>;
 
   /** Saves the values that `next` lacks of a Secret, and gives their ID. Undefined if none are kept. */
   saveValues(live: KubeObject, next: KubeObject): Promise<string | undefined>;

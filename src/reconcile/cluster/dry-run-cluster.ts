@@ -1,11 +1,11 @@
 import { ApiError, tolerate } from '../../kube/api-error.ts';
-import type { Resource } from '../../kube/client.ts';
+import type { Collection, Resource } from '../../kube/client.ts';
 import { NAMESPACES } from '../../kube/resources.ts';
 import { resourceOf } from '../../migrate/loss.ts';
 import type { Manifest } from '../../model/bundle.ts';
 import { definitionOf } from '../../model/crd.ts';
 import { MANAGER_PREFIX } from '../../model/names.ts';
-import { groupKindOf, isCrd, keyOf, namespaceNamed, versionOf } from '../../model/object.ts';
+import { groupKindOf, isCrd, keyOf, namespaceNamed, referenceTo, versionOf } from '../../model/object.ts';
 import type { KubeObject, Reference } from '../../model/object.ts';
 import { bridgeOf } from '../../policy/storage.ts';
 import type { Target } from '../../policy/fields/target.ts';
@@ -13,7 +13,7 @@ import { remember } from '../../util/async.ts';
 import type { JsonObject } from '../../util/json.ts';
 import { ApiCluster, type ClusterApi } from './api-cluster.ts';
 import { ApiObject, type Api } from './api-object.ts';
-import type { ObjectClient } from './cluster.ts';
+import type { Deletion, ObjectClient, Test } from './cluster.ts';
 import { DryRunRights, isForbidden } from './forbidden.ts';
 import { checkMutable, predictRestore, predictUnapply, type Subject } from './prediction.ts';
 import { predict } from '../restore.ts';
@@ -85,17 +85,6 @@ export class DryRunCluster extends ApiCluster {
     return this.plan.objects.get(keyOf(reference)) ?? super.peek(reference);
   }
 
-  override findIn(container: KubeObject, test: (content: KubeObject) => boolean): Promise<KubeObject | undefined> {
-    const { objects } = this.plan;
-    const isDeleted = (key: string): boolean => objects.has(key) && !objects.get(key);
-    return super.findIn(container, (content) => {
-      const { name, namespace = '' } = content.metadata;
-      return (
-        !isDeleted(keyOf({ apiVersion: content.apiVersion, kind: content.kind, name, namespace })) && test(content)
-      );
-    });
-  }
-
   override async checkServed(crd: Reference): Promise<void> {
     const planned = this.plan.objects.get(keyOf(crd));
     await (planned ? this.checkNamesFree(planned) : super.checkServed(crd));
@@ -109,6 +98,12 @@ export class DryRunCluster extends ApiCluster {
   }
 
   override async mendManagedFields(): Promise<void> {}
+
+  protected override select(collection: Collection, test: Test, part?: 'metadata'): Promise<KubeObject[]> {
+    const { objects } = this.plan;
+    const isDeleted = (key: string): boolean => objects.has(key) && !objects.get(key);
+    return super.select(collection, (object) => !isDeleted(keyOf(referenceTo(object))) && test(object), part);
+  }
 
   protected override clientFor(resource: Resource, reference: Reference): ObjectClient {
     return new DryRunObject(this.api, resource, reference, this.plan, this.subject);
@@ -178,9 +173,9 @@ class DryRunObject extends ApiObject {
     );
   }
 
-  override async delete(live: KubeObject, replacement?: KubeObject): Promise<void> {
+  override async delete(live: KubeObject, deletion?: Deletion): Promise<void> {
     const send = (): Promise<void> =>
-      super.delete(live, replacement).catch(async (error: unknown) => {
+      super.delete(live, deletion).catch(async (error: unknown) => {
         // An account that may patch is one that ensures, and its plan must show that it cannot prune.
         if (isForbidden(error, 'delete')) await this.client.patch(this.address, {}, 'metadata');
         throw error;
