@@ -32,7 +32,8 @@ test('10,000 repairs leave 200 records in the history, and no value of a Secret'
   await instance.stop('SIGTERM');
 
   const { records } = (await history()).report;
-  expect(records.filter(({ type }) => type === 'overwritten')).toHaveLength(200);
+  const countOf = (wanted) => records.filter(({ type, kind }) => type === 'overwritten' && kind === wanted).length;
+  expect([countOf('ConfigMap'), countOf('Secret')]).toEqual([200, 1]);
   const stored = await cluster.api.get({
     ...s.head,
     metadata: { ...s.head.metadata, name: `${s.head.metadata.name}.history` },
