@@ -40,6 +40,8 @@ export interface ObjectDiff extends Reference {
   conflicts?: string[];
   /** What stays because of who added it. It is in `edits` too. */
   additions?: Addition[];
+  /** It has left the bundle, and is not pruned yet. */
+  obsolete?: true;
 }
 
 export interface Diff extends Selection {
@@ -114,7 +116,7 @@ async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefi
   if (!stored && !isSecret(entry) && mayBeSecret({ kind: entry.kind }))
     throw new ClusterError('terminal', 'its manifest is not stored, as it may hold secrets');
   const left = entry.namespaceSelector === undefined ? 'it has left the bundle' : 'it is no longer selected';
-  if (!stored) return live && report(`${left}, and is not pruned yet`, {});
+  if (!stored) return live && { ...report(`${left}, and is not pruned yet`, {}), obsolete: true };
   if (!live) {
     if (hasAlreadyRun(manifestOf(entry, stored), entry) || (entry.isOptional && (await reader.isExcused(entry))))
       return undefined;

@@ -35,7 +35,10 @@ const REPLACEMENT_MS = 5000;
 /** The one path from a manifest to the cluster: read, decide, act. It never throws, as a failure is a result too. */
 export function reconcile(request: Request, settings: Settings): Promise<Result> {
   return run(request, settings, async (attempt, found) => {
-    if (!found) return awaitReplacement(attempt) ?? withCarriedMetadata(attempt, await act(attempt, found));
+    if (!found) {
+      const created = awaitReplacement(attempt) ?? (await withCarriedMetadata(attempt, await act(attempt, found)));
+      return withAnnotations(attempt, found, created);
+    }
     const annotations = lostInRollback(attempt.entry, found);
     const live = annotations ? await attempt.client.patchMetadata(found, { annotations }) : found;
     const acted = await withCarriedMetadata(attempt, await act(attempt, live));
@@ -51,10 +54,12 @@ export function reconcile(request: Request, settings: Settings): Promise<Result>
   });
 }
 
-function withAnnotations({ entry: before }: Attempt, live: KubeObject, result: Result): Result {
+function withAnnotations({ entry: before, client }: Attempt, found: KubeObject | undefined, result: Result): Result {
   const entry = result.entry ?? before;
-  const record = entry && recordOfAnnotations(entry, live);
-  return (record?.annotations ?? entry?.annotations) ? { ...result, entry: { ...entry!, ...record } } : result;
+  const live = client.written ?? found;
+  if (!entry || !live) return result;
+  const record = recordOfAnnotations(entry, live);
+  return (record.annotations ?? entry.annotations) ? { ...result, entry: { ...entry, ...record } } : result;
 }
 
 /** It has been repaired if need be, but is about to go. A tenant's finalizer is no failure of the bundle. */

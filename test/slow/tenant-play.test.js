@@ -36,6 +36,12 @@ const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }, target) =>
 const contentOf = ({ kind, data, stringData, spec, imagePullSecrets }) =>
   stringData ?? (kind === 'Secret' ? mapValues(data, atob) : (data ?? spec ?? imagePullSecrets ?? {}));
 
+const isFilledAndImmutable = (live) =>
+  live?.immutable &&
+  live.metadata.managedFields.some(
+    ({ manager, fieldsV1 }) => manager === 'OpenAPI-Generator' && fieldsV1['f:data']?.['f:added'],
+  );
+
 /** Also those in base64, as a Secret has them. */
 function wordsIn(value) {
   const text = JSON.stringify(value);
@@ -232,6 +238,7 @@ async function play(seed) {
     }
 
     // Every mandatory object is back. The API lets nobody change or replace one that is immutable and has a finalizer.
+    // An immutable one with a controller's key holds data, so it is not deleted, and the report must say so.
     for (const it of [...templates, ...owners, filled].filter(
       ({ isShipped, isSuggested }) => isShipped && !isSuggested,
     )) {
@@ -239,6 +246,8 @@ async function play(seed) {
         const wanted = it.build(where, it.value);
         const live = after.get(idOf(wanted)) ?? (await api.get(wanted));
         if (live?.immutable && live.metadata.finalizers) continue;
+        const outcome = report.objects.find((it) => idOf({ ...it, metadata: it }) === idOf(wanted))?.outcome;
+        if (isFilledAndImmutable(live) && outcome === 'held') continue;
         const entries = Object.entries(live ? contentOf(live) : { missing: true });
         const content = Object.fromEntries(entries.filter(([key]) => !MAY_STAY.includes(key)));
         check(isDeepStrictEqual(content, contentOf(wanted)), `${idOf(wanted)} is ${JSON.stringify(content)}`);
@@ -299,11 +308,12 @@ async function play(seed) {
   await pod.started();
   expect(await pod.stop('SIGTERM')).toBe(0);
 
-  // Without the finalizers nothing is excused, and a last release drops all that can go.
-  for (const it of templates)
-    await api
-      .patch(it.build(careless, ''), { metadata: { finalizers: null } })
-      .catch(({ status }) => expect(status).toBe(404));
+  // Without the finalizers and the filled immutable copies nothing is excused, and a last release drops all that can go.
+  for (const it of templates) {
+    const copy = it.build(careless, '');
+    await api.patch(copy, { metadata: { finalizers: null } }).catch(({ status }) => expect(status).toBe(404));
+    if (isFilledAndImmutable(await api.get(copy))) await api.delete(copy);
+  }
   for (const it of slots) it.isShipped = it.stays;
   moves.push('the finalizers go, and a release drops all but the first three templates');
   await release();

@@ -28,6 +28,7 @@ export interface Api {
 /** One object on the API server. What it reads and writes goes into the informer cache. */
 export class ApiObject implements ObjectClient {
   hasWritten = false;
+  written: KubeObject | undefined;
   hasPredicted = false;
   seenAt = -Infinity;
   protected readonly address: Address;
@@ -150,7 +151,7 @@ export class ApiObject implements ObjectClient {
 
   private async noted(write: Promise<KubeObject>): Promise<KubeObject> {
     const written = await write.catch((error: unknown) => this.fail(error));
-    if (this.hasWritten) this.api.cache.note(this.address.resource, this.reference, written);
+    if (this.hasWritten) this.api.cache.note(this.address.resource, this.reference, (this.written = written));
     return written;
   }
 

@@ -56,6 +56,8 @@ export interface Deletion {
 export interface ObjectClient {
   /** Whether the server has accepted a write. */
   readonly hasWritten: boolean;
+  /** The object as the last accepted write left it. */
+  readonly written?: KubeObject;
   /** Whether a preview has been worked out here, as the server could not be asked. */
   readonly hasPredicted: boolean;
   /** When the object was last read. */
