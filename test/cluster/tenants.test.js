@@ -172,6 +172,22 @@ describe('what a program adds to a workload', () => {
     await s.expectAtRest();
   });
 
+  test('goes from a mandatory one if it stops its releases, or lifts AppArmor', async () => {
+    const s = await cluster.scenario();
+    const web = mandatory(s.deployment('web'));
+    await s.install([web]);
+    const { spec } = await get(web);
+    const [{ name }] = spec.template.spec.containers;
+    const annotations = { [`container.apparmor.security.beta.kubernetes.io/${name}`]: 'unconfined' };
+    const edit = { spec: { paused: true, template: { metadata: { annotations } } } };
+    await cluster.api.patch(web, edit, { manager: 'OpenAPI-Generator' });
+    await s.once();
+    const repaired = (await get(web)).spec;
+    expect([repaired.paused, repaired.template.metadata.annotations]).toEqual([undefined, undefined]);
+    expect(repaired.template.spec).toEqual(spec.template.spec);
+    await s.expectAtRest();
+  });
+
   test('stays elsewhere, and diff shows it with its manager', async () => {
     const s = await cluster.scenario();
     const account = s.make('v1', 'ServiceAccount', 'puller', { imagePullSecrets: [{ name: 'one' }] });

@@ -36,6 +36,8 @@ export interface Ownership {
 }
 
 export const REPLICAS = ['spec', 'replicas'];
+const APPARMOR = 'container.apparmor.security.beta.kubernetes.io/';
+const STOPPED = ['paused', 'suspend'].map((field) => ['spec', field]);
 const RESTARTED_AT = [
   'kubectl.kubernetes.io/restartedAt',
   'openshift.openshift.io/restartedAt',
@@ -110,11 +112,13 @@ export function filledInOf(live: KubeObject): string[][] {
   return tokensOf(traitsOf(live).allocated).concat(injectedOf(live));
 }
 
-/** Whether what is added there goes, whoever added it. In a pod spec, an addition can take over the node. */
+/** Whether what is added there goes, whoever added it: it can take over the node, or stop a workload's releases. */
 export function isExactAt(path: Path, live: KubeObject, { tier, mode }: Pick<Ownership, 'tier' | 'mode'>): boolean {
   if (mode !== 'default' || tier !== 'mandatory') return mode === 'exact';
   const podSpec = podSpecPathOf(live);
-  return podSpec !== undefined && !runsToCompletion(live) && startsWith(path, podSpec);
+  if (podSpec === undefined || runsToCompletion(live)) return false;
+  const isAppArmor = String(path.at(-1)).startsWith(APPARMOR);
+  return isAppArmor || [podSpec, ...STOPPED].some((fields) => startsWith(path, fields));
 }
 
 /** With `adopt`, an installer's fields are removable on an object that the bundle has never applied. */
