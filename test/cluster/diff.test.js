@@ -84,7 +84,15 @@ test('edits stand apart from what an opted-out object lacks, for an account that
   expect(await changes(s, '--as', 'reader')).toEqual({
     web: [
       [
-        ...['+- --b', '-livenessProbe:', '-tcpSocket:', '-port: 80', '-memory: 1024Mi', '-securityContext:'],
+        ...[
+          '+minReadySeconds: 3',
+          '+- --b',
+          '-livenessProbe:',
+          '-tcpSocket:',
+          '-port: 80',
+          '-memory: 1024Mi',
+          '-securityContext:',
+        ],
         ...['-allowPrivilegeEscalation: false', '+memory: 2Gi', '+securityContext: {}'],
       ],
       ['-image: app:1', '+image: app:2'],
