@@ -96,7 +96,7 @@ test('a prediction fails what cannot work, and shows the rest beside what may no
   await grant('no-secrets', [
     {
       apiGroups: ['', 'apps', 'coordination.k8s.io'],
-      resources: ['configmaps', 'namespaces', 'deployments', 'leases'],
+      resources: ['configmaps', 'namespaces', 'deployments', 'leases', 'persistentvolumeclaims', 'pods', 'replicasets'],
       verbs: ['get', 'list'],
     },
   ]);
