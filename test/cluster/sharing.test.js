@@ -83,8 +83,11 @@ describe('a patch', () => {
   test('whose fields the server will not give up is orphaned', async () => {
     const s = await cluster.scenario();
     await cluster.api.create(s.deployment('web'));
-    const spec = { template: { spec: { containers: [{ name: 'main', image: 'app:patched' }] } } };
+    const spec = { template: { spec: { volumes: [{ name: 'patched', hostPath: { path: '/logs' } }] } } };
     await s.install([asPatch(s.make('apps/v1', 'Deployment', 'web', { spec })), s.configMap('a')]);
+    const value = [{ name: 'patched', mountPath: '/logs' }];
+    const mount = { op: 'add', path: '/spec/template/spec/containers/0/volumeMounts', value };
+    await cluster.api.patch(s.deployment('web'), [mount]);
     expect((await s.install([s.configMap('a')])).of('web').outcome).toBe('orphaned');
     expect(await get(s.deployment('web'))).toMatchObject({ spec });
   });
@@ -111,11 +114,15 @@ describe('a Secret', () => {
     await s.expectAtRest();
 
     const webhook = cluster.track(
-      await startWebhook(cluster, ({ object: { data } }) => ({
-        allowed: false,
-        warnings: [atob(data.password)],
-        status: { message: `weak: ${atob(data.password).slice(2)}` },
-      })),
+      await startWebhook(cluster, ({ object: { data } }) =>
+        data.password === undefined
+          ? { allowed: true }
+          : {
+              allowed: false,
+              warnings: [atob(data.password)],
+              status: { message: `weak: ${atob(data.password).slice(2)}` },
+            },
+      ),
     );
     const hook = validatingWebhook(s.name, webhook.clientConfig, { resources: ['secrets'] });
     await cluster.api.create(hook);
