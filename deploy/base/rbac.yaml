@@ -10,28 +10,79 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kube-ensure-baseline-1cdb669f60
+  name: kube-ensure-baseline-c316e5f854
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: "1cdb669f60"
+    kube-ensure.io/rbac: c316e5f854
 rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [replicationcontrollers]
+    verbs: [get]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+  - apiGroups: [checkpoint.k8s.io]
+    resources: [podcheckpoints]
+    verbs: [list]
+  - apiGroups: [groupsnapshot.storage.k8s.io]
+    resources: [volumegroupsnapshotcontents]
+    verbs: [list]
+  - apiGroups: [groupsnapshot.storage.k8s.io]
+    resources: [volumegroupsnapshots]
+    verbs: [list]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [create, delete, get, list, patch, update, watch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotcontents]
+    verbs: [list]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kube-ensure-baseline-1cdb669f60
+  name: kube-ensure-baseline-c316e5f854
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: "1cdb669f60"
+    kube-ensure.io/rbac: c316e5f854
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: kube-ensure-baseline-1cdb669f60
+  name: kube-ensure-baseline-c316e5f854
 subjects:
   - kind: ServiceAccount
     namespace: kube-ensure
@@ -40,12 +91,12 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kube-ensure-baseline-1cdb669f60
+  name: kube-ensure-baseline-c316e5f854
   namespace: default
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: "1cdb669f60"
+    kube-ensure.io/rbac: c316e5f854
 rules:
   - apiGroups: [""]
     resources: [events]
@@ -54,16 +105,16 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: kube-ensure-baseline-1cdb669f60
+  name: kube-ensure-baseline-c316e5f854
   namespace: default
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: "1cdb669f60"
+    kube-ensure.io/rbac: c316e5f854
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: kube-ensure-baseline-1cdb669f60
+  name: kube-ensure-baseline-c316e5f854
 subjects:
   - kind: ServiceAccount
     namespace: kube-ensure
@@ -72,12 +123,12 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kube-ensure-baseline-1cdb669f60
+  name: kube-ensure-baseline-c316e5f854
   namespace: kube-ensure
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: "1cdb669f60"
+    kube-ensure.io/rbac: c316e5f854
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -96,16 +147,16 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: kube-ensure-baseline-1cdb669f60
+  name: kube-ensure-baseline-c316e5f854
   namespace: kube-ensure
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: "1cdb669f60"
+    kube-ensure.io/rbac: c316e5f854
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: kube-ensure-baseline-1cdb669f60
+  name: kube-ensure-baseline-c316e5f854
 subjects:
   - kind: ServiceAccount
     namespace: kube-ensure

@@ -53,7 +53,12 @@ test('a bundle of nothing but such hooks is refused', async () =>
 test('rbac grants nothing for them, and warns', async () => {
   const objects = [configMap('a'), hook({ [HELM]: 'pre-delete' })];
   const { stdout, logs } = await run(['rbac', '--service-account', 'a/b'], objects);
-  expect(stdout).not.toContain('jobs');
+  const onJobs = JSON.parse(stdout).items.flatMap(({ rules = [] }) =>
+    rules.filter((it) => it.resources.includes('jobs')),
+  );
+  // Any bundle may follow a volume's owners before it prunes.
+  expect(onJobs.flatMap(({ verbs }) => verbs).filter((verb) => verb !== 'get')).toEqual([]);
+  expect(stdout).not.toContain('"hook"');
   expect(logs).toMatchObject([{ level: 'warn', msg: expect.stringContaining('Job default/hook') }]);
 });
 
