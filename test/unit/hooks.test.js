@@ -59,7 +59,8 @@ test('rbac grants nothing for them, and warns', async () => {
   // Any bundle may follow a volume's owners before it prunes.
   expect(onJobs.flatMap(({ verbs }) => verbs).filter((verb) => verb !== 'get')).toEqual([]);
   expect(stdout).not.toContain('"hook"');
-  expect(logs).toMatchObject([{ level: 'warn', msg: expect.stringContaining('Job default/hook') }]);
+  const warnings = logs.filter(({ level }) => level === 'warn');
+  expect(warnings).toMatchObject([{ msg: expect.stringContaining('Job default/hook') }]);
 });
 
 test.each([
