@@ -116,6 +116,9 @@ export interface ReplacedField {
   savedAs?: string;
 }
 
+/** What keeps a change of the release from an object. `waiting` is also a pause, or a write that failed. */
+export type BehindCause = 'opt-out' | 'ignore' | 'conflict' | 'waiting';
+
 /** One object in the inventory. */
 export interface Entry extends Reference, Directions {
   /** Absent until the object is known to exist with our label. */
@@ -138,6 +141,8 @@ export interface Entry extends Reference, Directions {
   conflicts?: Conflicts;
   /** The fingerprint of the base from before the oldest of them. */
   conflictBase?: string;
+  /** Why it lacked some change of the release at the last pass. */
+  behind?: BehindCause;
   /** The last outcome, if it was failed, held or deferred, or a refused merge. `pod` keeps it from being pruned. */
   problem?: { outcome: string; reason: string; pod?: Pick<Reference, 'namespace' | 'name'> };
   /** Of a Secret with `after`: the last revision whose values it had, as no fingerprint covers those. */

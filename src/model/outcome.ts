@@ -1,4 +1,4 @@
-import type { Prevailing, Tier } from './bundle.ts';
+import type { BehindCause, Prevailing, Tier } from './bundle.ts';
 import { IGNORE } from './names.ts';
 import type { Reference } from './object.ts';
 
@@ -29,6 +29,9 @@ export interface ObjectReport extends Reference {
   /** JSON Pointers to the operator's edits that a merge keeps, and to those that conflict with a release. */
   edits?: string[];
   conflicts?: string[];
+  /** Some change of the release is not in it. */
+  behind?: true;
+  behindBecause?: BehindCause;
   /** A unified diff of YAML, in a plan only. */
   diff?: string;
   /** Likewise, of what `ignore` keeps from the object. */

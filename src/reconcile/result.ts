@@ -58,7 +58,7 @@ export interface Memo {
 }
 
 /** All that came of reconciling one object. */
-export interface Result extends ObjectReport {
+export interface Result extends Omit<ObjectReport, 'behind'> {
   next: Next;
   /** The new inventory entry. Absent if it stays as it is. */
   entry?: Entry;
@@ -115,7 +115,7 @@ export function errorOf(result: Result | undefined): unknown {
 }
 
 export function reportOf(result: Result): ObjectReport {
-  const { apiVersion, kind, namespace, name, tier, outcome, reason, source, prevailing } = result;
+  const { apiVersion, kind, namespace, name, tier, outcome, reason, source, prevailing, behindBecause } = result;
   return {
     apiVersion,
     kind,
@@ -127,6 +127,7 @@ export function reportOf(result: Result): ObjectReport {
     ...(source && { source }),
     ...(prevailing && { prevailing }),
     ...editsIn(result),
+    ...(behindBecause && { behind: true, behindBecause }),
   };
 }
 

@@ -107,6 +107,7 @@ function textOf(entry: Entry): string {
     edits: entry.edits,
     conflicts: entry.conflicts,
     conflictBase: entry.conflictBase,
+    behind: entry.behind,
     problem: entry.problem,
     namespaceSelector: entry.namespaceSelector,
     namespaceId: entry.namespaceId,
