@@ -36,6 +36,7 @@ export class Reconciler {
     const entry = inventory.entry(manifest.key);
     return {
       manifest,
+      revision: desired.release.revision,
       memo,
       entry,
       needs: this.parts.statuses.needsOf(manifest, desired),

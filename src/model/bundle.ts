@@ -101,6 +101,15 @@ export interface Prevailing {
 /** For each pointer into the live object, the same field's pointer in the base; empty if that is not known. */
 export type Conflicts = Record<string, string>;
 
+/** A field that has missed a change, and so keeps an earlier base than the rest of its object. */
+export interface Withheld extends JsonObject {
+  /** A JSON Pointer into the object's base. */
+  field: string;
+  base: string;
+  /** Its pointer in the annotation of conflicts. Absent if it is ignored. */
+  conflict?: string;
+}
+
 /** Digests of the items of a list that is a set: those that the manifest declares, and those that others put there. */
 export interface SetItems extends JsonObject {
   ours: string[];
@@ -141,6 +150,11 @@ export interface Entry extends Reference, Directions {
   conflicts?: Conflicts;
   /** The fingerprint of the base from before the oldest of them. */
   conflictBase?: string;
+  withheld?: Withheld[];
+  /** Digests of the defaults and of admission's changes in the content. */
+  serverValues?: string;
+  /** A digest of all that it was last compared by, under an opt-out or `ignore`, and whether it then lacked a change. */
+  compared?: { of: string; lacks: boolean };
   /** Why it lacked some change of the release at the last pass. */
   behind?: BehindCause;
   /** The last outcome, if it was failed, held or deferred, or a refused merge. `pod` keeps it from being pruned. */

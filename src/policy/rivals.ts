@@ -8,6 +8,8 @@ import type { Pause } from './pause.ts';
 export interface OtherBundle {
   name: string;
   hasIt: boolean;
+  /** The manifest that the object last followed there. */
+  base?: string;
   pause: Pause | undefined;
 }
 

@@ -11,6 +11,7 @@ import type { OtherBundles } from '../state/other-bundles.ts';
 /** One object to reconcile, and all that reconciling may touch. */
 export interface Request {
   manifest: Manifest;
+  revision: string;
   entry: Entry | undefined;
   needs: Needs;
   memo: Memo;

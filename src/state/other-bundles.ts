@@ -36,6 +36,7 @@ export class OtherBundles {
       (await this.inventoriesOf(name)).map((stored) => ({
         name,
         hasIt: isTrusted(stored) && stored.entries.has(key),
+        base: isTrusted(stored) ? stored.entries.get(key)?.manifest : undefined,
         pause: indexPauses(readPauses(stored.pauses, clock.wallTime()).pauses)(key),
       })),
     );
