@@ -5,7 +5,7 @@ import { isSecret, type KubeObject } from '../model/object.ts';
 import { compareText } from '../util/text.ts';
 
 /** The text that stands for a manifest in digests. The order of keys and a Secret's values do not enter it. */
-export function canonicalText(body: KubeObject, { mode, ignore }: Directions): string {
+export function canonicalText(body: KubeObject, { mode, ignore }: Pick<Directions, 'mode' | 'ignore'>): string {
   const safe = isSecret(body) && isObject(body.data) ? { ...body, data: Object.keys(body.data).sort() } : body;
   return stringifyJson([sortKeys(safe), mode, ignore]);
 }

@@ -90,7 +90,7 @@ async function findStored(
 ): Promise<Manifest | undefined> {
   // A Secret's values are not stored.
   const stored = isSecret(manifest) ? undefined : await (await storedManifests()).find(manifest, fingerprint);
-  if (!stored) return undefined;
+  if (!stored || stored.isInherited) return undefined;
   const { body, mode, ignore } = stored;
   const tier = entry?.tier ?? manifest.tier;
   return {

@@ -24,6 +24,9 @@ export class ManifestWriter {
   async store(desired: DesiredSet): Promise<void> {
     if (this.state.inventory.manifests.at(-1) !== desired.release.revision) await this.verify(desired);
     this.previous = desired;
+    const { manifests } = this.state;
+    const refusal = await this.obstruction.of(() => manifests.storeInherited());
+    if (refusal) manifests.warn(`cannot store the manifests: ${refusal.message}`);
   }
 
   forget(): void {

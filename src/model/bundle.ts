@@ -50,7 +50,10 @@ export type StoredManifest = Pick<
   Manifest,
   'fingerprint' | 'body' | 'mode' | 'ignore' | 'namespaceSelector' | 'isOptional'
 > &
-  Partial<Pick<Manifest, 'tier'>>;
+  Partial<Pick<Manifest, 'tier'>> & {
+    /** It came from another bundle or from the object, so it may be compared with, but never applied. */
+    isInherited?: true;
+  };
 
 export const isTemplate = ({ namespaceSelector, namespace }: Pick<Entry, 'namespaceSelector' | 'namespace'>): boolean =>
   namespaceSelector !== undefined && namespace === '';

@@ -16,6 +16,8 @@ export const SWITCH = `${PREFIX}autoupdate-spec`;
  */
 export const BASE = `${PREFIX}base`;
 export const CONFLICTS = `${PREFIX}conflicts`;
+/** On an orphan under `merge` or `false`: its base manifest, gzipped. */
+export const BASE_MANIFEST = `${BASE}-manifest`;
 /** On a Namespace that `rbac` made only so that its Roles have a place. The value is the bundle's name. */
 export const PLACEHOLDER = `${PREFIX}placeholder`;
 export const APF_SWITCH = 'apf.kubernetes.io/autoupdate-spec';

@@ -1,15 +1,18 @@
 import { hasCode, isStale } from '../kube/api-error.ts';
 import type { Propagation } from '../kube/client.ts';
 import type { Entry } from '../model/bundle.ts';
-import { labelOf, managerOf } from '../model/names.ts';
+import { BASE, BASE_MANIFEST, labelOf, managerOf } from '../model/names.ts';
 import { keyOf, namespaceNamed, type KubeObject } from '../model/object.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { contentOf } from '../policy/fields/content.ts';
 import { marksPatch, type Marks } from '../policy/fields/marks.ts';
 import { surveyOwnership } from '../policy/fields/ownership.ts';
-import { decidePrune } from '../policy/prune/prune.ts';
+import { fingerprintIn } from '../policy/merge/base.ts';
+import { baseOfOrphan, decidePrune } from '../policy/prune/prune.ts';
 import { referencesOf } from '../policy/prune/references.ts';
 import { released, withoutManager } from '../policy/fields/take-ownership.ts';
+import { encodeBase } from '../state/base-annotation.ts';
+import type { StoredManifests } from '../state/manifests.ts';
 import type { JsonObject } from '../util/json.ts';
 import type { ObjectClient } from './cluster/cluster.ts';
 import { failureOf, masked, resultOf, type Next, type Result } from './result.ts';
@@ -26,10 +29,11 @@ export interface Obstacle {
 }
 
 /** An object that has left the bundle. */
-interface PruneRequest {
+export interface PruneRequest {
   bundleName: string;
   entry: Entry;
   client: ObjectClient;
+  findStored: StoredManifests['find'];
   /** Why it goes. */
   reason: string;
   /** Why it is orphaned, whatever the object itself shows. */
@@ -93,7 +97,7 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
       ? ', but for those whose earlier values are no longer kept'
       : ', and what they replaced comes back';
     const unpatched = await client.unapply(live, content);
-    await disown(request, unpatched, undefined, withoutManager);
+    await disown(request, unpatched, unlabelled(bundleName), withoutManager);
     const change = {
       ...masked(live, { before, after: contentOf(unpatched, ours) }),
       evidence: { ...evidence, unpatched },
@@ -112,23 +116,48 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
   }
 }
 
-async function orphan(request: PruneRequest, live: KubeObject, reason: string, marks?: Marks): Promise<Result> {
+async function orphan(
+  request: PruneRequest,
+  live: KubeObject,
+  reason: string,
+  marks = unlabelled(request.bundleName),
+): Promise<Result> {
   const { entry } = request;
-  await disown(request, live, marks);
+  const base = await baseAnnotationsOf(request, live);
+  await disown(request, live, { ...marks, annotations: { ...marks.annotations, ...base } }).catch((error: unknown) => {
+    // The object may be at the server's size limit, or admission may forbid the annotations.
+    if (!base || isStale(error) || !hasCode(error, 400, 403, 413, 422, 500)) throw error;
+    return disown(request, live, marks);
+  });
   const orphanNeeds = [keyOf(namespaceNamed(entry.namespace)), ...referencesOf(live)];
   return resultOf(entry, 'orphaned', reason, { uid: live.metadata.uid, orphanNeeds });
+}
+
+/** What an orphan needs to be merged when it comes back, even after the stored manifests are gone. */
+async function baseAnnotationsOf(
+  { bundleName, entry, findStored }: PruneRequest,
+  live: KubeObject,
+): Promise<Marks['annotations'] | undefined> {
+  const id = baseOfOrphan(entry, live, bundleName);
+  if (id === undefined) return undefined;
+  const { annotations } = live.metadata;
+  const stored = await findStored({ ...entry, annotations }, fingerprintIn(id));
+  return { [BASE]: id, [BASE_MANIFEST]: (stored && encodeBase(stored, annotations)) ?? null };
+}
+
+function unlabelled(bundleName: string): Marks {
+  return { labels: { [labelOf(bundleName)]: null }, annotations: {}, owner: undefined };
 }
 
 /** Takes our label and field manager off, and leaves every value. */
 async function disown(
   { bundleName, client }: PruneRequest,
   live: KubeObject,
-  marks?: Marks,
+  marks: Marks,
   letGo = released,
 ): Promise<void> {
   const manager = managerOf(bundleName);
-  const unlabelled: Marks = { labels: { [labelOf(bundleName)]: null }, annotations: {}, owner: undefined };
-  const patch = marksPatch(live, marks ?? unlabelled, manager);
+  const patch = marksPatch(live, marks, manager);
   const isManaged = live.metadata.managedFields?.some((fields) => fields.manager === manager);
   if (patch || isManaged)
     await client.patchMetadata(live, { ...patch, ...(isManaged && { managedFields: letGo(live, manager) }) });

@@ -1,6 +1,7 @@
 import { promisify } from 'node:util';
 import { gunzipSync, gzip } from 'node:zlib';
 import { MAX_BUNDLE_BYTES } from '../bundle/limits.ts';
+import { canonicalText } from '../bundle/revision.ts';
 import { MODES, TIERS, type StoredManifest } from '../model/bundle.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { isPlainName, mayBeSecret } from '../observe/redact.ts';
@@ -14,6 +15,9 @@ const FORMAT = 1;
 export const MANIFESTS_KEY = 'manifests.json.gz';
 // Ten of these are still a small part of etcd's default 2 GiB.
 export const MAX_STORED_MIB = 8;
+
+/** Stands for the revision in a snapshot that has only bases, until the next revision takes them in. */
+export const BASES_ONLY = 'bases';
 
 export interface Snapshot {
   manifests: StoredManifest[];
@@ -69,7 +73,7 @@ export function decodeSnapshot(parts: readonly (KubeObject | undefined)[]): Snap
   }
 }
 
-function isValid({
+export function isValid({
   fingerprint,
   body,
   mode,
@@ -85,7 +89,24 @@ function isValid({
     textAt(body, ['metadata', 'name']),
     ...ignore,
   ];
-  return MODES.includes(mode) && TIERS.includes(tier) && texts.every((text) => typeof text === 'string');
+  return (
+    Array.isArray(ignore) &&
+    MODES.includes(mode) &&
+    TIERS.includes(tier) &&
+    texts.every((text) => typeof text === 'string')
+  );
+}
+
+/**
+ * Whether the fingerprint is that of the content. A cluster-scoped custom resource was hashed with the default
+ * namespace, which it has lost since.
+ */
+export function matchesFingerprint(stored: StoredManifest, defaultNamespace = 'default'): boolean {
+  const { body } = stored;
+  const namespaces = body.metadata.namespace ? [] : [defaultNamespace];
+  return [body, ...namespaces.map((namespace) => ({ ...body, metadata: { ...body.metadata, namespace } }))].some(
+    (hashed) => fingerprint(canonicalText(hashed, stored)) === stored.fingerprint,
+  );
 }
 
 /** Picks the snapshots out of a list of ConfigMaps. */

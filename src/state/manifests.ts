@@ -3,24 +3,36 @@ import type { Address, Client } from '../kube/client.ts';
 import { CONFIG_MAPS } from '../kube/resources.ts';
 import type { StoredManifest } from '../model/bundle.ts';
 import { STATE_LABEL, TEMPLATES_LABEL } from '../model/names.ts';
-import { groupKindOf, type Reference } from '../model/object.ts';
+import { groupKindOf, keyOf, type Reference } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import { baseIdsOf } from '../policy/merge/base.ts';
 import { remember } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 import { groupBy, unique } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
+import { decodeBase } from './base-annotation.ts';
 import type { Inventory } from './inventory.ts';
 import * as format from './manifests-format.ts';
+import { OtherManifests } from './other-manifests.ts';
 import type { StateLocation } from './store.ts';
 
 const MAX_REVISIONS = 10;
 // Long enough for one rollout to share what it has read.
 const CACHE_MS = 30_000;
+// An object has one base, and a few earlier ones for its conflicts.
+const MAX_INHERITED = 4;
 
 interface Indexed extends format.Snapshot {
   byName: Map<string, StoredManifest[]>;
 }
+
+/** An object, with its live annotations if it has been read. */
+type Annotated = Reference & { annotations?: Record<string, string> };
+
+const isOf = (object: Reference, { body, namespaceSelector }: StoredManifest): boolean =>
+  body.metadata.name === object.name &&
+  groupKindOf(body) === groupKindOf(object) &&
+  (!object.namespace || namespaceSelector !== undefined || body.metadata.namespace === object.namespace);
 
 /** The manifests of the last revisions, in immutable ConfigMaps beside the inventory. They are read only on demand. */
 export class StoredManifests {
@@ -30,6 +42,10 @@ export class StoredManifests {
   private readonly logger: Logger;
   private readonly listing = new Map<string, Promise<format.SnapshotParts[]>>();
   private readonly contents = new Map<string, Promise<Indexed | undefined>>();
+  private others: OtherManifests | undefined;
+  /** By the object's key, the bases that were found elsewhere and are not stored here yet. */
+  private readonly inherited = new Map<string, StoredManifest[]>();
+  private inheritedRefusedAt = -Infinity;
   private timer: clock.Timer | undefined;
   private hasWarned = false;
 
@@ -44,17 +60,44 @@ export class StoredManifests {
   async *versionsOf(object: Reference): AsyncGenerator<StoredManifest> {
     for (const parts of await this.readable()) {
       const namesakes = (await this.read(parts))?.byName.get(object.name) ?? [];
-      yield* namesakes.filter(
-        ({ body, namespaceSelector }) =>
-          groupKindOf(body) === groupKindOf(object) &&
-          (!object.namespace || namespaceSelector !== undefined || body.metadata.namespace === object.namespace),
-      );
+      yield* namesakes.filter((stored) => isOf(object, stored));
     }
   }
 
-  async find(object: Reference, fingerprint: string): Promise<StoredManifest | undefined> {
+  /** Looks in this bundle's manifests, then on the object, and then in those of other bundles. It writes nothing. */
+  async find(object: Annotated, fingerprint: string): Promise<StoredManifest | undefined> {
+    const key = keyOf(object);
+    const known = this.inherited.get(key)?.find((stored) => stored.fingerprint === fingerprint);
     for await (const stored of this.versionsOf(object)) if (stored.fingerprint === fingerprint) return stored;
-    return undefined;
+    if (known) return known;
+    const found = await this.findElsewhere(object, fingerprint);
+    if (!found) return undefined;
+    const base = { ...found, isInherited: true as const };
+    this.inherited.set(key, [...(this.inherited.get(key) ?? []), base].slice(-MAX_INHERITED));
+    return base;
+  }
+
+  /** Stores the bases that were found elsewhere, once an entry names them. It asks nothing if there are none. */
+  async storeInherited(): Promise<void> {
+    if (clock.now() - this.inheritedRefusedAt < CACHE_MS) return;
+    const named = [...this.inherited].flatMap(([key, all]) => {
+      const entry = this.inventory.entry(key);
+      return all.filter(({ fingerprint }) => entry && baseIdsOf(entry).includes(fingerprint));
+    });
+    const bases = new Map(named.map((base) => [base.fingerprint, base]));
+    if (bases.size === 0) return;
+    try {
+      await this.create(format.BASES_ONLY, { manifests: [], bases: [...bases.values()] });
+    } catch (error) {
+      if (hasCode(error, 403)) this.inheritedRefusedAt = clock.now();
+      throw error;
+    }
+    this.listing.clear();
+    for (const [key, all] of this.inherited) {
+      const left = all.filter(({ fingerprint }) => !bases.has(fingerprint));
+      if (left.length > 0) this.inherited.set(key, left);
+      else this.inherited.delete(key);
+    }
   }
 
   /** Undefined if they are not stored. */
@@ -80,11 +123,16 @@ export class StoredManifests {
   ): Promise<void> {
     const all = await this.list();
     const others = all.filter((parts) => parts.revision !== revision);
-    let kept = unique(others.filter(({ isComplete }) => isComplete).map((parts) => parts.revision));
+    const revisions = others.filter((parts) => parts.isComplete && parts.revision !== format.BASES_ONLY);
+    let kept = unique(revisions.map((parts) => parts.revision));
     let going: format.SnapshotParts[] = [];
     if (!all.some((parts) => parts.revision === revision && parts.isComplete)) {
-      const recent = kept.slice(0, MAX_REVISIONS - 1);
-      const old = others.filter((parts) => !recent.includes(parts.revision));
+      // Without entries, as after the inventory was lost, only the objects know which bases they need.
+      const isBlind = ![...this.inventory.entries().values()].some((entry) => baseIdsOf(entry).length > 0);
+      const recent = kept.slice(0, isBlind ? 2 * MAX_REVISIONS : MAX_REVISIONS - 1);
+      const old = others.filter(
+        (parts) => !recent.includes(parts.revision) && !(isBlind && parts.revision === format.BASES_ONLY),
+      );
       const bases = await this.basesIn(
         old,
         previous && !recent.includes(previous.revision) ? previous.manifests : [],
@@ -108,6 +156,19 @@ export class StoredManifests {
   warn(problem: string, consequence = 'without them, an object with edits misses new releases under merge'): void {
     if (!this.hasWarned) this.logger.warn({}, `${problem}; ${consequence}`);
     this.hasWarned = true;
+  }
+
+  /** Tenants can write to an object, and to ConfigMaps outside the state namespace, so the fingerprint is checked. */
+  private async findElsewhere(object: Annotated, fingerprint: string): Promise<StoredManifest | undefined> {
+    const isGenuine = (stored: StoredManifest): boolean =>
+      format.matchesFingerprint(stored, this.inventory.snapshot?.head.namespace);
+    const annotated = decodeBase(object.annotations);
+    if (annotated?.fingerprint === fingerprint && isOf(object, annotated) && isGenuine(annotated)) return annotated;
+    this.expireCaches();
+    this.others ??= new OtherManifests(this.client, this.location);
+    for await (const { stored, namespace } of this.others.withFingerprint(fingerprint))
+      if (isOf(object, stored) && (namespace === this.location.stateNamespace || isGenuine(stored))) return stored;
+    return undefined;
   }
 
   /** False if it is too large. */
@@ -183,14 +244,18 @@ export class StoredManifests {
   }
 
   private cached<T>(cache: Map<string, Promise<T>>, key: string, work: () => Promise<T>): Promise<T> {
+    this.expireCaches();
+    return remember(cache, key, work);
+  }
+
+  private expireCaches(): void {
     this.timer ??= clock
       .setTimer(() => {
-        this.timer = undefined;
+        this.timer = this.others = undefined;
         this.listing.clear();
         this.contents.clear();
       }, CACHE_MS)
       .unref();
-    return remember(cache, key, work);
   }
 
   private async delete(snapshots: readonly format.SnapshotParts[]): Promise<void> {

@@ -6,7 +6,7 @@ import { namespaceNamed, type KubeObject } from '../../model/object.ts';
 import { decidePrune, pruneOrderOf } from '../../policy/prune/prune.ts';
 import type { ObjectClient } from '../../reconcile/cluster/cluster.ts';
 import { Dependents } from '../../reconcile/dependents.ts';
-import { prune, pruneFailureOf, type Obstacle } from '../../reconcile/prune.ts';
+import { prune, pruneFailureOf, type Obstacle, type PruneRequest } from '../../reconcile/prune.ts';
 import { failureOf, resultOf, type Result } from '../../reconcile/result.ts';
 import * as clock from '../../util/clock.ts';
 import { groupBy } from '../../util/collections.ts';
@@ -29,6 +29,7 @@ export interface PassOptions extends Omit<
   /** Absent where there is no bundle. */
   namespaces?: Pick<Namespaces, 'active' | 'note'>;
   guards: readonly Guard[];
+  findStored: PruneRequest['findStored'];
   /** Why the objects go. */
   reason: string;
   /** How long to wait for finalizers, at most. */
@@ -50,7 +51,7 @@ const COPY_PATIENCE_MS = 5000;
 
 /** One pass over the obsolete objects: asks the guards, reads what is left, and prunes it stage by stage. */
 export async function prunePass(options: PassOptions): Promise<PruneResults> {
-  const { cluster, guards, reason } = options;
+  const { cluster, guards, reason, findStored } = options;
   const bundleName = options.desired().release.name;
   const results: PruneResults = new Map();
   const observed = new Map<string, KubeObject>();
@@ -137,7 +138,7 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
   );
   for (const [, stage] of [...stages].sort(([first], [second]) => first - second)) {
     const pruning = stage.map(async ({ key, entry, live, client }) => {
-      const request = { bundleName, entry, client, reason, reasonToKeep: reasonsToKeep.get(key) };
+      const request = { bundleName, entry, client, reason, findStored, reasonToKeep: reasonsToKeep.get(key) };
       const guarded = {
         ...request,
         findObstacle: (now: KubeObject, action: 'delete' | 'unpatch') =>

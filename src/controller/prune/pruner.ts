@@ -156,6 +156,7 @@ export class Pruner {
         entry.manifest
           ? (await (await inventory.storedManifests(view.desired)).find(entry, entry.manifest))?.body
           : undefined,
+      findStored: async (...query) => (await inventory.storedManifests(view.desired)).find(...query),
       baseline: inventory.baseline,
       isInGracePeriod: (key) => this.isInGracePeriod(key),
       findRival: () => peers.findRival(signal),

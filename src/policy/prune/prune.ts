@@ -1,7 +1,7 @@
 import type { Entry } from '../../model/bundle.ts';
 import { definitionOf } from '../../model/crd.ts';
 import { isCustom, stageOf, STAGES, traitsOf } from '../../model/kinds.ts';
-import { APF_SWITCH, CONFLICTS, isMerge, labelOf, MERGE, parseSwitch, SWITCH } from '../../model/names.ts';
+import { APF_SWITCH, BASE, CONFLICTS, isMerge, labelOf, MERGE, parseSwitch, SWITCH } from '../../model/names.ts';
 import {
   bareReference,
   groupKindOf,
@@ -18,7 +18,7 @@ import {
 import { groupBy } from '../../util/collections.ts';
 import { sortTopologically } from '../../util/graph.ts';
 import { isBuiltIn } from '../apf.ts';
-import { baseAnnotationOf } from '../merge/base.ts';
+import { baseAnnotationOf, baseIdOf } from '../merge/base.ts';
 import { conflictsOf } from '../merge/conflicts.ts';
 import { contentFingerprint } from '../fields/content.ts';
 import { reaches } from '../fields/field-set.ts';
@@ -155,6 +155,14 @@ export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, 
   const manifests = manifestsProtection(entry, live);
   if (manifests) return orphan(manifests);
   return isOn ? { action: 'delete' } : orphan('its switch is missing or invalid');
+}
+
+/** The base that an orphan under `merge` or `false` takes along. None if it is another object, or another bundle's. */
+export function baseOfOrphan(entry: Entry, live: KubeObject, bundleName: string): string | undefined {
+  const { annotations = {}, uid } = live.metadata;
+  if (entry.mode === 'patch' || rivalOwners(live, bundleName).length > 0) return undefined;
+  if (!isMerge(annotations[SWITCH]) && !hasOptedOut(live) && !lostInRollback(entry, live)) return undefined;
+  return entry.uid === uid ? baseIdOf(live, bundleName, entry.mode, entry) : annotations[BASE];
 }
 
 /** Another bundle that keeps the object must not inherit a patch's conflicts. */
