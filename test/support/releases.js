@@ -11,6 +11,15 @@ export const changedLines = (text = '') =>
     .filter((line) => /^[-+]/.test(line))
     .map((line) => line[0] + line.slice(1).trim());
 
+/** The object failed for a reason that names each cause, and blames neither the server nor the deadline. */
+export function expectFailure(result, name, ...causes) {
+  expect({ code: result.code, ...result.of(name) }).toMatchObject({ code: 1, outcome: 'failed' });
+  const { reason } = result.of(name);
+  for (const cause of causes) expect(reason).toMatch(cause);
+  expect(reason).not.toMatch(/waiting for https:/);
+  return reason;
+}
+
 /** Helpers that do not read the audit log, so tests that share a control plane can use them side by side. */
 export function releasesOn(cluster) {
   const command = (s, ...words) =>
