@@ -10,12 +10,16 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kube-ensure-baseline-c316e5f854
+  name: kube-ensure-baseline-4e32dedba6
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: c316e5f854
+    kube-ensure.io/rbac: "4e32dedba6"
 rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list]
+    resourceNames: [kube-ensure-baseline]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list]
@@ -74,15 +78,15 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kube-ensure-baseline-c316e5f854
+  name: kube-ensure-baseline-4e32dedba6
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: c316e5f854
+    kube-ensure.io/rbac: "4e32dedba6"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: kube-ensure-baseline-c316e5f854
+  name: kube-ensure-baseline-4e32dedba6
 subjects:
   - kind: ServiceAccount
     namespace: kube-ensure
@@ -91,12 +95,12 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kube-ensure-baseline-c316e5f854
+  name: kube-ensure-baseline-4e32dedba6
   namespace: default
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: c316e5f854
+    kube-ensure.io/rbac: "4e32dedba6"
 rules:
   - apiGroups: [""]
     resources: [events]
@@ -105,16 +109,16 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: kube-ensure-baseline-c316e5f854
+  name: kube-ensure-baseline-4e32dedba6
   namespace: default
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: c316e5f854
+    kube-ensure.io/rbac: "4e32dedba6"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: kube-ensure-baseline-c316e5f854
+  name: kube-ensure-baseline-4e32dedba6
 subjects:
   - kind: ServiceAccount
     namespace: kube-ensure
@@ -123,12 +127,12 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kube-ensure-baseline-c316e5f854
+  name: kube-ensure-baseline-4e32dedba6
   namespace: kube-ensure
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: c316e5f854
+    kube-ensure.io/rbac: "4e32dedba6"
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -147,16 +151,16 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: kube-ensure-baseline-c316e5f854
+  name: kube-ensure-baseline-4e32dedba6
   namespace: kube-ensure
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: c316e5f854
+    kube-ensure.io/rbac: "4e32dedba6"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: kube-ensure-baseline-c316e5f854
+  name: kube-ensure-baseline-4e32dedba6
 subjects:
   - kind: ServiceAccount
     namespace: kube-ensure

@@ -7,7 +7,7 @@ import type { GuardName } from '../controller/prune/guards.ts';
 import { Reporter, type ReporterOptions } from '../controller/reporter.ts';
 import type { DesiredSet } from '../desired/desired-set.ts';
 import { resolve } from '../desired/resolve.ts';
-import { tolerate } from '../kube/api-error.ts';
+import { hasCode, tolerate } from '../kube/api-error.ts';
 import { InformerCache } from '../kube/cache.ts';
 import type { Access } from '../kube/auth/credentials.ts';
 import type { Watching } from '../kube/informer.ts';
@@ -26,6 +26,7 @@ import { Owner } from '../reconcile/owner.ts';
 import { checkReady } from '../reconcile/ready.ts';
 import { createIfMissing, reconcile } from '../reconcile/reconcile.ts';
 import type { Result } from '../reconcile/result.ts';
+import { refuseSecondInventory } from '../state/second-inventory.ts';
 import { State } from '../state/state.ts';
 import { Connection } from './connection.ts';
 import type { Options } from './options.ts';
@@ -138,7 +139,7 @@ export class Session extends Connection {
     const { shouldRetry } = this.how;
     if (this.history) this.history.deadline = signal;
     if (owner) await this.retry(() => owner.require(), signal, shouldRetry);
-    await this.retry(() => state.election.open(), signal, shouldRetry);
+    await this.retry(() => this.openState(bundle), signal, shouldRetry);
     const desired = await this.resolve(bundle, signal);
     return { desired, verdict: await this.retry(() => state.join(signal), signal, shouldRetry) };
   }
@@ -183,6 +184,15 @@ export class Session extends Connection {
     const copied = new Set(manifests.map(({ source }) => source));
     for (const template of templates.filter(({ source }) => !copied.has(source)))
       this.options.logger.info({}, `${template.source}: ${describe(template)} is copied to no namespace yet`);
+  }
+
+  /** An account that may not read this state namespace may have been given the wrong one. */
+  private async openState(bundle: Bundle): Promise<void> {
+    await this.state.election.open().catch(async (error: unknown) => {
+      if (hasCode(error, 403)) await refuseSecondInventory(this.client, bundle);
+      throw error;
+    });
+    if (!this.state.inventory.snapshot) await refuseSecondInventory(this.client, bundle);
   }
 
   /** A bare namespace would look like somebody else's to a bundle that has it too, so then the manifest is used. */

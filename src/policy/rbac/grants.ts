@@ -74,6 +74,11 @@ export function stateGrants({ name, stateNamespace: namespace }: Bundle, maySpil
   ];
 }
 
+/** To find the bundle's inventory in another state namespace. */
+export function inventorySearchGrant({ name }: Bundle): Grant {
+  return { namespace: '', group: '', resource: 'configmaps', verbs: ['get', 'list'], name: inventoryNameOf(name) };
+}
+
 export function replacedValuesGrant({ name, stateNamespace: namespace }: Bundle): Grant {
   const verbs = ['get', 'create', 'patch', 'delete'];
   return { namespace, group: '', resource: 'secrets', verbs, name: replacedValuesNameOf(name) };

@@ -2,7 +2,7 @@ import { isTemplate, type Bundle, type Manifest } from '../../model/bundle.ts';
 import { unique } from '../../util/collections.ts';
 import { SYSTEM_NAMESPACES } from '../../model/names.ts';
 import { groupKindOf, isNamespace, isSecret, type KubeObject } from '../../model/object.ts';
-import { grantsFor, hasUnknownParams, replacedValuesGrant, stateGrants } from './grants.ts';
+import { grantsFor, hasUnknownParams, inventorySearchGrant, replacedValuesGrant, stateGrants } from './grants.ts';
 import { resourcesOf } from './resources.ts';
 import { rolesFor, type Holder } from './roles.ts';
 
@@ -48,6 +48,8 @@ export function rbacFor(request: RbacRequest): Rbac {
     ...(request.history && manifests.some(isSecret) ? [replacedValuesGrant(bundle)] : []),
     ...(owner ? [{ ...owner, verbs: ['get'] }] : []),
   ];
+  // It alone is not worth a ClusterRole, which a namespace's administrator could not apply.
+  if (grants.some(({ namespace }) => namespace === '')) grants.push(inventorySearchGrant(bundle));
   return {
     objects: rolesFor(grants, { ...request, bundleName: bundle.name }),
     widened: [...doubtful].sort(),

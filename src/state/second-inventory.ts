@@ -1,0 +1,65 @@
+import { tolerate } from '../kube/api-error.ts';
+import type { Client } from '../kube/client.ts';
+import { CONFIG_MAPS } from '../kube/resources.ts';
+import type { Bundle, Entry } from '../model/bundle.ts';
+import { InputError } from '../model/errors.ts';
+import { DEFAULT_STATE_NAMESPACE, inventoryNameOf, STATE_LABEL } from '../model/names.ts';
+import { keyIn, keyOf } from '../model/object.ts';
+import { unique } from '../util/collections.ts';
+import { Store } from './store.ts';
+
+const MAX_GUESSES = 8;
+
+/**
+ * For a bundle whose state namespace shows no inventory: throws if another namespace has it. Two inventories would each
+ * miss the other's releases, and their instances would not see each other's Leases.
+ */
+export async function refuseSecondInventory(client: Client, bundle: Bundle): Promise<void> {
+  const { name } = bundle;
+  const candidates = (await listNamespaces(client, name)) ?? guessNamespaces(bundle);
+  const others = candidates.filter((namespace) => namespace !== bundle.stateNamespace);
+  const found = await Promise.all(others.map((namespace) => isSameInstall(client, bundle, namespace)));
+  const first = others[found.indexOf(true)];
+  if (first === undefined) return;
+  throw new InputError(
+    `the bundle ${name} has its inventory in the namespace ${first}, not in ${bundle.stateNamespace}: ` +
+      `pass --state-namespace ${first}, or give a second install its own --name. ` +
+      `To move it, stop its instances and delete the ConfigMap ${first}/${inventoryNameOf(name)} first`,
+  );
+}
+
+/** Those that have an inventory of that name. Undefined if RBAC forbids the list. */
+async function listNamespaces(client: Client, name: string): Promise<string[] | undefined> {
+  const heads = {
+    resource: CONFIG_MAPS,
+    fieldSelector: `metadata.name=${inventoryNameOf(name)}`,
+    labelSelector: `${STATE_LABEL}=${name}`,
+  };
+  const listed = await client.list(heads, 'metadata').catch(tolerate(403));
+  return listed?.items.map(({ metadata }) => metadata.namespace!);
+}
+
+function guessNamespaces({ namespace, manifests }: Bundle): string[] {
+  const used = manifests.map((manifest) => manifest.namespace).filter(Boolean);
+  return unique([DEFAULT_STATE_NAMESPACE, ...used, namespace]).slice(0, MAX_GUESSES);
+}
+
+/** Installs of one name that share no object and no namespace, such as one for each tenant, are separate ones. */
+async function isSameInstall(client: Client, { name, manifests }: Bundle, stateNamespace: string): Promise<boolean> {
+  const store = new Store(client, { name, stateNamespace });
+  const head = { resource: CONFIG_MAPS, namespace: stateNamespace, name: store.headName };
+  const { metadata } = (await client.get(head, 'metadata').catch(tolerate(403))) ?? {};
+  if (metadata?.labels?.[STATE_LABEL] !== name) return false;
+  // Its shards may be out of reach, or its format too new.
+  const stored = await store
+    .read()
+    .catch((error: unknown) => (error instanceof InputError ? undefined : tolerate(403)(error)));
+  if (!stored || stored.entries.size === 0) return true;
+  const namespaces = new Set(manifests.map(({ namespace }) => namespace).filter(Boolean));
+  // A template, and a cluster-scoped kind that the bundle does not define, have no final namespace yet.
+  const anywhere = new Set(manifests.map((manifest) => keyIn(keyOf(manifest), '')));
+  const templates = new Set(manifests.filter(({ namespace }) => !namespace).map(keyOf));
+  const isShared = (entry: Entry): boolean =>
+    namespaces.has(entry.namespace) || anywhere.has(keyOf(entry)) || templates.has(keyIn(keyOf(entry), ''));
+  return [...stored.entries.values()].some(isShared);
+}
