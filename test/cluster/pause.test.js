@@ -4,9 +4,8 @@ import { kubeEnsure } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
 import { expectRepaired } from '../support/sidecar.js';
 
-const cluster = useCluster();
-const command = (s, ...words) =>
-  kubeEnsure([...words, '--name', s.name, '--kubeconfig', cluster.kubeconfig, '-o', 'json']);
+const cluster = useCluster({ concurrent: true });
+const command = (s, ...words) => kubeEnsure([...words, '--name', s.name, '--kubeconfig', s.kubeconfig, '-o', 'json']);
 const pause = async (s, ...words) => {
   const result = await command(s, 'pause', '--for', '1h', ...words);
   expect(result.code).toBe(0);
@@ -14,7 +13,7 @@ const pause = async (s, ...words) => {
 };
 const keyOf = async (target) => (await cluster.api.get(target))?.data.key;
 
-test('`once` neither writes, creates nor deletes what is paused, and goes on with the rest', async () => {
+test.concurrent('`once` neither writes, creates nor deletes what is paused, and goes on with the rest', async () => {
   const s = await cluster.scenario();
   const [edited, deleted, dropped, other] = ['edited', 'deleted', 'dropped', 'other'].map((name) =>
     mandatory(s.configMap(name)),
@@ -47,7 +46,7 @@ test('`once` neither writes, creates nor deletes what is paused, and goes on wit
   ]);
 });
 
-test('what a release drops stays while a paused object has not got that release', async () => {
+test.concurrent('what a release drops stays while a paused object has not got that release', async () => {
   const s = await cluster.scenario();
   await s.install([s.configMap('paused'), s.configMap('old')]);
   await pause(s, 'cm/paused');
@@ -57,7 +56,7 @@ test('what a release drops stays while a paused object has not got that release'
   });
 });
 
-test('what needs a paused Namespace that is missing is deferred too, and startup succeeds', async () => {
+test.concurrent('what needs a paused Namespace that is missing is deferred too, and startup succeeds', async () => {
   const s = await cluster.scenario();
   const space = namespace(`${s.name}-inner`);
   await s.install([space]);
@@ -75,7 +74,7 @@ test('what needs a paused Namespace that is missing is deferred too, and startup
   await eventually(async () => expect(await keyOf(inside)).toBe('shipped'));
 });
 
-test('no write lands after `pause` has returned, under a stream of edits and with slow writes', async () => {
+test.concurrent('no write lands after `pause` has returned, under a stream of edits and with slow writes', async () => {
   const s = await cluster.scenario();
   const targets = range(40).map((index) => mandatory(s.configMap(`c${index}`)));
   s.ship(targets);
@@ -107,7 +106,7 @@ test('no write lands after `pause` has returned, under a stream of edits and wit
   await eventually(async () => expect(new Set(await Promise.all(targets.map(keyOf)))).toEqual(new Set(['shipped'])));
 });
 
-test('a `once` that is under way stops writing', async () => {
+test.concurrent('a `once` that is under way stops writing', async () => {
   const s = await cluster.scenario();
   await s.install([s.configMap('first')]);
   s.ship([s.configMap('first'), ...range(200).map((index) => s.configMap(`c${index}`))]);
@@ -121,7 +120,7 @@ test('a `once` that is under way stops writing', async () => {
   expect({ names: await s.configMapNames(), isCutShort: names.length < 200 }).toEqual({ names, isCutShort: true });
 });
 
-test('it warns of an instance that does not answer', async () => {
+test.concurrent('it warns of an instance that does not answer', async () => {
   const s = await cluster.scenario();
   s.ship([s.configMap('a')]);
   const run = await (await s.run()).ready();
@@ -137,7 +136,7 @@ test('it warns of an instance that does not answer', async () => {
   expect(await keyOf(s.configMap('a'))).toBe('mine');
 });
 
-test('a pause outlives the inventory while an instance runs', async () => {
+test.concurrent('a pause outlives the inventory while an instance runs', async () => {
   const s = await cluster.scenario();
   const [paused, other] = ['paused', 'other'].map((name) => mandatory(s.configMap(name)));
   s.ship([paused, other]);
@@ -153,7 +152,7 @@ test('a pause outlives the inventory while an instance runs', async () => {
   await eventually(async () => expect(await keyOf(paused)).toBe('shipped'));
 });
 
-test('the history has what a paused object held when it was deleted, also after a new release', async () => {
+test.concurrent('the history has what a paused object held when it was deleted, also after a new release', async () => {
   const s = await cluster.scenario();
   const target = s.configMap('a');
   s.ship([target, s.configMap('witness')]);
@@ -172,7 +171,7 @@ test('the history has what a paused object held when it was deleted, also after 
   });
 });
 
-test('a garbled or overlong pause pauses nothing, and says so', async () => {
+test.concurrent('a garbled or overlong pause pauses nothing, and says so', async () => {
   const s = await cluster.scenario();
   const target = mandatory(s.configMap('a'));
   s.ship([target]);
@@ -190,7 +189,7 @@ test('a garbled or overlong pause pauses nothing, and says so', async () => {
   expect((await cluster.api.get(s.head)).data).not.toHaveProperty('pauses');
 });
 
-test.each([
+test.concurrent.each([
   [['pause'], /Pass --for/],
   [['pause', '--for', '25h'], /1s to 24h/],
   [['pause', '--for', '1h', 'cm/setings'], /did you mean configmap\/settings/],
@@ -200,7 +199,7 @@ test.each([
   const s = await cluster.scenario();
   s.ship([s.configMap('settings')]);
   await s.onceAlone();
-  const requests = await cluster.recordRequests();
+  const requests = await s.recordRequests();
   expect(await command(s, ...words)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
   expect((await requests()).filter(({ isRead }) => !isRead)).toEqual([]);
 });

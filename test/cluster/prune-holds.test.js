@@ -9,7 +9,7 @@ import { eventually } from '../support/processes.js';
 import { writeFiles } from '../support/product.js';
 import { useCluster } from '../support/scenario.js';
 
-const cluster = useCluster();
+const cluster = useCluster({ concurrent: true });
 const states = (s, targets) => statesOf(cluster, s, targets);
 const exists = async (target) => (await cluster.api.get(target)) !== undefined;
 
@@ -33,7 +33,7 @@ describe('a ConfigMap that a release renames', () => {
       '{"status":{"phase":"Failed"}}',
     );
 
-  test("is deferred until no pod of the bundle's workloads uses it", async () => {
+  test.concurrent("is deferred until no pod of the bundle's workloads uses it", async () => {
     const s = await cluster.scenario();
     await s.install(release(s, 'aaa'));
     const account = await s.grant();
@@ -58,7 +58,7 @@ describe('a ConfigMap that a release renames', () => {
     expect(new Set(Object.values((await s.remove()).outcomes))).toEqual(new Set(['pruned']));
   });
 
-  test('goes by itself under run, which meanwhile reads only the pod', async () => {
+  test.concurrent('goes by itself under run, which meanwhile reads only the pod', async () => {
     const s = await cluster.scenario();
     await s.install(release(s, 'aaa'));
     const [old, pod] = [s.configMap('settings-aaa'), podOf(s, 'aaa', 'web-old')];
@@ -88,7 +88,7 @@ describe('an empty file', () => {
   }
   const HELD = { outcome: 'held', reason: expect.stringContaining('chart.yaml is empty') };
 
-  test('holds pruning, also when packed, while a comment does not', async () => {
+  test.concurrent('holds pruning, also when packed, while a comment does not', async () => {
     const { s, chart, write } = await emptied();
     expect((await s.once('--allow-mass-prune')).of('chart')).toMatchObject(HELD);
     const { bundle, parts } = await packBundle([s.folder], {});
@@ -106,7 +106,7 @@ describe('an empty file', () => {
     expect((await s.once()).outcomes).toMatchObject({ 'ConfigMap/chart': 'pruned' });
   });
 
-  test('holds it in run, until the file is deleted', async () => {
+  test.concurrent('holds it in run, until the file is deleted', async () => {
     const { s, chart } = await emptied();
     await (await s.run()).ready();
     await eventually(async () =>
@@ -117,7 +117,7 @@ describe('an empty file', () => {
   });
 });
 
-test('dropping every object of a small bundle is a mass deletion, however often it is tried', async () => {
+test.concurrent('dropping every object of a small bundle is a mass deletion, however often it is tried', async () => {
   const s = await cluster.scenario();
   const objects = [s.claim('data'), ...range(4).map((index) => s.configMap(`m${index}`))];
   await s.install(objects);
@@ -138,23 +138,26 @@ describe("one tenant's copy", () => {
   const addFinalizer = (target, name, manager) =>
     cluster.api.patch(target, { metadata: { finalizers: [name] } }, { manager });
 
-  test('that waits until the deadline holds pruning in its namespace, and of the role that it is bound to', async () => {
-    const { s, bad, good, each } = await withTenants();
-    const role = object('rbac.authorization.k8s.io/v1', 'ClusterRole', s.name, { rules: [] });
-    const binding = (inner) =>
-      inner.make(role.apiVersion, 'RoleBinding', 'old', {
-        roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: s.name },
-      });
-    await s.install([each(s.configMap('stays')), each(binding(s)), role, s.configMap('central')]);
-    await addFinalizer(bad.configMap('stays'), 'example.com/hold', 'kubectl-edit');
-    await cluster.api.delete(bad.configMap('stays'));
-    s.ship([each(s.configMap('stays'))]);
-    await s.onceAlone('--deadline', '6s');
-    const targets = [binding(bad), role, binding(good), s.configMap('central')];
-    expect(await Promise.all(targets.map(exists))).toEqual([true, true, false, false]);
-  });
+  test.concurrent(
+    'that waits until the deadline holds pruning in its namespace, and of the role that it is bound to',
+    async () => {
+      const { s, bad, good, each } = await withTenants();
+      const role = object('rbac.authorization.k8s.io/v1', 'ClusterRole', s.name, { rules: [] });
+      const binding = (inner) =>
+        inner.make(role.apiVersion, 'RoleBinding', 'old', {
+          roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: s.name },
+        });
+      await s.install([each(s.configMap('stays')), each(binding(s)), role, s.configMap('central')]);
+      await addFinalizer(bad.configMap('stays'), 'example.com/hold', 'kubectl-edit');
+      await cluster.api.delete(bad.configMap('stays'));
+      s.ship([each(s.configMap('stays'))]);
+      await s.onceAlone('--deadline', '6s');
+      const targets = [binding(bad), role, binding(good), s.configMap('central')];
+      expect(await Promise.all(targets.map(exists))).toEqual([true, true, false, false]);
+    },
+  );
 
-  test.each([
+  test.concurrent.each([
     ["a tenant's", 'example.com/hold', false],
     ["its controller's", 'kube.test/cleanup', true],
   ])(

@@ -35,6 +35,8 @@ export async function startControlPlane({ version = NEWEST, audit = true, ...fir
   const children = [];
   const apis = [];
   const tokens = { admin: randomUUID(), product: randomUUID(), limited: randomUUID() };
+  // More tokens of the user `product`. Each is also its UID, by which the audit log tells their requests apart.
+  const spareTokens = Array.from({ length: 200 }, () => randomUUID());
   const serving = makeCertificate(folder, 'serving');
   const clientCertificate = makeCertificate(folder, 'client', '/CN=product/O=system:masters');
 
@@ -47,7 +49,8 @@ export async function startControlPlane({ version = NEWEST, audit = true, ...fir
   const signingKey = write('signing.key', privateKey.export({ type: 'sec1', format: 'pem' }));
   const tokenFile = write(
     'tokens.csv',
-    `${tokens.admin},admin,1,system:masters\n${tokens.product},product,2,system:masters\n${tokens.limited},limited,3\n`,
+    `${tokens.admin},admin,1,system:masters\n${tokens.product},product,2,system:masters\n${tokens.limited},limited,3\n` +
+      spareTokens.map((token) => `${token},product,${token},system:masters\n`).join(''),
   );
   const auditPolicy = write('audit-policy.json', JSON.stringify(AUDIT_POLICY));
 
@@ -141,9 +144,14 @@ export async function startControlPlane({ version = NEWEST, audit = true, ...fir
         return (await promisify(execFile)(path.join(bin, 'kubectl'), [...options, ...words])).stdout;
       },
       /** Gives a function that lists the product's requests from now on, as the server saw them. */
-      async recordRequests() {
+      async recordRequests(uid) {
         const offset = (await readAuditLog()).length;
-        return async () => parseAuditLog((await readAuditLog()).slice(offset));
+        return async () => parseAuditLog((await readAuditLog()).slice(offset), uid);
+      },
+      /** A new kubeconfig for the product, and a `recordRequests` that sees only what is sent with it. */
+      newClient() {
+        const token = spareTokens.pop();
+        return { kubeconfig: writeKubeconfig(port, { token }), recordRequests: () => server.recordRequests(token) };
       },
     };
     await server.start();
@@ -210,12 +218,13 @@ export async function startControlPlane({ version = NEWEST, audit = true, ...fir
   }
 }
 
-function parseAuditLog(text) {
+function parseAuditLog(text, uid) {
   return text
     .split('\n')
     .filter(Boolean)
     .map((line) => JSON.parse(line))
     .filter((event) => event.user.username !== 'admin' && (event.verb !== 'watch' || event.stage === 'ResponseStarted'))
+    .filter((event) => uid === undefined || event.user.uid === uid)
     .map(({ verb, requestURI, objectRef, responseStatus }) => ({
       verb,
       uri: requestURI,

@@ -20,6 +20,7 @@ export function useCluster(options) {
   if (!options?.concurrent) afterEach(stopStarted);
 
   return Object.assign(cluster, {
+    isConcurrent: options?.concurrent,
     track: (thing) => (started.push(thing), thing),
     proxy: async (proxyOptions) => cluster.track(await startProxy(cluster, proxyOptions)),
     async scenario(name = `s${++count}`) {
@@ -32,14 +33,19 @@ export function useCluster(options) {
 /** A bundle with a name and a namespace of its own. */
 export function createScenario(cluster, name) {
   const folder = writeFiles({});
+  // Tests that run side by side must not count each other's requests.
+  const client = cluster.isConcurrent ? cluster.newClient() : cluster;
+  const recordRequests = (flags) => (flags.includes('--kubeconfig') ? cluster : client).recordRequests();
   const command = (words, flags) =>
-    kubeEnsure([...words, '--kubeconfig', cluster.kubeconfig, '--deadline', '60s', '-o', 'json', ...flags]);
+    kubeEnsure([...words, '--kubeconfig', client.kubeconfig, '--deadline', '60s', '-o', 'json', ...flags]);
   const head = object('v1', 'ConfigMap', `kube-ensure-${name}`, { metadata: { namespace: 'kube-ensure' } });
 
   const scenario = {
     name,
     folder,
     head,
+    kubeconfig: client.kubeconfig,
+    recordRequests: () => client.recordRequests(),
     label: `bundle.kube-ensure.io/${name}`,
     ...objectsIn(name),
     ship: (objects, rest, into = folder) => writeFiles({ 'bundle.yaml': [settings(name, rest), ...objects] }, into),
@@ -50,7 +56,7 @@ export function createScenario(cluster, name) {
 
     /** `once`, after a `plan` that must store nothing and predict every outcome. */
     async once(...flags) {
-      const requests = await cluster.recordRequests();
+      const requests = await recordRequests(flags);
       const plan = await scenario.plan(...flags);
       expect((await requests()).filter(({ isRead, dryRun }) => !isRead && !dryRun)).toEqual([]);
       const result = await scenario.onceAlone(...flags);
@@ -70,14 +76,14 @@ export function createScenario(cluster, name) {
 
     /** Another `once` finds nothing to do, and by the server's own log sends neither a write nor a dry run. */
     async expectAtRest(...flags) {
-      const requests = await cluster.recordRequests();
+      const requests = await recordRequests(flags);
       const result = await scenario.onceAlone(...flags);
       expect((await requests()).filter(({ isRead }) => !isRead)).toEqual([]);
       expect(result.code).toBe(0);
       return result;
     },
 
-    async run(flags = [], { from = folder, kubeconfig = cluster.kubeconfig, ...options } = {}) {
+    async run(flags = [], { from = folder, kubeconfig = client.kubeconfig, ...options } = {}) {
       return cluster.track(await launchRun([from, '--kubeconfig', kubeconfig, ...flags], options));
     },
 

@@ -15,16 +15,17 @@ const WATCH_MS = 5000;
 /**
  * The running instances come to rest and stay there. Once their work has paused, they get one chance: for three more
  * seconds, and until a renewal shows that one is alive, the server sees only Lease renewals and a few new watches.
+ * It takes a cluster, or a scenario to count that one's requests alone.
  */
-export async function expectQuiet(cluster) {
+export async function expectQuiet({ recordRequests }) {
   await eventually(async () => {
-    const requests = await cluster.recordRequests();
+    const requests = await recordRequests();
     await sleep(2000);
     expect((await requests()).filter((request) => !isRoutine(request))).toEqual([]);
   });
 
   const startedAt = performance.now();
-  const requests = await cluster.recordRequests();
+  const requests = await recordRequests();
   await sleep(3000);
   const seen = await eventually(async () => {
     const all = await requests();
