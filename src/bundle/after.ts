@@ -73,10 +73,11 @@ function needsAmong(manifests: readonly Manifest[]): (manifest: Manifest) => Man
   const dependencies = new Dependencies(manifests);
   const namespaces = manifests.filter(isNamespace);
   return (manifest) => {
-    if (!isTemplate(manifest)) return dependencies.needsOf(manifest);
+    const needs = dependencies.edgesFrom(manifest).flatMap(({ type, to }) => (type === 'after' ? [] : to));
+    if (!isTemplate(manifest)) return needs;
     const isSelected = matcherOf(manifest.namespaceSelector!);
     const selected = namespaces.filter(({ body }) => isSelected(labelsOfNamespace(body.metadata)));
-    return [...dependencies.needsOf(manifest), ...selected];
+    return [...needs, ...selected];
   };
 }
 

@@ -79,7 +79,7 @@ export function startController(session: Session, options: StartOptions): Active
     reconsider() {
       for (const { manifest, result } of controller.statuses.values()) {
         const isLost = result !== undefined && !inventory.entry(manifest.key);
-        if (isLost || result?.next.state === 'blocked') controller.notice(manifest.key);
+        if (isLost || result?.wait) controller.notice(manifest.key);
       }
       migrator.wakeUp();
       pruner.wakeUp();

@@ -5,12 +5,13 @@ import { isCopy, type Manifest } from '../model/bundle.ts';
 import { messageOf, retryAfterMsOf } from '../model/errors.ts';
 import { isCrd, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure, MATCHES } from '../model/outcome.ts';
+import type { Wait } from '../model/wait.ts';
 import type { Request } from '../reconcile/request.ts';
 import { editsIn, errorOf, failureOf, resultOf, type Memo, type Result } from '../reconcile/result.ts';
 import { SupersededError } from '../state/store.ts';
 import { unlessAborted } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
-import { endHold, examine, heldBy, isAwaited, resultOfHold } from './hold.ts';
+import { endWait, examine, isAwaited, resultOfWait, unchecked } from './after.ts';
 import type { ControllerOptions } from './options.ts';
 import { WorkQueue } from './queue.ts';
 import { WriteLimiter, RateLimiter } from './rate-limiter.ts';
@@ -89,7 +90,7 @@ export class Controller extends EventEmitter<Events> {
 
   /** No object is being rolled out or waited for. */
   get isSettled(): boolean {
-    return !this.rollouts.current && !this.statuses.find(({ unready }) => unready !== undefined);
+    return !this.rollouts.current && !this.statuses.find(({ wait }) => wait?.on === 'readiness');
   }
 
   /**
@@ -124,14 +125,14 @@ export class Controller extends EventEmitter<Events> {
     const status = this.statuses.get(key);
     if (!status) return;
     status.noticedAt ??= clock.now();
-    if (status.isReleased) this.queue.add(key, laneOf(status.manifest, 'event'));
+    if (status.wait?.on !== 'stage') this.queue.add(key, laneOf(status.manifest, 'event'));
   }
 
   /** A watch event may show that an object is ready, so this wakes the objects that are `after` it. */
   observe(key: string, live: KubeObject | undefined): void {
-    if (this.desired.followersOf(key).length === 0) return;
+    if (!this.desired.edgesTo(key).some(({ type }) => type === 'after')) return;
     if (live) this.options.inventory.recordFinished(this.desired.get(key)!, live);
-    this.wake(this.statuses.heldBy(key, this.desired));
+    this.wakeDependents(key, false);
   }
 
   noticeNamespaces(): void {
@@ -173,7 +174,6 @@ export class Controller extends EventEmitter<Events> {
       this.options.reporter.progress(rollout.results.size, this.desired.manifests.length);
       this.rollouts.leave(key);
     }
-    this.wake(this.statuses.heldBy(key, this.desired));
     this.emit('result', status);
   }
 
@@ -196,8 +196,8 @@ export class Controller extends EventEmitter<Events> {
       this.unprepared.add(status);
     }
     // The new set may have dropped the dependency that an object is waiting for.
-    for (const { manifest, isReleased, result, hold } of this.statuses.values())
-      if (isReleased && (!result || hold)) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
+    for (const { manifest, result, wait } of this.statuses.values())
+      if (wait?.on === 'after' || (!result && !wait)) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
     rollout.pending.add(PREPARE);
     this.queue.add(PREPARE);
     this.emit('desired');
@@ -228,7 +228,7 @@ export class Controller extends EventEmitter<Events> {
   }
 
   private release(status: Status): void {
-    status.isReleased = true;
+    status.wait = undefined;
     if (this.isCurrent(status)) this.queue.add(status.manifest.key, laneOf(status.manifest, 'pass'));
     else this.stages.done(status);
   }
@@ -236,20 +236,22 @@ export class Controller extends EventEmitter<Events> {
   private async process(key: string): Promise<void> {
     const { signal } = this.options;
     const status = this.statuses.get(key);
-    if (!status?.isReleased || (!status.result && this.statuses.awaitedBy(status.manifest, this.desired))) return;
+    if (!status || status.wait?.on === 'stage') return;
+    if (!status.result && this.statuses.awaitedBy(status.manifest, this.desired)) return;
     const throttledMs = this.writeLimiter.waitMs(key, clock.now());
     if (throttledMs > 0) return this.queue.addAfter(throttledMs, key, laneOf(status.manifest, 'event'));
 
     const request = this.reconciler.requestFor(status);
-    if (!request.manifest.after || !(await this.holdBack(status, request))) await this.ensure(status, request);
+    if (!request.manifest.after || !(await this.keepWaiting(status, request))) await this.ensure(status, request);
     if (!signal.aborted) this.stages.done(status);
   }
 
   private async ensure(status: Status, request: Request): Promise<void> {
-    const isOnlyWaiting = status.unready !== undefined && status.noticedAt === undefined;
+    const isOnlyWaiting = status.wait?.on === 'readiness' && status.noticedAt === undefined;
     const latest = isOnlyWaiting ? undefined : await this.reconciler.reconcile(status, request);
     // The watch event for our own write must not replace the result of that write.
-    const result = status.unready && (!latest || latest.outcome === 'unchanged') ? status.result : latest;
+    const result =
+      status.wait?.on === 'readiness' && (!latest || latest.outcome === 'unchanged') ? status.result : latest;
     const unready = result && !isFailure(result.outcome) ? await this.checkReady(request, result) : undefined;
     if (result && this.isLatestTry(status, request)) this.schedule(status, result, unready);
   }
@@ -260,33 +262,32 @@ export class Controller extends EventEmitter<Events> {
   }
 
   /** Keeps an object as it was last applied while it is `after` something that is not ready. False if it may move. */
-  private async holdBack(status: Status, request: Request): Promise<boolean> {
+  private async keepWaiting(status: Status, request: Request): Promise<boolean> {
     const { inventory, pauses, reporter, startup, signal } = this.options;
     const { manifest } = request;
     const { statuses, rollouts } = this;
     const view = { inventory, statuses, rollouts, desired: () => this.desired, startup: startup() };
-    const held = pauses.of(manifest.key)
+    const waiting = pauses.of(manifest.key)
       ? undefined
-      : await unlessAborted(examine(status, request, view), signal).catch(heldBy);
-    const kept = held?.previous && (await this.reconciler.reconcile(status, held.previous));
+      : await unlessAborted(examine(status, request, view), signal).catch(unchecked);
+    const kept = waiting?.previous && (await this.reconciler.reconcile(status, waiting.previous));
     if (!this.isLatestTry(status, request)) return true;
-    if (!held) {
-      endHold(status);
+    if (!waiting) {
+      endWait(status);
       return false;
     }
 
-    const { hold } = held;
-    const result = resultOfHold(request, hold, kept, view);
-    const wasHeld = status.hold !== undefined;
-    status.hold = result.outcome === 'deferred' || result.outcome === 'failed' ? hold : undefined;
-    if (!wasHeld) this.wake(statuses.unblockedBy(status, this.desired));
-    if (status.hold && isAwaited(manifest, hold, view)) {
-      this.queue.addAfter(Math.min(hold.afterMs ?? Infinity, this.limiter.whenUrgent(manifest.key)), manifest.key);
-      if (hold.state === 'waiting') reporter.retrying(result);
+    const { wait } = waiting;
+    const result = resultOfWait(request, wait, kept, view);
+    if (status.wait?.on !== 'after') this.wakeDependents(manifest.key, true);
+    status.wait = result.outcome === 'deferred' || result.outcome === 'failed' ? wait : undefined;
+    if (status.wait && isAwaited(manifest, wait, view)) {
+      this.queue.addAfter(Math.min(wait.recheckMs ?? Infinity, this.limiter.whenUrgent(manifest.key)), manifest.key);
+      if (wait.state === 'unready') reporter.retrying(result);
       return true;
     }
     if (isChange(result.outcome)) reporter.record(manifest.key, result);
-    if (hold.afterMs !== undefined && result.outcome === 'deferred') this.queue.addAfter(hold.afterMs, manifest.key);
+    if (wait.recheckMs && result.outcome === 'deferred') this.queue.addAfter(wait.recheckMs, manifest.key);
     this.schedule(status, result, undefined);
     return true;
   }
@@ -311,12 +312,13 @@ export class Controller extends EventEmitter<Events> {
       this.limiter.forget(manifest.key);
       if (result.next.state === 'again') this.queue.addAfter(result.next.afterMs, manifest.key);
       // Without an event, a second try would only report as unchanged what this one has written.
-      if (error === undefined && status.noticedAt === undefined && !status.hold) this.queue.cancelRerun(manifest.key);
+      if (error === undefined && status.noticedAt === undefined && status.wait?.on !== 'after')
+        this.queue.cancelRerun(manifest.key);
       return this.settle(status, outcome);
     }
 
     const rollout = startup() && this.rollouts.awaiting(manifest.key);
-    const since = status.unready?.since ?? clock.now();
+    const since = status.wait?.on === 'readiness' ? status.wait.since : clock.now();
     const isNearlyReady = unready && stateOf(status) !== 'failed' && clock.now() - since < ESTABLISH_MS;
     // During startup, and while a CRD is being established, a failure is not final and is retried quickly.
     status.failingSince ??= clock.now();
@@ -326,7 +328,7 @@ export class Controller extends EventEmitter<Events> {
     // The manager is about to bring a new desired set, or to stop us.
     if (error instanceof SupersededError) return;
     if (!isUrgent) return this.settle(status, outcome);
-    this.setResult(status, result, unready && { error, since });
+    this.setResult(status, result, unready && { on: 'readiness', error, since });
     if (rollout && clock.now() - rollout.startedAt > QUIET_MS) reporter.retrying(outcome);
   }
 
@@ -335,18 +337,18 @@ export class Controller extends EventEmitter<Events> {
     this.queue.addAfter(Math.max(retryAfterMsOf(error), delayMs), key, lane);
   }
 
-  private setResult(status: Status, result: Result, unready?: Status['unready']): void {
+  private setResult(status: Status, result: Result, unready?: Wait): void {
     const before = stateOf(status);
     if (!status.result || isChange(result.outcome)) status.changedAt = clock.now();
-    if (!status.hold && result.entry) status.memo.applied = undefined;
+    if (status.wait?.on !== 'after' && result.entry) status.memo.applied = undefined;
     status.result = result.change || result.entry ? { ...result, change: undefined, entry: undefined } : result;
-    status.unready = unready;
-    if (stateOf(status) !== before || result.outcome === 'created')
-      this.wake(this.statuses.unblockedBy(status, this.desired));
+    if (unready || status.wait?.on === 'readiness') status.wait = unready;
+    this.wakeDependents(status.manifest.key, stateOf(status) !== before || result.outcome === 'created');
   }
 
-  private wake(manifests: readonly Manifest[]): void {
-    for (const manifest of manifests) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
+  private wakeDependents(key: string, hasNewState: boolean): void {
+    for (const manifest of this.statuses.dependentsToWake(key, this.desired, hasNewState))
+      this.queue.add(manifest.key, laneOf(manifest, 'pass'));
   }
 
   private isCurrent(status: Status): boolean {

@@ -15,7 +15,7 @@ type MigratorOptions = Pick<
   'clusterFor' | 'inventory' | 'peers' | 'pauses' | 'reporter' | 'shouldRetry' | 'intervalMs' | 'signal'
 >;
 
-const isBlocked = ({ result }: Status): boolean => result?.next.state === 'blocked' && result.next.on === 'migration';
+const isBlocked = ({ result }: Status): boolean => result?.wait?.on === 'migration';
 
 /** Migrates the objects of the bundle's CRDs, and then has the controller write each CRD as the bundle has it. */
 export class Migrator {

@@ -8,7 +8,7 @@ export function whilePaused(result: Result, { manifest, entry, memo, cluster }: 
   return {
     ...result,
     // Block pruning: an object that is still on an older manifest may need an obsolete one.
-    next: entry?.manifest === manifest.fingerprint ? result.next : { state: 'blocked', on: 'pause' },
+    wait: entry?.manifest === manifest.fingerprint ? undefined : { on: 'pause' },
     // Add the entry again if the inventory was lost.
     entry: entry ? undefined : newEntry(manifest),
     conflicts: Object.keys(entry?.conflicts ?? {}),

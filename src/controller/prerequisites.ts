@@ -1,19 +1,21 @@
 import type { DesiredSet } from '../desired/desired-set.ts';
-import type { Entry } from '../model/bundle.ts';
-import { AbsentError, ClusterError, isRetryable, messageOf } from '../model/errors.ts';
+import type { Entry, Manifest } from '../model/bundle.ts';
+import { AbsentError, isRetryable } from '../model/errors.ts';
 import { isCustom, traitsOf } from '../model/kinds.ts';
-import { describe, type KubeObject } from '../model/object.ts';
+import type { KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
+import { errorOfWait, type AfterWait, type Cause } from '../model/wait.ts';
 import { hasAlreadyRun } from '../policy/runs-once.ts';
 import { readinessOf, type Readiness } from '../policy/readiness.ts';
 import type { Cluster } from '../reconcile/cluster/cluster.ts';
+import { needOf } from '../reconcile/needs.ts';
 import type { Request } from '../reconcile/request.ts';
 import { errorOf } from '../reconcile/result.ts';
 import * as clock from '../util/clock.ts';
 import type { InventoryWriter } from './inventory-writer.ts';
 import type { Startup } from './options.ts';
 import type { Rollouts } from './rollout.ts';
-import type { Hold, Status, Statuses } from './statuses.ts';
+import type { Status, Statuses } from './statuses.ts';
 
 export interface View {
   desired: () => DesiredSet;
@@ -29,67 +31,70 @@ export const assumesReady = ({ startup }: View): boolean => startup?.awaits === 
 const ADMISSION_MS = 1000;
 const UNSERVED_RECHECK_MS = 250;
 
+export function prerequisitesOf(manifest: Manifest, { desired, statuses }: View): Status[] {
+  const edges = desired().edgesFrom(manifest);
+  return edges.flatMap(({ type, to }) => (type === 'after' ? statuses.get(to.key)! : []));
+}
+
 /** Why an object may not move to its manifest yet. Undefined if all that it is `after` is ensured and ready. */
-export async function findHold(status: Status, request: Request, view: View): Promise<Hold | undefined> {
-  const targets = view
-    .desired()
-    .prerequisitesOf(request.manifest)
-    .map(({ key }) => view.statuses.get(key)!);
-  const holds = targets.flatMap((target) => holdByResult(target, view) ?? []);
-  if (holds.length === 0) {
-    const found = await Promise.all(targets.map((target) => holdByReadiness(target, request.cluster, view)));
-    holds.push(...found.filter((hold) => hold !== undefined));
+export async function findWait(status: Status, request: Request, view: View): Promise<AfterWait | undefined> {
+  const targets = prerequisitesOf(request.manifest, view);
+  let waits = targets.flatMap((target) => waitForResult(target, view) ?? []);
+  if (waits.length === 0) {
+    const found = await Promise.all(targets.map((target) => waitForReadiness(target, request.cluster, view)));
+    waits = found.filter((wait) => wait !== undefined);
   }
   return (
-    holds.find(({ state }) => state === 'failed') ??
-    holds.find(({ afterMs }) => !afterMs) ??
-    holds[0] ??
-    holdByKind(status, request)
+    waits.find(({ state }) => state === 'failed') ??
+    waits.find(({ recheckMs }) => !recheckMs) ??
+    waits[0] ??
+    waitForKind(status, request)
   );
 }
 
-function holdFor({ manifest }: Status, state: Hold['state'], why: string, more?: Partial<Hold>): Hold {
-  const error = new ClusterError(
-    state === 'failed' ? 'terminal' : 'waiting',
-    `it waits for ${describe(manifest)}, which ${why}`,
-  );
-  return { state, error, ...more };
-}
+export const waitOf = (state: AfterWait['state'], cause: Cause, recheckMs?: number): AfterWait => ({
+  on: 'after',
+  state,
+  cause,
+  recheckMs,
+});
 
-function holdByResult(target: Status, { rollouts }: View): Hold | undefined {
-  const { manifest, result, hold, unready } = target;
-  if (hold) {
-    const state = rollouts.awaiting(manifest.key) ? 'pending' : hold.state;
-    const cause = hold.cause ?? messageOf(hold.error).replace(/^(it )?/, (it) => (it ? '' : 'failed: '));
-    return holdFor(target, state, hold.cause ? `in the end ${cause}` : cause, { cause });
+function waitForResult({ manifest: target, result, wait }: Status, { rollouts }: View): AfterWait | undefined {
+  const isPending = rollouts.awaiting(target.key) !== undefined;
+  if (wait?.on === 'after') {
+    const { cause } = wait;
+    const state = isPending ? 'pending' : wait.state;
+    if ('root' in cause) return waitOf(state, { is: 'waiting-indirectly', target, root: cause.root });
+    return waitOf(state, { is: 'waiting', target, root: cause });
   }
-  if (!result || unready || rollouts.awaiting(manifest.key)) {
-    const error = unready?.error ?? errorOf(result);
-    return holdFor(target, 'pending', `is not ensured yet${error instanceof Error ? `: ${error.message}` : ''}`);
+  if (!result || wait?.on === 'readiness' || isPending) {
+    const error = errorOfWait(wait) ?? errorOf(result);
+    return waitOf('pending', { is: 'unensured', target, detail: error instanceof Error ? error.message : undefined });
   }
+  const detail = result.reason;
   if (isFailure(result.outcome))
-    return holdFor(target, 'failed', `${isRetryable(errorOf(result)) ? 'is failing' : 'failed'}: ${result.reason}`);
-  if (result.isAbsent) return holdFor(target, 'absent', 'is optional, and does not exist');
+    return waitOf('failed', { is: isRetryable(errorOf(result)) ? 'failing' : 'failed', target, detail });
+  if (result.isAbsent) return waitOf('absent', { is: 'absent', target });
   // A CRD that waits for a migration serves its new versions already.
-  const isBlocked = result.next.state === 'blocked' && result.next.on !== 'migration';
-  return isBlocked ? holdFor(target, 'deferred', `is deferred: ${result.reason}`) : undefined;
+  if (result.wait && result.wait.on !== 'migration') return waitOf('deferred', { is: 'deferred', target, detail });
+  return undefined;
 }
 
-async function holdByReadiness(target: Status, cluster: Cluster, view: View): Promise<Hold | undefined> {
-  const { manifest, result } = target;
+async function waitForReadiness(status: Status, cluster: Cluster, view: View): Promise<AfterWait | undefined> {
+  const { manifest: target, result } = status;
   if (assumesReady(view) && isChange(result!.outcome)) return undefined;
-  const client = await cluster.open(manifest);
+  const client = await cluster.open(target);
   const live = (await client.cached({ current: true })) ?? (await client.get());
-  if (live) view.inventory.recordFinished(manifest, live);
+  if (live) view.inventory.recordFinished(target, live);
   const readiness = live
-    ? await readinessOfLive(target, live, cluster)
-    : readinessOfMissing(target, view.inventory.entry(manifest.key));
-  if (readiness.state === 'failed') return holdFor(target, 'failed', `has failed: ${readiness.reason}`);
-  if (readiness.state === 'pending' && result!.isPaused) return holdFor(target, 'deferred', 'is paused, and not ready');
+    ? await readinessOfLive(status, live, cluster)
+    : readinessOfMissing(status, view.inventory.entry(target.key));
+  if (readiness.state === 'failed') return waitOf('failed', { is: 'unhealthy', target, detail: readiness.reason });
+  if (readiness.state === 'pending' && result!.isPaused) return waitOf('deferred', { is: 'paused', target });
   if (assumesReady(view)) return undefined;
-  if (readiness.state === 'pending') return holdFor(target, 'waiting', `is not ready: ${readiness.reason}`);
-  const afterMs = traitsOf(manifest).stage === 'interceptors' ? target.changedAt + ADMISSION_MS - clock.now() : 0;
-  return afterMs > 0 ? holdFor(target, 'waiting', 'the API servers may not have taken up yet', { afterMs }) : undefined;
+  if (readiness.state === 'pending') return waitOf('unready', { is: 'unready', target, detail: readiness.reason });
+  const leftMs = traitsOf(target).stage === 'interceptors' ? status.changedAt + ADMISSION_MS - clock.now() : 0;
+  return leftMs > 0 ? waitOf('unready', { is: 'propagating', target }, leftMs) : undefined;
 }
 
 async function readinessOfLive({ manifest }: Status, live: KubeObject, cluster: Cluster): Promise<Readiness> {
@@ -108,17 +113,16 @@ function readinessOfMissing({ manifest }: Status, entry: Entry | undefined): Rea
 }
 
 /** Waits for the object's kind to be served, as a dependency may be the controller that installs its CRD. */
-async function holdByKind({ hold }: Status, { manifest, needs, cluster }: Request): Promise<Hold | undefined> {
-  if (manifest.isOptional || needs.crd) return undefined;
+async function waitForKind({ wait }: Status, { manifest, needs, cluster }: Request): Promise<AfterWait | undefined> {
+  if (manifest.isOptional || needOf(needs, 'crd')) return undefined;
   try {
     await cluster.isNamespaced(manifest);
     return undefined;
-  } catch (cause) {
-    if (!(cause instanceof AbsentError)) throw cause;
-    const unservedSince = hold?.unservedSince ?? clock.now();
+  } catch (error) {
+    if (!(error instanceof AbsentError)) throw error;
+    const since = wait?.on === 'after' && wait.cause.is === 'unserved' ? wait.cause.since : clock.now();
     // Back off, as a mistyped kind will never be served.
-    const afterMs = Math.max(UNSERVED_RECHECK_MS, (clock.now() - unservedSince) / 2);
-    const error = new ClusterError('waiting', `it waits for its kind, as ${cause.message}`, { cause });
-    return { state: 'waiting', error, unservedSince, afterMs };
+    const recheckMs = Math.max(UNSERVED_RECHECK_MS, (clock.now() - since) / 2);
+    return waitOf('unready', { is: 'unserved', error, since }, recheckMs);
   }
 }

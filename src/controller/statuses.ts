@@ -1,37 +1,19 @@
 import type { DesiredSet } from '../desired/desired-set.ts';
 import type { Manifest } from '../model/bundle.ts';
-import { isCrd } from '../model/object.ts';
 import { isFailure } from '../model/outcome.ts';
-import { blockedBy, type Need, type Needs } from '../reconcile/needs.ts';
+import { errorOfWait, type Wait } from '../model/wait.ts';
+import type { Edge } from '../policy/dependencies.ts';
+import { blockedBy, type Need } from '../reconcile/needs.ts';
 import { errorOf, type Memo, type Result } from '../reconcile/result.ts';
 import { isEqual } from '../util/json.ts';
-
-/** Why an object may not move to its manifest yet. */
-export interface Hold {
-  /**
-   * Of what it waits for. `pending`: it has no final result yet. `waiting`: it is not ready. `deferred` and `absent`:
-   * it is not ensured, and that is no failure.
-   */
-  state: 'pending' | 'waiting' | 'deferred' | 'absent' | 'failed';
-  error: unknown;
-  /** What the last object in a chain of holds waits for. */
-  cause?: string;
-  /** When to look again, if no result of another object will tell. */
-  afterMs?: number;
-  unservedSince?: number;
-}
 
 /** How one desired object stands. A changed manifest gets a new status. */
 export interface Status {
   manifest: Manifest;
-  /** False until it is in the inventory and its stage has begun. */
-  isReleased: boolean;
   /** The latest. Undefined until it has been tried. */
   result: Result | undefined;
-  /** Set while it is written, but not yet served or ready. */
-  unready: { error: unknown; since: number } | undefined;
-  /** Set while it waits for what it is `after`. */
-  hold?: Hold;
+  /** What keeps it from its next step. Unlike the result's, it is also set while there is no final result. */
+  wait: Wait | undefined;
   /** When it first failed in a way that is retried. */
   failingSince?: number;
   /** When it got its first result, or was last written. */
@@ -80,15 +62,7 @@ export class Statuses {
         (previous.release.revision === desired.release.revision || stateOf(status) !== 'failed');
       if (!status || !isKept) {
         const memo = { takenOver: status?.memo.takenOver, applied: manifest.after && status && appliedOf(status) };
-        status = {
-          manifest,
-          isReleased: false,
-          result: undefined,
-          unready: undefined,
-          changedAt: 0,
-          memo,
-          noticedAt: undefined,
-        };
+        status = { manifest, result: undefined, wait: { on: 'stage' }, changedAt: 0, memo, noticedAt: undefined };
         changed.push(status);
       }
       status.manifest = manifest;
@@ -100,73 +74,58 @@ export class Statuses {
     };
   }
 
-  needsOf(manifest: Manifest, desired: DesiredSet): Needs {
-    const namespace = desired.namespaceOf(manifest);
-    const crd = desired.crdOf(manifest);
-    const account = desired.serviceAccountOf(manifest);
-    return {
-      namespace: namespace && this.needOf(namespace),
-      crd: crd && this.needOf(crd),
-      serviceAccount: account && this.needOf(account),
-      backends: desired.backendsOf(manifest).map((backend) => this.needOf(backend)),
-    };
+  needsOf(manifest: Manifest, desired: DesiredSet): Need[] {
+    return desired.edgesFrom(manifest).flatMap(({ type, to }) => {
+      if (type === 'after') return [];
+      const status = this.byKey.get(to.key)!;
+      // What needs a waiting object is `after` it too, and must still be repaired.
+      const state = status.wait?.on === 'after' ? 'ready' : stateOf(status);
+      return { type, manifest: to, state, result: status.result };
+    });
   }
 
   /** What a first try waits for: a need that has had no try of its own, or a CRD that is about to be served. */
   awaitedBy(manifest: Manifest, desired: DesiredSet): Need | undefined {
+    return this.needsOf(manifest, desired).find(
+      ({ type, state }) => state === 'pending' || (state === 'unready' && type === 'crd'),
+    );
+  }
+
+  /** Dependents to requeue after news of an object. Only those `after` it care for more than a new state. */
+  dependentsToWake(key: string, desired: DesiredSet, hasNewState: boolean): Manifest[] {
+    const mayProceed = ({ type, from }: Edge): boolean => {
+      const dependent = this.byKey.get(from.key)!;
+      const state = stateOf(dependent);
+      if (dependent.wait?.on === 'stage') return false;
+      // One without a result may be about to wait, on what it saw before this news.
+      if (type === 'after') return state === 'pending' || dependent.wait?.on === 'after';
+      return hasNewState && (state === 'pending' || (state === 'failed' && stateOf(this.byKey.get(key)!) === 'ready'));
+    };
     return desired
-      .needsOf(manifest)
-      .map((need) => this.needOf(need))
-      .find((need) => need.state === 'pending' || (need.state === 'unready' && isCrd(need.manifest)));
-  }
-
-  /** Those that need the object, and may get further now that it stands otherwise. */
-  unblockedBy(status: Status, desired: DesiredSet): Manifest[] {
-    return desired.dependentsOf(status.manifest.key).filter(({ key }) => {
-      const waiting = this.byKey.get(key)!;
-      const state = stateOf(waiting);
-      return waiting.isReleased && (state === 'pending' || (state === 'failed' && stateOf(status) === 'ready'));
-    });
-  }
-
-  /** Those that are `after` the object, and wait or may be about to. */
-  heldBy(key: string, desired: DesiredSet): Manifest[] {
-    return desired.followersOf(key).filter((follower) => {
-      const { isReleased, hold, result } = this.byKey.get(follower.key)!;
-      return isReleased && (hold !== undefined || !result);
-    });
+      .edgesTo(key)
+      .filter(mayProceed)
+      .map(({ from }) => from);
   }
 
   /** Why an object has no final result. */
-  lastCauseOf({ manifest, hold, unready, result }: Status, desired: DesiredSet): unknown {
+  lastCauseOf({ manifest, wait, result }: Status, desired: DesiredSet): unknown {
     const awaited = this.awaitedBy(manifest, desired);
-    return (
-      hold?.error ??
-      unready?.error ??
-      errorOf(result) ??
-      (awaited?.state === 'unready' ? blockedBy(awaited) : undefined)
-    );
+    return errorOfWait(wait) ?? errorOf(result) ?? (awaited?.state === 'unready' ? blockedBy(awaited) : undefined);
   }
 
   find(test: (status: Status) => boolean): Status | undefined {
     for (const status of this.byKey.values()) if (test(status)) return status;
     return undefined;
   }
-
-  private needOf(manifest: Manifest): Need {
-    const status = this.byKey.get(manifest.key)!;
-    // What needs a held object is `after` it too, and must still be repaired.
-    return { manifest, state: status.hold ? 'ready' : stateOf(status), result: status.result };
-  }
 }
 
-export function stateOf({ result, unready }: Status): Need['state'] {
+export function stateOf({ result, wait }: Status): Need['state'] {
   if (!result) return 'pending';
-  return isFailure(result.outcome) ? 'failed' : unready ? 'unready' : 'ready';
+  return isFailure(result.outcome) ? 'failed' : wait?.on === 'readiness' ? 'unready' : 'ready';
 }
 
 function appliedOf(status: Status): Manifest | undefined {
-  return status.hold || stateOf(status) !== 'ready' || status.result?.outcome === 'deferred'
+  return status.wait?.on === 'after' || stateOf(status) !== 'ready' || status.result?.outcome === 'deferred'
     ? status.memo.applied
     : status.manifest;
 }

@@ -1,9 +1,9 @@
 import { isTemplate, SELECTOR_ON_CLUSTER_SCOPE, type Bundle, type Manifest } from '../model/bundle.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
-import { describe, groupKindOf, isNamespace, keyIn, keyOf } from '../model/object.ts';
+import { describe, groupKindOf, keyIn, keyOf } from '../model/object.ts';
 import type { ActiveNamespaces } from '../model/selector.ts';
 import { Dependencies } from '../policy/dependencies.ts';
-import { groupBy, unique } from '../util/collections.ts';
+import { groupBy } from '../util/collections.ts';
 import { without } from '../util/json.ts';
 import { copiesFor, withCopies, type Copies } from './copies.ts';
 
@@ -23,10 +23,6 @@ export class DesiredSet extends Dependencies {
   private readonly copies: Copies | undefined;
   /** What the keys that are not final may turn out to be. */
   private readonly possibleKeys: ReadonlySet<string>;
-  private readonly dependents = new Map<string, Manifest[]>();
-  private readonly followers = new Map<string, Manifest[]>();
-  private readonly prerequisites = new Map<string, Manifest[]>();
-  private namesakes: ReadonlyMap<string, Manifest[]> | undefined;
 
   /** Throws if two manifests name one object, or the copies are too many. */
   constructor(
@@ -46,12 +42,6 @@ export class DesiredSet extends Dependencies {
     const isFinal = unresolved.size === 0 && (copies !== undefined || this.templates.length === 0);
     const undecided = isFinal ? [] : this.manifests.filter((manifest) => !this.isResolved(manifest));
     this.possibleKeys = new Set(undecided.map((manifest) => keyIn(manifest.key, isTemplate(manifest) ? '*' : '')));
-    for (const manifest of this.manifests) {
-      for (const { key } of this.needsOf(manifest)) addTo(this.dependents, key, manifest);
-      if (!manifest.after) continue;
-      this.prerequisites.set(manifest.key, this.findPrerequisites(manifest));
-      for (const { key } of this.prerequisitesOf(manifest)) addTo(this.followers, key, manifest);
-    }
   }
 
   /** Whether the key is that of a desired object, or may turn out to be. */
@@ -95,39 +85,6 @@ export class DesiredSet extends Dependencies {
     );
     return new DesiredSet(this.release, kept, this.unresolved, this.copies);
   }
-
-  /** Those that need the object. */
-  dependentsOf(key: string): readonly Manifest[] {
-    return this.dependents.get(key) ?? [];
-  }
-
-  /** What must be ready before it moves: what it is `after`, and the backends of those. */
-  prerequisitesOf({ key }: Manifest): readonly Manifest[] {
-    return this.prerequisites.get(key) ?? [];
-  }
-
-  /** Those that have the object as a prerequisite. */
-  followersOf(key: string): readonly Manifest[] {
-    return this.followers.get(key) ?? [];
-  }
-
-  private findPrerequisites({ after = [], namespace, key: own }: Manifest): Manifest[] {
-    const targets = after.flatMap((key) => {
-      // Its kind may have turned out to be cluster-scoped.
-      if (key !== keyIn(key, '*')) return this.get(key) ?? this.get(keyIn(key, '')) ?? [];
-      const near = this.get(keyIn(key, namespace));
-      if (near && near.key !== own) return near;
-      this.namesakes ??= groupBy(this.manifests, (manifest) => keyIn(manifest.key, '*'));
-      // A Namespace of the bundle may bring another copy.
-      return [...(this.namesakes.get(key) ?? []), ...this.shipped.filter(isNamespace)];
-    });
-    const all = unique([...targets, ...targets.flatMap((target) => this.backendsOf(target))]);
-    return all.filter(({ key }) => key !== own);
-  }
-}
-
-function addTo(lists: Map<string, Manifest[]>, key: string, manifest: Manifest): void {
-  if (!lists.get(key)?.push(manifest)) lists.set(key, [manifest]);
 }
 
 function definedTwice(manifests: readonly Manifest[]): ClusterError {

@@ -1,18 +1,30 @@
 import type { Manifest } from '../model/bundle.ts';
 import { definitionOf } from '../model/crd.ts';
 import { traitsOf } from '../model/kinds.ts';
-import { groupKindOf, isCrd, isNamespace, keyOf, type Kind, type Reference } from '../model/object.ts';
-import { groupBy } from '../util/collections.ts';
+import { groupKindOf, isCrd, isNamespace, keyIn, keyOf } from '../model/object.ts';
+import { groupBy, unique } from '../util/collections.ts';
 import { isObject, textAt, valueAt } from '../util/json.ts';
 import { parsePointer } from '../util/pointer.ts';
 import { expand, seemsIncluded } from './fields/shapes.ts';
 
-/** Which of some manifests need which, by what they are. */
+/**
+ * `after`: `to` must be ready before `from` moves to a new manifest. The other types follow from what the objects are,
+ * and only have `to` tried first.
+ */
+export interface Edge {
+  type: 'namespace' | 'crd' | 'serviceAccount' | 'backend' | 'after';
+  from: Manifest;
+  to: Manifest;
+}
+
+/** The dependency graph of some manifests. */
 export class Dependencies {
   readonly manifests: readonly Manifest[];
   protected readonly byKey: ReadonlyMap<string, Manifest>;
-  private readonly namespaces: ReadonlyMap<string, Manifest>;
   private readonly definitions: ReadonlyMap<string, Manifest>;
+  private readonly namespaces: ReadonlyMap<string, Manifest>;
+  private incoming: ReadonlyMap<string, Edge[]> | undefined;
+  private namesakes: ReadonlyMap<string, Manifest[]> | undefined;
   private byNamespace: ReadonlyMap<string, Manifest[]> | undefined;
 
   constructor(manifests: readonly Manifest[]) {
@@ -27,16 +39,27 @@ export class Dependencies {
     return this.byKey.get(key);
   }
 
-  namespaceOf({ namespace }: Reference): Manifest | undefined {
-    return this.namespaces.get(namespace);
+  edgesFrom(from: Manifest): Edge[] {
+    const edges: Edge[] = [];
+    const add = (type: Edge['type'], to: Manifest | undefined): void => void (to && edges.push({ type, from, to }));
+    add('namespace', this.namespaces.get(from.namespace));
+    add('crd', this.definitions.get(groupKindOf(from)));
+    add('serviceAccount', this.serviceAccountOf(from));
+    for (const to of this.backendsOf(from)) add('backend', to);
+    if (from.after) for (const to of this.afterTargetsOf(from)) add('after', to);
+    return edges;
   }
 
-  crdOf(kind: Kind): Manifest | undefined {
-    return this.definitions.get(groupKindOf(kind));
+  edgesTo(key: string): readonly Edge[] {
+    this.incoming ??= groupBy(
+      this.manifests.flatMap((from) => this.edgesFrom(from)),
+      ({ to }) => to.key,
+    );
+    return this.incoming.get(key) ?? [];
   }
 
   /** The Services that the API server calls for a webhook or an APIService, and the workloads behind them. */
-  backendsOf(manifest: Manifest): Manifest[] {
+  private backendsOf(manifest: Manifest): Manifest[] {
     const { backends } = traitsOf(manifest);
     if (!backends) return [];
     const byNamespace = (this.byNamespace ??= groupBy(this.manifests, ({ namespace }) => namespace));
@@ -54,21 +77,25 @@ export class Dependencies {
   }
 
   /** The token controller deletes a token whose ServiceAccount does not exist. */
-  serviceAccountOf({ body, namespace }: Manifest): Manifest | undefined {
+  private serviceAccountOf({ body, namespace }: Manifest): Manifest | undefined {
     const name =
       body.type === 'kubernetes.io/service-account-token' &&
       body.metadata.annotations?.['kubernetes.io/service-account.name'];
     return name ? this.byKey.get(keyOf({ apiVersion: 'v1', kind: 'ServiceAccount', namespace, name })) : undefined;
   }
 
-  /** What is tried before it. */
-  needsOf(manifest: Manifest): Manifest[] {
-    const needs = [
-      this.namespaceOf(manifest),
-      this.crdOf(manifest),
-      this.serviceAccountOf(manifest),
-      ...this.backendsOf(manifest),
-    ];
-    return needs.filter((need) => need !== undefined);
+  /** What it is `after`, and the backends of those. */
+  private afterTargetsOf({ after = [], namespace, key: own }: Manifest): Manifest[] {
+    const targets = after.flatMap((key) => {
+      // Its kind may have turned out to be cluster-scoped.
+      if (key !== keyIn(key, '*')) return this.get(key) ?? this.get(keyIn(key, '')) ?? [];
+      const near = this.get(keyIn(key, namespace));
+      if (near && near.key !== own) return near;
+      this.namesakes ??= groupBy(this.manifests, (manifest) => keyIn(manifest.key, '*'));
+      // A Namespace of the bundle may bring another copy.
+      return [...(this.namesakes.get(key) ?? []), ...this.namespaces.values()];
+    });
+    const all = unique([...targets, ...targets.flatMap((target) => this.backendsOf(target))]);
+    return all.filter(({ key }) => key !== own);
   }
 }

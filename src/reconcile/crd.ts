@@ -67,6 +67,6 @@ async function bridge(attempt: Attempt, decision: Update, dropped: string[]): Pr
     outcome: 'deferred',
     reason: `drops ${dropped.join(', ')} once its objects are migrated`,
     change: diffs ? changeOf(decision, predict(decision)) : result.change,
-    next: { state: 'blocked', on: 'migration' },
+    wait: { on: 'migration' },
   };
 }

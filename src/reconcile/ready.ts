@@ -3,6 +3,7 @@ import { isCustom, traitsOf } from '../model/kinds.ts';
 import { isCrd } from '../model/object.ts';
 import { hasAlreadyRun } from '../policy/runs-once.ts';
 import { readinessOf } from '../policy/readiness.ts';
+import { needOf } from './needs.ts';
 import type { Request } from './request.ts';
 import type { Result } from './result.ts';
 
@@ -19,7 +20,7 @@ export async function checkReady(
   if (!wait) return;
 
   const client = await cluster.open(manifest);
-  const crd = needs.crd?.manifest.body ?? (isCustom(manifest) ? await cluster.crdOf(manifest) : undefined);
+  const crd = needOf(needs, 'crd')?.manifest.body ?? (isCustom(manifest) ? await cluster.crdOf(manifest) : undefined);
   // A custom resource's first condition comes a moment after the write, so only a fresh read can show it.
   const cached = result.outcome === 'unchanged' || traitsOf(manifest).stage ? await client.cached() : undefined;
   if (cached && readinessOf(cached, crd, manifest.ready).state === 'ready') return;

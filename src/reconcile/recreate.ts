@@ -73,7 +73,7 @@ async function recreate(attempt: Attempt, target: Target, fields: string): Promi
   const rival = await attempt.findRival();
   if (rival) {
     const reason = `it is recreated once the instance ${rival} has this revision too`;
-    return resultOf(manifest, 'deferred', reason, { next: { state: 'blocked', on: 'peers' } });
+    return resultOf(manifest, 'deferred', reason, { wait: { on: 'peers' } });
   }
 
   await attempt.recordCreation(live);

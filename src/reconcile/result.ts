@@ -2,6 +2,7 @@ import type { Entry, Manifest, Tier } from '../model/bundle.ts';
 import { AbsentError, messageOf, PausedError } from '../model/errors.ts';
 import { isSecret, type KubeObject, type Metadata, type Reference } from '../model/object.ts';
 import type { ObjectReport, Outcome } from '../model/outcome.ts';
+import type { Wait } from '../model/wait.ts';
 import { maskValues } from '../observe/redact.ts';
 import { contentOf } from '../policy/fields/content.ts';
 import type { MergedObject } from '../policy/merge/merge-object.ts';
@@ -35,9 +36,7 @@ export type Next =
   | { state: 'done' }
   /** Whether it is retried depends on the class of the error. */
   | { state: 'failed'; error: unknown }
-  | { state: 'again'; afterMs: number }
-  /** Part of the manifest is still to be written. */
-  | { state: 'blocked'; on: 'migration' | 'peers' | 'pause' | 'after' };
+  | { state: 'again'; afterMs: number };
 
 /** What one reconcile of an object passes to the next, for as long as its manifest and this process stay the same. */
 export interface Memo {
@@ -60,6 +59,8 @@ export interface Memo {
 /** All that came of reconciling one object. */
 export interface Result extends Omit<ObjectReport, 'behind'> {
   next: Next;
+  /** Why part of the manifest is still to be written. It keeps obsolete objects from being pruned. */
+  wait?: Wait;
   /** The new inventory entry. Absent if it stays as it is. */
   entry?: Entry;
   memo?: Memo;

@@ -77,7 +77,7 @@ describe('needs', () => {
     await advance(2900);
     expect(world.names()).toEqual(['apps', 'outside']);
     await advance(200);
-    expect(world.calls[2]).toMatchObject({ name: 'inside', needs: { namespace: { state: 'ready' } } });
+    expect(world.calls[2]).toMatchObject({ name: 'inside', needs: [{ type: 'namespace', state: 'ready' }] });
   });
 
   test('a custom resource waits until its CRD is served, which is written only once', async () => {
@@ -95,7 +95,7 @@ describe('needs', () => {
     const rollout = world.apply([crd, widget]);
     await advance(15_000);
     expect(reasons(rollout)[CRD]).toBe('not served');
-    expect(world.calls.find(({ name }) => name === 'widget').needs.crd.state).toBe('failed');
+    expect(world.calls.find(({ name }) => name === 'widget').needs).toMatchObject([{ type: 'crd', state: 'failed' }]);
     expect(world.controller.isSettled).toBe(true);
   });
 
@@ -117,13 +117,13 @@ describe('needs', () => {
     await advance(2900);
     expect(world.timesOf('webhook')).toEqual([]);
     await advance(200);
-    expect(world.calls.at(-1).needs.backends.map(({ state }) => state)).toEqual(['ready', 'ready']);
+    expect(world.calls.at(-1).needs.map(({ state }) => state)).toEqual(['ready', 'ready']);
   });
 
   test('what failed for want of a need is tried as soon as that is there', async () => {
     const world = scriptedController({
       reconcile: ({ name, tries, needs }) =>
-        (name === 'apps' ? tries === 1 : needs.namespace.state === 'failed') && fail(terminal('no')),
+        (name === 'apps' ? tries === 1 : needs[0].state === 'failed') && fail(terminal('no')),
     });
     world.apply([namespace('apps'), configMap('a')]);
     await advance(1000);

@@ -39,14 +39,14 @@ describe('needs', () => {
   ])('an object needs %s', (_, object, others, needs) => {
     const desired = desiredOf([object, ...others]);
     const manifest = desired.manifests.find(({ kind }) => kind === object.kind);
-    expect(labelsOf(desired.needsOf(manifest))).toEqual(needs);
-    const needed = desired.manifests.filter(({ key }) => desired.dependentsOf(key).includes(manifest));
+    expect(labelsOf(desired.edgesFrom(manifest).map(({ to }) => to))).toEqual(needs);
+    const needed = desired.manifests.filter(({ key }) => desired.edgesTo(key).some(({ from }) => from === manifest));
     expect(labelsOf(needed).sort()).toEqual([...needs].sort());
   });
 
   test('a part of a set needs nothing that was left out', () => {
     const part = desiredOf([namespace('apps'), configMap('a')]).only(({ name }) => name === 'a');
-    expect(part.manifests.map((manifest) => part.needsOf(manifest))).toEqual([[]]);
+    expect(part.manifests.map((manifest) => part.edgesFrom(manifest))).toEqual([[]]);
   });
 });
 

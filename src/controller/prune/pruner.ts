@@ -81,7 +81,9 @@ export class Pruner {
     for (let lastCount = 0; !isOver && !signal.aborted;) {
       await waitAtMost(UNSETTLED_RECHECK_MS, ended, signal);
       const behind = [...this.view.statuses.values()].filter((status) => stateOf(status) !== 'ready');
-      const areStuck = behind.every(({ manifest, result, hold }) => isCopy(manifest) && (result ?? hold));
+      const areStuck = behind.every(
+        ({ manifest, result, wait }) => isCopy(manifest) && (result ?? wait?.on === 'after'),
+      );
       if (isOver || !areStuck || behind.length === 0 || behind.length === lastCount) continue;
       lastCount = behind.length;
       const results = await this.pass(signal);
@@ -97,7 +99,7 @@ export class Pruner {
     let scope = scopeOf(signal);
     let podWaits = 0;
     controller.on('settled', this.wakeUp);
-    // A write can unblock a prune: it may remove the last reference to an obsolete object, or end a hold.
+    // A write can unblock a prune: it may remove the last reference to an obsolete object, or end a wait.
     controller.on('result', ({ result }) => {
       if (result && isChange(result.outcome) && this.obsoleteSince.size > 0) this.wakeUp();
     });
@@ -151,7 +153,7 @@ export class Pruner {
       cluster: options.clusterFor(() => view.desired.release.revision, signal),
       desiredUids: new Set(view.desired.manifests.map(({ key }) => inventory.entry(key)?.uid)),
       failed: byScope(statuses.filter((status) => stateOf(status) !== 'ready')),
-      blocked: byScope(statuses.filter(({ result }) => result?.next.state === 'blocked')),
+      blocked: byScope(statuses.filter(({ result }) => result?.wait)),
       lastManifestOf: async (entry) =>
         entry.manifest
           ? (await (await inventory.storedManifests(view.desired)).find(entry, entry.manifest))?.body

@@ -17,6 +17,7 @@ import { droppedFields, withoutFields } from '../../policy/fields/take-ownership
 import { unwantedFields, type Target } from '../../policy/fields/target.ts';
 import { without, type Path } from '../../util/json.ts';
 import { findBase } from '../base.ts';
+import { needOf } from '../needs.ts';
 import type { Request } from '../request.ts';
 import { masked, type Change } from '../result.ts';
 
@@ -103,5 +104,5 @@ async function declaredBy(
 }
 
 async function crdOf({ cluster, needs }: Subject, live: KubeObject): Promise<KubeObject | undefined> {
-  return isCustom(live) ? (needs.crd?.manifest.body ?? (await cluster.crdOf(live))) : undefined;
+  return isCustom(live) ? (needOf(needs, 'crd')?.manifest.body ?? (await cluster.crdOf(live))) : undefined;
 }

@@ -3,17 +3,18 @@ import { isCopy, type Manifest } from '../model/bundle.ts';
 import { AbsentError, ClusterError, messageOf } from '../model/errors.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
+import { errorOfWait, type AfterWait } from '../model/wait.ts';
 import { lastAppliedOf, wouldMove, type Facts } from '../policy/last-applied.ts';
 import * as clock from '../util/clock.ts';
 import type { Request } from '../reconcile/request.ts';
 import { changeOfCreation, failureOf, resultOf, type Result } from '../reconcile/result.ts';
-import { assumesReady, findHold, type View } from './prerequisites.ts';
-import type { Hold, Status } from './statuses.ts';
+import { assumesReady, findWait, prerequisitesOf, waitOf, type View } from './prerequisites.ts';
+import type { Status } from './statuses.ts';
 
 /** While an object's `after` dependencies are not ready, it is reconciled against its previous manifest. */
 
-interface Held {
-  hold: Hold;
+interface Waiting {
+  wait: AfterWait;
   /** The request that reconciles the object against its previous manifest. */
   previous?: Request;
 }
@@ -22,32 +23,32 @@ interface Held {
 const UNSERVED_MS = 60_000;
 
 /** Undefined if the object has its manifest already, or may move to it. */
-export async function examine(status: Status, request: Request, view: View): Promise<Held | undefined> {
+export async function examine(status: Status, request: Request, view: View): Promise<Waiting | undefined> {
   const facts = await readIfMoving(request, view.desired().release);
-  const hold = facts && (await findHold(status, request, view).catch((error: unknown) => heldBy(error).hold));
-  if (!hold) return undefined;
+  const wait = facts && (await findWait(status, request, view).catch((error: unknown) => unchecked(error).wait));
+  if (!wait) return undefined;
   // In a plan the dependency gets its result soon, and a repair in the meantime would show as a false change.
-  return assumesReady(view) && hold.state === 'pending'
-    ? { hold }
-    : { hold, previous: await asLastApplied(request, facts) };
+  if (assumesReady(view) && wait.state === 'pending') return { wait };
+  return { wait, previous: await asLastApplied(request, facts) };
 }
 
-/** Fails closed: if the dependencies cannot be checked, the object stays held. */
-export const heldBy = (error: unknown): Held => ({ hold: { state: 'failed', error } });
+/** Fails closed: if the dependencies cannot be checked, the object keeps waiting. */
+export const unchecked = (error: unknown): Waiting => ({ wait: waitOf('failed', { is: 'unknown', error }) });
 
-export function endHold(status: Status): void {
-  // These were about the previous manifest, which the object followed during the hold.
-  if (status.hold) Object.assign(status.memo, { refusedMerge: undefined, isAdmissionChecked: undefined });
-  status.hold = undefined;
+export function endWait(status: Status): void {
+  if (status.wait?.on !== 'after') return;
+  // These were about the previous manifest, which the object followed while it waited.
+  Object.assign(status.memo, { refusedMerge: undefined, isAdmissionChecked: undefined });
+  status.wait = undefined;
 }
 
-/** Whether a held object gets no final result yet. */
-export function isAwaited(manifest: Manifest, { state }: Hold, { startup, rollouts }: View): boolean {
+/** Whether a waiting object gets no final result yet. */
+export function isAwaited(manifest: Manifest, { state }: AfterWait, { startup, rollouts }: View): boolean {
   const { key, tier } = manifest;
   // A tenant can keep what its copy is after from ever being ready.
   const isVital = tier === 'mandatory' && !isCopy(manifest);
   const isNeeded = startup?.awaits === 'all' || (startup?.awaits === 'mandatory' && (isVital || startup.wait));
-  return state === 'pending' || (state === 'waiting' && isNeeded && rollouts.awaiting(key) !== undefined);
+  return state === 'pending' || (state === 'unready' && isNeeded && rollouts.awaiting(key) !== undefined);
 }
 
 async function readIfMoving(request: Request, { name: bundleName, revision }: Release): Promise<Facts | undefined> {
@@ -77,7 +78,7 @@ async function asLastApplied(request: Request, facts: Facts): Promise<Request | 
     manifest: { ...manifest, after: request.manifest.after, source: request.manifest.source },
     precondition: (live) => {
       const now = { ...facts, live };
-      // Another instance may have ended the hold first. Its write must not be reverted as an edit.
+      // Another instance may have ended the wait first. Its write must not be reverted as an edit.
       if (live && (!wouldMove(now) || lastAppliedOf(now) !== fingerprint))
         throw new ClusterError('transient', 'it has just moved on from the manifest that it last followed');
     },
@@ -107,25 +108,28 @@ async function findStored(
 }
 
 /** `kept` is what came of keeping it as it was last applied. */
-export function resultOfHold({ manifest, entry }: Request, hold: Hold, kept: Result | undefined, view: View): Result {
+export function resultOfWait(
+  { manifest, entry }: Request,
+  wait: AfterWait,
+  kept: Result | undefined,
+  view: View,
+): Result {
   if (kept && (isFailure(kept.outcome) || kept.outcome === 'operator-owned')) return kept;
   const { uid, edits, conflicts } = kept ?? {};
-  const reason = messageOf(hold.error);
-  if (hold.unservedSince !== undefined && assumesReady(view)) return predictUnserved(manifest, hold, view);
-  const isOverdue = hold.unservedSince !== undefined && clock.now() - hold.unservedSince > UNSERVED_MS;
-  if (hold.state === 'failed' || isOverdue) return { ...failureOf(manifest, hold.error), uid, edits, conflicts };
-  if (hold.state === 'absent' && entry?.manifest === undefined)
-    return resultOf(manifest, 'deferred', reason, { isAbsent: true });
-  // Block pruning: the held object may still need, or be about to replace, an obsolete one.
-  return resultOf(manifest, 'deferred', reason, { uid, edits, conflicts, next: { state: 'blocked', on: 'after' } });
+  const { state, cause } = wait;
+  const error = errorOfWait(wait);
+  if (cause.is === 'unserved' && assumesReady(view)) return predictUnserved(manifest, error, view);
+  const isOverdue = cause.is === 'unserved' && clock.now() - cause.since > UNSERVED_MS;
+  if (state === 'failed' || isOverdue) return { ...failureOf(manifest, error), uid, edits, conflicts };
+  const isAbsent = state === 'absent' && entry?.manifest === undefined;
+  // The wait blocks pruning: the object may still need, or be about to replace, an obsolete one.
+  return resultOf(manifest, 'deferred', messageOf(error), isAbsent ? { isAbsent } : { uid, edits, conflicts, wait });
 }
 
 /** A plan starts no controller that could define the kind. If it changes a dependency, assume that this would. */
-function predictUnserved(manifest: Manifest, hold: Hold, { desired, statuses }: View): Result {
-  const outcomes = desired()
-    .prerequisitesOf(manifest)
-    .map(({ key }) => statuses.get(key)?.result?.outcome);
-  if (!outcomes.some((outcome) => outcome && isChange(outcome))) return failureOf(manifest, hold.error);
+function predictUnserved(manifest: Manifest, error: unknown, view: View): Result {
+  const isChanged = prerequisitesOf(manifest, view).some(({ result }) => result && isChange(result.outcome));
+  if (!isChanged) return failureOf(manifest, error);
   const change = changeOfCreation(manifest.body);
   return resultOf(manifest, 'created', 'new, and not checked, as its kind is not served yet', { change });
 }
