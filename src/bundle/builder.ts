@@ -39,7 +39,7 @@ export class BundleBuilder {
   readonly problems: string[] = [];
   readonly #drafts: Draft[] = [];
   readonly #leftOut: string[] = [];
-  #document: { written: WrittenSettings; source: string } | undefined;
+  #document: { written: WrittenSettings; source: string; isFaulty: boolean } | undefined;
 
   add(found: Found): void {
     const { object, folderTier } = found;
@@ -54,8 +54,8 @@ export class BundleBuilder {
       if (this.#document)
         this.problems.push(`${source}: a second Bundle document; the first is at ${this.#document.source}`);
       const written = readSettings(object, faults);
-      this.#document ??= { written, source };
-      return report('');
+      this.#document ??= { written, source, isFaulty: faults.length > 0 };
+      return report('Bundle: ');
     }
     // Before the checks: a hook may well have a generateName, or the name of another object.
     const hook = hookOf(object);
@@ -101,12 +101,7 @@ export class BundleBuilder {
         `the bundle has no objects${but}: check the path, or use \`kube-ensure remove\` to take a bundle away`,
       );
     }
-    if (
-      settings.name === '' &&
-      nameless === undefined &&
-      manifests.length > 0 &&
-      !problems.some((line) => line.includes('Bundle:'))
-    ) {
+    if (settings.name === '' && nameless === undefined && manifests.length > 0 && !this.#document?.isFaulty) {
       problems.push(
         'the bundle has no name: pass --name, or add a document with apiVersion: kube-ensure.io/v1, kind: Bundle and name',
       );

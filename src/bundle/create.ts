@@ -68,7 +68,7 @@ function checkSettings(settings: unknown, problems: string[]): WrittenSettings {
   const given = Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined));
   if ('metadata' in given) problems.push('settings: "metadata" is not a field: put name at the top level');
   const checked = readSettings({ apiVersion: 'kube-ensure.io/v1', kind: 'Bundle', ...given }, faults);
-  for (const { message } of faults) problems.push(message.replace(/^Bundle/, 'settings'));
+  for (const { message } of faults) problems.push(`settings: ${message}`);
   return checked;
 }
 

@@ -1,6 +1,5 @@
 import { loadListing, type LoadOptions } from './load.ts';
 import { listFiles, type Listing } from './sources.ts';
-import { namesOpenFilesLimit } from '../kube/open-files.ts';
 import type { Bundle } from '../model/bundle.ts';
 import { InputError, messageOf } from '../model/errors.ts';
 import { fingerprint } from '../util/json.ts';
@@ -57,7 +56,7 @@ export class FileSource implements Source {
       // Files that changed while they were read may be half of one release and half of another.
       if (signal.aborted || stampOf(listFiles(this.paths)) !== seen) continue;
       // A want of file descriptors may pass while the files stay as they are.
-      if (next instanceof InputError && namesOpenFilesLimit(next.message)) restMs = RETRY_MS;
+      if (listing.isOutOfDescriptors) restMs = RETRY_MS;
       else this.stamp = seen;
       yield next;
     }

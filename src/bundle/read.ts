@@ -23,10 +23,11 @@ const KUSTOMIZATION = 'this is a Kustomization: run `kustomize build FOLDER | ku
 
 /** Finds the maps in a listing's files, and gives the names of the empty files. Faults are added to `problems`; passing a limit of the whole bundle throws. */
 export async function readObjects(
-  { files }: Listing,
+  listing: Listing,
   problems: string[],
   onFound: (found: Found) => void,
 ): Promise<string[]> {
+  const { files } = listing;
   const emptyFiles: string[] = [];
   const budget = { bytesLeft: limits.MAX_BUNDLE_BYTES };
   const checkProblems = (): void => {
@@ -38,7 +39,11 @@ export async function readObjects(
   );
   for (const parts of packs.values()) {
     const folder = path.dirname(parts[0]!.name);
-    for await (const { source, folderTier, object } of unpack(await join(parts, folder, budget), folder, budget)) {
+    for await (const { source, folderTier, object } of unpack(
+      await join(listing, parts, folder, budget),
+      folder,
+      budget,
+    )) {
       if (object) onFound({ object, folderTier, placeOf: () => source });
       else emptyFiles.push(source);
       checkProblems();
@@ -49,7 +54,7 @@ export async function readObjects(
     try {
       text = await readText(file, budget);
     } catch (error) {
-      problems.push(error instanceof InputError ? error.message : unreadable(file.name, error));
+      problems.push(error instanceof InputError ? error.message : unreadable(listing, file.name, error));
       continue;
     }
     // `echo "$(render)"` leaves a line end. A comment or `---` shows that nothing is meant.
@@ -68,7 +73,12 @@ async function readText(file: SourceFile, budget: { bytesLeft: number }): Promis
   return decodeText(bytes, file.name);
 }
 
-async function join(files: SourceFile[], folder: string, { bytesLeft }: { bytesLeft: number }): Promise<Buffer> {
+async function join(
+  listing: Listing,
+  files: SourceFile[],
+  folder: string,
+  { bytesLeft }: { bytesLeft: number },
+): Promise<Buffer> {
   const { id, count } = files[0]!.part!;
   const parts: Buffer[] = [];
   for (let number = 1; number <= count; number += 1) {
@@ -77,7 +87,7 @@ async function join(files: SourceFile[], folder: string, { bytesLeft }: { bytesL
     if (!file)
       throw new InputError(`${folder}: part ${number} of ${count} of the packed bundle is missing: ${PACK_AGAIN}`);
     const bytes = await readSource(file, bytesLeft).catch((error: unknown) => {
-      throw error instanceof InputError ? error : new InputError(unreadable(file.name, error));
+      throw error instanceof InputError ? error : new InputError(unreadable(listing, file.name, error));
     });
     bytesLeft -= bytes.length;
     parts.push(bytes);

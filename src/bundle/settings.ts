@@ -44,7 +44,7 @@ export function readSettings({ metadata, ...document }: JsonObject, problems: Pr
   for (const [field, written] of Object.entries({ apiVersion: '', kind: '', ...document })) {
     const value = field === 'autoupdate' && typeof written === 'boolean' ? String(written) : written;
     const faultOf = FIELDS.get(field);
-    const complain = (message: string): void => void problems.push(new Problem(`Bundle: ${message}`, [field]));
+    const complain = (message: string): void => void problems.push(new Problem(message, [field]));
     if (!faultOf) complain(`${quote(field)} is not a field: ${suggest(field, [...FIELDS.keys()])}`);
     else if (field === 'warnOnEdit' && typeof value === 'boolean') settings[field] = value;
     else if (field === 'warnOnEdit') complain(`${field} is not a boolean: ${faultOf('')}`);
@@ -59,7 +59,7 @@ export function readSettings({ metadata, ...document }: JsonObject, problems: Pr
 /** Gives the name. kustomize needs one here, and may add a namespace, labels and annotations, which mean nothing. */
 function readMetadata(metadata: Json, otherName: unknown, problems: Problem[]): string | undefined {
   const complain = (message: string, ...at: string[]): undefined =>
-    void problems.push(new Problem(`Bundle: ${message}`, ['metadata', ...at]));
+    void problems.push(new Problem(message, ['metadata', ...at]));
   if (!isObject(metadata)) return complain('metadata must be a map with a name');
   for (const field of Object.keys(metadata).filter((key) => !METADATA.includes(key))) {
     const wayOut = FIELDS.has(field) ? 'put it at the top level' : suggest(field, METADATA);

@@ -22,6 +22,8 @@ export interface SourceFile {
 export interface Listing {
   files: SourceFile[];
   problems: string[];
+  /** Set once something could not be read for want of file descriptors. */
+  isOutOfDescriptors?: boolean;
 }
 
 const MANIFEST_EXTENSION = /\.(ya?ml|json)$/i;
@@ -54,7 +56,7 @@ export function listFiles(paths: readonly string[]): Listing {
       const isLoop = (error as NodeJS.ErrnoException).code === 'ELOOP';
       const isOtherFile = path.extname(name) !== '' || isLoop;
       if (isNamed || part || MANIFEST_EXTENSION.test(name) || !isOtherFile || fs.existsSync(location)) {
-        listing.problems.push(unreadable(name, error));
+        listing.problems.push(unreadable(listing, name, error));
       }
     }
   }
@@ -75,8 +77,10 @@ export function listFiles(paths: readonly string[]): Listing {
   return listing;
 }
 
-export function unreadable(name: string, error: unknown): string {
-  return `${name}: cannot be read: ${openFilesProblem(error) ?? fileProblem(error)}`;
+export function unreadable(listing: Listing, name: string, error: unknown): string {
+  const limit = openFilesProblem(error);
+  if (limit) listing.isOutOfDescriptors = true;
+  return `${name}: cannot be read: ${limit ?? fileProblem(error)}`;
 }
 
 function folderTierOf(name: string): Tier | undefined {

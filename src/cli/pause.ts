@@ -1,7 +1,7 @@
 import { parseObjectNames, type Named } from '../commands/object-names.ts';
 import * as commands from '../commands/pause.ts';
 import { InputError } from '../model/errors.ts';
-import { explainPause, subjectOfPause } from '../policy/pause.ts';
+import { describePause, explainPause, subjectOfPause } from '../policy/pause.ts';
 import { countOf } from '../util/text.ts';
 import { EXIT } from './exit.ts';
 import { failAs, type Invocation } from './invocation.ts';
@@ -52,7 +52,7 @@ export async function resume(invocation: Invocation): Promise<number> {
   const summary = resumed ? `${subject} resumed` : objects.length > 0 ? `${subject} not paused` : 'nothing is paused';
   invocation.print(report, (paint) => [
     ...headline(paint, `${bundle}: ${summary}`),
-    ...pauses.flatMap((other) => wrap(explainPause(other).replace(' paused until', ' still paused until'))),
+    ...pauses.flatMap((other) => wrap(`${subjectOfPause(other)} still ${describePause(other)}`)),
   ]);
   return EXIT.done;
 }

@@ -4,7 +4,7 @@ import { status as readStatus, type Status } from '../commands/status.ts';
 import { describe } from '../model/object.ts';
 import { describePrevailing } from '../model/outcome.ts';
 import { CONCERNS, countConcerns, describeCounts } from '../policy/health.ts';
-import { describePause, explainPause } from '../policy/pause.ts';
+import { explainPause } from '../policy/pause.ts';
 import { describeSelection } from '../policy/selection.ts';
 import { groupBy } from '../util/collections.ts';
 import { countOf, printable } from '../util/text.ts';
@@ -52,7 +52,7 @@ function render(paint: Paint, status: Status, isNamed: boolean): string[] {
 
   const sections = [
     renderSummary(paint, status),
-    ...renderProblems(paint, objects, status),
+    ...renderProblems(paint, objects),
     conflicted ? ['`kube-ensure diff` shows both sides of a conflict.', ...renderResolution(conflicted)] : [],
     renderTable(paint, objects, status, isNamed),
     instances.length > 0 ? table(paint, ['INSTANCE', 'REVISION', 'VERSION', 'ROLE'], instances) : [],
@@ -102,14 +102,8 @@ function renderSummary(paint: Paint, status: Status): string[] {
   ];
 }
 
-/** The summary has said this already. */
-function isOnlyPaused({ outcome, reason }: ObjectStatus, { pauses }: Status): boolean {
-  return outcome === 'deferred' && pauses.some((pause) => reason === describePause(pause));
-}
-
-function explain(object: ObjectStatus, status: Status): string[] {
-  const { attention, outcome, reason, conflicts, unknown } = object;
-  const isPaused = isOnlyPaused(object, status);
+function explain(object: ObjectStatus): string[] {
+  const { attention, outcome, reason, conflicts, unknown, onlyPaused: isPaused } = object;
   const afterPause = isPaused ? ', which is undone when the pause ends' : '';
   const found = {
     missing: 'it does not exist',
@@ -117,16 +111,16 @@ function explain(object: ObjectStatus, status: Status): string[] {
   }[attention as string];
   return [
     found,
-    !isPaused && reason !== undefined && (outcome === stateLabelOf(object, status) ? reason : `${outcome}: ${reason}`),
+    !isPaused && reason !== undefined && (outcome === stateLabelOf(object) ? reason : `${outcome}: ${reason}`),
     conflicts && `the operator's value has kept the bundle's change out of ${conflicts.join(', ')}`,
     unknown,
   ].filter((line) => typeof line === 'string');
 }
 
 /** Objects with one cause are named together. */
-function renderProblems(paint: Paint, objects: ObjectStatus[], status: Status): string[][] {
+function renderProblems(paint: Paint, objects: ObjectStatus[]): string[][] {
   const explained = objects
-    .map((object) => ({ object, state: stateLabelOf(object, status), lines: explain(object, status) }))
+    .map((object) => ({ object, state: stateLabelOf(object), lines: explain(object) }))
     .filter(({ lines }) => lines.length > 0);
   return [...groupBy(explained, ({ state, lines }) => JSON.stringify([state, lines])).values()].map((group) => {
     const { object, state, lines } = group[0]!;
@@ -139,17 +133,17 @@ function renderProblems(paint: Paint, objects: ObjectStatus[], status: Status): 
   });
 }
 
-function stateLabelOf(object: ObjectStatus, status: Status): string {
+function stateLabelOf(object: ObjectStatus): string {
   const { attention, outcome, behind, edits, hasRun, owner } = object;
   if (attention) return attention;
-  if (isOnlyPaused(object, status)) return 'paused';
+  if (object.onlyPaused) return 'paused';
   return (
     outcome ?? (behind ? 'behind' : edits ? 'merged' : hasRun ? 'has run' : owner === 'bundle' ? 'ok' : 'opted out')
   );
 }
 
 function isPlain(object: ObjectStatus, status: Status): boolean {
-  const state = stateLabelOf(object, status);
+  const state = stateLabelOf(object);
   return state === 'ok' || (state === 'paused' && status.pauses.some(({ objects }) => !objects));
 }
 
@@ -161,7 +155,7 @@ function renderTable(paint: Paint, objects: ObjectStatus[], status: Status, isNa
   const isWhole = isNamed || objects.length <= MAX_PLAIN_ROWS;
   const shown = isWhole ? objects : objects.filter((object) => !isPlain(object, status));
   const rows = shown.map((object) => ({
-    cells: [stateLabelOf(object, status), object.tier, object.owner, describe(object)],
+    cells: [stateLabelOf(object), object.tier, object.owner, describe(object)],
     style: styleOf(object),
   }));
   const hidden = objects.length - shown.length;

@@ -33,6 +33,8 @@ export interface ObjectStatus extends Reference {
   /** The last outcome, if it was failed, held or deferred, or a refused merge. A paused object is deferred. */
   outcome?: string;
   reason?: string;
+  /** It is deferred for a pause, and nothing went wrong before that. */
+  onlyPaused?: true;
   /** Why it cannot be told whether it is as it should be. */
   unknown?: string;
   /** The bundle has changed something that an opt-out or `ignore` keeps from it. Absent if not known. */

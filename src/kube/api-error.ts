@@ -91,6 +91,11 @@ export function isAdmissionFailure(message: string): boolean {
   return /admission webhook|failed calling webhook|AdmissionPolicy '/.test(message);
 }
 
+export function isCausedByAdmission(error: unknown): boolean {
+  if (error instanceof ApiError) return isAdmissionFailure(error.message);
+  return error instanceof Error && isCausedByAdmission(error.cause);
+}
+
 function parseStatus(text: string): Json | undefined {
   try {
     const status = parseJson(text);

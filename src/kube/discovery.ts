@@ -52,7 +52,7 @@ export class Discovery {
     const guess = elsewhere?.apiVersion ?? nearest;
     if (elsewhere?.apiVersion === kind.apiVersion) return elsewhere;
     const wayOut = guess ? `did you mean ${guess}?` : 'check apiVersion and kind, or add its CRD to the bundle';
-    throw new AbsentError('terminal', `the server has no ${kind.kind} in ${kind.apiVersion}: ${wayOut}`);
+    throw new AbsentError('terminal', `the server has no ${kind.kind} in ${kind.apiVersion}`, wayOut);
   }
 
   /** An object's identity leaves the version out, so any version will do to reach it. Absence is never from the cache. */

@@ -11,10 +11,6 @@ export function openFilesProblem(error: unknown): string | undefined {
   return limit && `${limit} is reached: raise it, as each watch and each request in flight takes one`;
 }
 
-export function namesOpenFilesLimit(message: string): boolean {
-  return [...LIMITS.values()].some((limit) => message.includes(limit));
-}
-
 export function causeOf(error: unknown): string {
   return openFilesProblem(error) ?? messageOf(error);
 }

@@ -28,7 +28,15 @@ export class ClusterError extends Error {
 }
 
 /** The server has said that something does not exist, without which an object cannot. */
-export class AbsentError extends ClusterError {}
+export class AbsentError extends ClusterError {
+  /** The message without its detail, which only matters if the object is not optional. */
+  readonly summary: string;
+
+  constructor(errorClass: ErrorClass, summary: string, detail?: string, options?: ErrorOptions) {
+    super(errorClass, detail ? `${summary}: ${detail}` : summary, options);
+    this.summary = summary;
+  }
+}
 
 /** A pause forbids the write. That is no failure. */
 export class PausedError extends ClusterError {

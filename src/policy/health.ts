@@ -5,13 +5,13 @@ import { describePause, type Pause } from './pause.ts';
 export const CONCERNS = ['failed', 'held', 'missing', 'conflict', 'drifted', 'unknown'] as const;
 export type Concern = (typeof CONCERNS)[number];
 
-type Problem = NonNullable<Entry['problem']>;
+type Problem = NonNullable<Entry['problem']> & { onlyPaused?: true };
 
 /** The entry's `problem`. A pause defers, and still names what went wrong before it. */
 export function problemOf({ problem }: Entry, pause: Pause | undefined): Problem | undefined {
   if (!pause) return problem && { outcome: problem.outcome, reason: problem.reason };
   const before = problem ? `; before that, ${problem.outcome}: ${problem.reason}` : '';
-  return { outcome: 'deferred', reason: describePause(pause) + before };
+  return { outcome: 'deferred', reason: describePause(pause) + before, ...(!problem && { onlyPaused: true }) };
 }
 
 export interface Findings {

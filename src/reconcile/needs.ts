@@ -1,4 +1,4 @@
-import { hasCode, isAdmissionFailure, isContainerTerminating } from '../kube/api-error.ts';
+import { hasCode, isCausedByAdmission, isContainerTerminating } from '../kube/api-error.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { definitionOf } from '../model/crd.ts';
 import { AbsentError, ClusterError, isRetryable, PausedError } from '../model/errors.ts';
@@ -46,7 +46,7 @@ export function checkServiceAccount(needs: Needs): void {
 export function checkBackends(needs: Needs, write: 'create' | 'update'): void {
   // A webhook that exists may itself be what keeps its backend down, and then the update is the cure.
   const blocksUpdate = ({ state, result }: Need): boolean =>
-    state === 'failed' && !isAdmissionFailure(result?.reason ?? '');
+    state === 'failed' && !isCausedByAdmission(errorOf(result));
   const backends = needs.filter(({ type }) => type === 'backend');
   const blocking = backends.find((backend) => (write === 'create' ? !isThere(backend) : blocksUpdate(backend)));
   if (blocking) throw blockedBy(blocking);
@@ -64,14 +64,14 @@ export function explainUnserved(needs: Needs, { apiVersion }: Manifest, error: u
 export function explainNotFound(needs: Needs, { kind, apiVersion }: Manifest, error: unknown): unknown {
   if (isContainerTerminating(error)) {
     const container = error.message.includes('custom resource definition') ? 'CRD' : 'namespace';
-    return new AbsentError('waiting', `its ${container} is terminating: ${error.message}`, { cause: error });
+    return new AbsentError('waiting', `its ${container} is terminating`, error.message, { cause: error });
   }
   if (hasCode(error, 404) && error.unknownResource && !needOf(needs, 'crd'))
-    return new AbsentError('waiting', `the server has no ${kind} in ${apiVersion}: ${error.message}`, { cause: error });
+    return new AbsentError('waiting', `the server has no ${kind} in ${apiVersion}`, error.message, { cause: error });
   const missing = hasCode(error, 404) && error.missingNamespace;
   if (!missing || SYSTEM_NAMESPACES.includes(missing)) return error;
   const namespace = needOf(needs, 'namespace');
   if (namespace) return blockedBy(namespace);
   const wayOut = 'add it to the bundle, or create it first';
-  return new AbsentError('terminal', `the namespace ${missing} does not exist: ${wayOut}`, { cause: error });
+  return new AbsentError('terminal', `the namespace ${missing} does not exist`, wayOut, { cause: error });
 }

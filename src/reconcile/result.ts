@@ -107,7 +107,7 @@ export function resultOf(subject: Subject, outcome: Outcome, reason: string, det
 export function failureOf(subject: Subject, error: unknown): Result {
   if (error instanceof PausedError) return resultOf(subject, 'deferred', error.message, { isPaused: true });
   if (error instanceof AbsentError && subject.isOptional)
-    return resultOf(subject, 'deferred', `it is optional, and ${error.message.split(': ')[0]}`, { isAbsent: true });
+    return resultOf(subject, 'deferred', `it is optional, and ${error.summary}`, { isAbsent: true });
   return resultOf(subject, 'failed', messageOf(error), { next: { state: 'failed', error } });
 }
 
