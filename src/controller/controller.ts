@@ -12,6 +12,7 @@ import { SupersededError } from '../state/store.ts';
 import { unlessAborted } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 import { endWait, examine, isAwaited, resultOfWait, unchecked } from './after.ts';
+import { behindCauseOf } from './behind.ts';
 import type { ControllerOptions } from './options.ts';
 import { WorkQueue } from './queue.ts';
 import { WriteLimiter, RateLimiter } from './rate-limiter.ts';
@@ -105,7 +106,9 @@ export class Controller extends EventEmitter<Events> {
     return [...this.statuses.values()].map(
       ({ manifest, result }) =>
         rollout.results.get(manifest.key) ??
-        (result && !isChange(result.outcome) ? result : resultOf(manifest, 'unchanged', MATCHES, editsIn(result))),
+        (result && !isChange(result.outcome)
+          ? result
+          : resultOf(manifest, 'unchanged', MATCHES, { ...editsIn(result), behindBecause: result?.behindBecause })),
     );
   }
 
@@ -162,8 +165,10 @@ export class Controller extends EventEmitter<Events> {
   }
 
   /** Records an object's final result, so that the rollout stops waiting for it. */
-  settle(status: Status, result: Result): void {
+  settle(status: Status, final: Result): void {
     const { key } = status.manifest;
+    const behindBecause = behindCauseOf(final, status.manifest, this.options.inventory.entry(key));
+    const result = behindBecause ? { ...final, behindBecause } : final;
     // The reconciler has already reported a change.
     if (!isChange(result.outcome)) this.options.reporter.record(key, result);
     this.options.inventory.recordOutcome(key, result);

@@ -120,7 +120,11 @@ export class InventoryWriter {
     await this.save(desired);
   }
 
-  async record(manifest: Manifest, { entry, outcome, isMutated }: Result, desired: DesiredSet): Promise<void> {
+  async record(
+    manifest: Manifest,
+    { entry, outcome, isMutated, behindBecause }: Result,
+    desired: DesiredSet,
+  ): Promise<void> {
     const before = this.entry(manifest.key);
     const hasValues =
       manifest.after &&
@@ -131,10 +135,9 @@ export class InventoryWriter {
     if (!latest) return;
     const revision = hasValues ? desired.release.revision : manifest.after && before?.revision;
     const finished = before?.uid === latest.uid ? before?.finished : undefined;
-    this.note(
-      manifest.key,
-      revision === latest.revision && finished === latest.finished ? latest : { ...latest, revision, finished },
-    );
+    // A repair against an earlier manifest leaves the object as far behind as it was.
+    const behind = isChange(outcome) && manifest === desired.get(manifest.key) ? behindBecause : before?.behind;
+    this.note(manifest.key, { ...latest, revision, finished, behind });
     // Without the entry, other instances would take what admission made of a new object for a reason to recreate it.
     if (manifest.recreate && isMutated && isChange(outcome)) await this.save(desired).catch(() => undefined);
   }
@@ -147,10 +150,17 @@ export class InventoryWriter {
     if (state !== 'pending') this.note(manifest.key, { ...entry, finished: state });
   }
 
-  /** Keeps what went wrong for `status`. Instances may word one cause differently, so each writes its own only once. */
-  recordOutcome(key: string, { outcome, reason, isPaused, hasMissedRelease, pod }: Result): void {
+  /** Keeps for `status` what went wrong, and why the object is behind. */
+  recordOutcome(key: string, result: Result): void {
     const entry = this.entry(key);
-    if (!entry || isPaused) return;
+    if (entry && entry.behind !== result.behindBecause) this.note(key, { ...entry, behind: result.behindBecause });
+    if (!result.isPaused) this.recordProblem(key, result);
+  }
+
+  /** Instances may word one cause differently, so each writes its own only once. */
+  private recordProblem(key: string, { outcome, reason, hasMissedRelease, pod }: Result): void {
+    const entry = this.entry(key);
+    if (!entry) return;
     const isRefusedMerge = outcome === 'operator-owned' && hasMissedRelease;
     if (!isFailure(outcome) && outcome !== 'deferred' && !isRefusedMerge) {
       if (entry.problem) this.note(key, { ...entry, problem: undefined });

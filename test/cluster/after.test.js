@@ -2,6 +2,7 @@ import { deletes } from '../support/deletion.js';
 import { after, directed, mandatory, namespace, objectsIn, optional, selecting } from '../support/objects.js';
 import { SWITCH, validatingWebhook, widgetCrd, withMetadata } from '../support/objects.js';
 import { eventually } from '../support/processes.js';
+import { kubeEnsure } from '../support/product.js';
 import { startWebhook } from '../support/proxy.js';
 import { useCluster } from '../support/scenario.js';
 import { expectQuiet } from '../support/sidecar.js';
@@ -81,6 +82,36 @@ test('once: a Deployment keeps its old image while the Job runs or has failed, a
   await s.expectAtRest();
 });
 
+test('an object is behind while a wait, a pause or a refused write keeps the release from it', async () => {
+  const s = await migrating();
+  const settings = (data) => s.configMap('settings', data);
+  const command = (...words) => kubeEnsure([...words, '--name', s.name, '--kubeconfig', cluster.kubeconfig]);
+  const causesIn = (objects, field) =>
+    Object.fromEntries(objects.flatMap((object) => (object[field] ? [[object.name, object[field]]] : [])));
+  async function expectBehind(result, causes) {
+    const reported = ['migrate', 'app', 'settings', 'same', 'new'].flatMap((name) => result.of(name) ?? []);
+    expect(causesIn(reported, 'behindBecause')).toEqual(causes);
+    expect(causesIn((await s.inventory()).entries, 'behind')).toEqual(causes);
+  }
+  s.ship([s.migration(1), s.app(1), settings({ key: '1' }), s.configMap('same')]);
+  await Promise.all([s.onceAlone(), finish(s.migration(1))]);
+
+  // What does not exist yet is not behind.
+  const others = [s.migration(2), s.app(2), s.configMap('same'), after('Job/migrate', s.configMap('new'))];
+  s.ship([...others, settings({ 'not a key': '2' })]);
+  const [refused] = await Promise.all([s.onceAlone(), finish(s.migration(2), 'Failed')]);
+  await expectBehind(refused, { app: 'waiting', settings: 'waiting' });
+
+  s.ship([...others.with(0, s.migration(3)), settings({ key: '2' })]);
+  await command('pause', 'configmap/settings', 'configmap/same', '--for', '1h');
+  const [paused] = await Promise.all([s.onceAlone(), finish(s.migration(3))]);
+  await expectBehind(paused, { settings: 'waiting' });
+
+  await command('resume');
+  await expectBehind(await s.once(), {});
+  await s.expectAtRest();
+});
+
 test('run: two instances hold it back, repair it, rest, and then move it with one write', async () => {
   const s = await migrating();
   await s.installFirst();
@@ -89,6 +120,7 @@ test('run: two instances hold it back, repair it, rest, and then move it with on
   await s.expectProblem('app', 'deferred', /waits for Job .*migrate, which is not ready: it has not completed/);
   await s.damage();
   await s.expectImage('app:1');
+  expect((await s.inventory()).entries.find(({ name }) => name === 'app').behind).toBe('waiting');
 
   await Promise.all(runs.map((run) => run.stop('SIGTERM')));
   await Promise.all([s.run(), s.run()].map(async (run) => (await run).ready()));
