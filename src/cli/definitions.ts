@@ -50,7 +50,7 @@ export const DEFINITIONS: Definition[] = [
   {
     usage: 'plan [path...]',
     summary: 'show what once would do, with diffs, and write nothing',
-    flags: [...BUNDLE, ...POLICY, 'exitCode', 'allowStandby', 'output', ...CLUSTER],
+    flags: [...BUNDLE, ...POLICY, 'summary', 'exitCode', 'allowStandby', 'output', ...CLUSTER],
     examples: ['kube-ensure plan ./platform', 'kube-ensure plan ./platform --exit-code -o json'],
     action: async (invocation) => (await import('./once.ts')).onceOrPlan('plan', invocation),
   },

@@ -1,9 +1,9 @@
 import { loadBundle } from '../bundle/load.ts';
-import { isChange } from '../model/outcome.ts';
+import { differs } from '../model/outcome.ts';
 import { EXIT, exitCodeOf } from './exit.ts';
 import { failAs, type Invocation } from './invocation.ts';
 import { checkPathNotForgotten, warnOfBundle } from './mistakes.ts';
-import { renderPlan, renderReport } from './render.ts';
+import { renderPlan, renderPlanSummary, renderReport } from './render.ts';
 
 export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocation): Promise<number> {
   const bundle = await loadBundle(invocation.paths, invocation.loadOptions);
@@ -16,8 +16,9 @@ export async function onceOrPlan(command: 'once' | 'plan', invocation: Invocatio
     invocation.access(),
     invocation.options(invocation.progressMeter()),
   ).catch(failAs(invocation, { bundle: bundle.name, revision: bundle.revision, standby: false, objects: [] }));
-  invocation.print(report, (paint) => (command === 'plan' ? renderPlan(paint, report) : renderReport(paint, report)));
-  const differs =
-    command === 'plan' && invocation.flags.exitCode && report.objects.some(({ outcome }) => isChange(outcome));
-  return exitCodeOf(report) || (differs ? EXIT.differs : EXIT.done);
+  const { summary, exitCode } = invocation.flags;
+  const render = command === 'once' ? renderReport : summary ? renderPlanSummary : renderPlan;
+  invocation.print(report, (paint) => render(paint, report));
+  const isDifferent = command === 'plan' && exitCode && report.objects.some(differs);
+  return exitCodeOf(report) || (isDifferent ? EXIT.differs : EXIT.done);
 }

@@ -2,8 +2,17 @@ import { annotateCommand } from '../commands/object-names.ts';
 import { PREDICTED } from '../commands/report.ts';
 import { CONFLICTS, SWITCH } from '../model/names.ts';
 import { describe, type Reference } from '../model/object.ts';
-import { MATCHES, OUTCOMES, totals, type ObjectReport, type Outcome, type Report } from '../model/outcome.ts';
+import {
+  behindCauseOf,
+  MATCHES,
+  OUTCOMES,
+  totals,
+  type ObjectReport,
+  type Outcome,
+  type Report,
+} from '../model/outcome.ts';
 import { printable } from '../util/text.ts';
+import { onceSelected, renderFindings } from './plan-summary.ts';
 import { headline, table, wrap, type Paint, type Style } from './terminal.ts';
 
 // More unchanged rows than this would push the news off the screen; the totals still count them.
@@ -27,10 +36,18 @@ export function renderReport(paint: Paint, report: Report): string[] {
   return [...renderTable(paint, report), paint('bold', printable(summaryOf(report)))];
 }
 
+export function renderPlan(paint: Paint, report: Report): string[] {
+  return [...renderDetails(paint, report, 'Plan'), ...renderPlanSummary(paint, report)];
+}
+
+export function renderDryRun(paint: Paint, report: Report, title: string): string[] {
+  return [...renderDetails(paint, report, title), closingOf(paint, report, title)];
+}
+
 /** The totals come first, then the objects, and then their diffs. */
-export function renderPlan(paint: Paint, report: Report, title = 'Plan'): string[] {
+function renderDetails(paint: Paint, report: Report, title: string): string[] {
   const isAhead = report.standby && report.objects.some(({ whenSelected }) => whenSelected);
-  const ahead = report.objects.map((object) => ({ ...object, ...object.whenSelected }));
+  const ahead = report.objects.map(onceSelected);
   const shown = isAhead ? { ...report, objects: ahead } : report;
   const body = [
     ...renderTable(paint, shown),
@@ -46,9 +63,18 @@ export function renderPlan(paint: Paint, report: Report, title = 'Plan'): string
     report.predicted && `${PREDICTED}.`,
   ].flatMap((note) => (note ? wrap(note, '') : []));
   const heading = `${title}${isAhead ? ', once this revision is selected' : ''}: ${totals(shown.objects)}`;
-  const closing = `${title} for ${summaryOf(report)}${report.predicted ? ' (predicted)' : ''}. Nothing was written.`;
   const opening = [...headline(paint, heading), ...notes, ''];
-  return [...(body.length + notes.length > 0 ? opening : []), ...body, paint('bold', printable(closing))];
+  return [...(body.length + notes.length > 0 ? opening : []), ...body];
+}
+
+/** The totals, and what a reviewer has to decide on. */
+export function renderPlanSummary(paint: Paint, report: Report): string[] {
+  return [closingOf(paint, report, 'Plan'), ...renderFindings(paint, report)];
+}
+
+function closingOf(paint: Paint, report: Report, title: string): string {
+  const predicted = report.predicted ? ' (predicted)' : '';
+  return paint('bold', printable(`${title} for ${summaryOf(report)}${predicted}. Nothing was written.`));
 }
 
 function summaryOf({ bundle, objects, standby, reason }: Report): string {
@@ -56,8 +82,9 @@ function summaryOf({ bundle, objects, standby, reason }: Report): string {
 }
 
 function renderTable(paint: Paint, report: Report): string[] {
-  const isQuiet = ({ reason, edits, conflicts }: ObjectReport): boolean =>
-    reason === MATCHES || (edits !== undefined && !conflicts && reason.startsWith(MATCHES));
+  const isOnlyBehind = (object: ObjectReport): boolean => object.outcome === 'unchanged' && !!behindCauseOf(object);
+  const isQuiet = (object: ObjectReport): boolean =>
+    object.outcome === 'unchanged' && !behindCauseOf(object) && (object.reason === MATCHES || !!object.edits);
   const unchanged = report.objects.filter(isQuiet).length;
   // What holds for the whole bundle has been logged once, and need not stand on every row.
   const shown = report.objects.filter(
@@ -66,8 +93,13 @@ function renderTable(paint: Paint, report: Report): string[] {
   const rows = shown
     .sort((left, right) => OUTCOMES.indexOf(left.outcome) - OUTCOMES.indexOf(right.outcome))
     .map((object) => ({
-      cells: [object.outcome, describe(object), object.tier, object.reason === MATCHES ? '' : object.reason],
-      style: STYLES[object.outcome],
+      cells: [
+        isOnlyBehind(object) ? 'behind' : object.outcome,
+        describe(object),
+        object.tier,
+        object.reason === MATCHES ? '' : object.reason,
+      ],
+      style: isOnlyBehind(object) ? 'yellow' : STYLES[object.outcome],
     }));
   return rows.length > 0 ? [...table(paint, ['OUTCOME', 'OBJECT', 'TIER', 'REASON'], rows), ''] : [];
 }

@@ -32,12 +32,16 @@ export interface ObjectReport extends Reference {
   /** Some change of the release is not in it. */
   behind?: true;
   behindBecause?: BehindCause;
+  /** The update overwrites an edit, by these field managers. None is known for a field that was only removed. */
+  overwritten?: string[];
+  /** The update deletes the object and creates it again. */
+  recreated?: true;
   /** A unified diff of YAML, in a plan only. */
   diff?: string;
   /** Likewise, of what `ignore` keeps from the object. */
   ignored?: string;
   /** In a plan, for an object that waits for another revision to go: what happens then. `diff` is of that. */
-  whenSelected?: { outcome: Outcome; reason: string };
+  whenSelected?: Pick<ObjectReport, 'outcome' | 'reason' | 'conflicts' | 'behindBecause' | 'overwritten' | 'recreated'>;
 }
 
 export interface Report {
@@ -57,11 +61,26 @@ export interface Report {
 export const isChange = (outcome: Outcome): boolean => ['created', 'updated', 'pruned', 'orphaned'].includes(outcome);
 export const isFailure = (outcome: Outcome): boolean => outcome === 'failed' || outcome === 'held';
 
-/** `2 created, 17 unchanged` */
-export function totals(objects: readonly { outcome: Outcome }[]): string {
+type Counted = Pick<ObjectReport, 'outcome' | 'behindBecause' | 'conflicts'>;
+
+/** Undefined if it has all of the release. */
+export const behindCauseOf = ({ behindBecause, conflicts }: Counted): BehindCause | undefined =>
+  conflicts?.length ? 'conflict' : behindBecause;
+
+/** Whether it would change, or should follow the release and does not. An opt-out or `ignore` is meant to last. */
+export function differs(object: Counted): boolean {
+  const cause = behindCauseOf(object);
+  return isChange(object.outcome) || cause === 'conflict' || cause === 'waiting';
+}
+
+/** `2 created, 17 unchanged`, and if any of those are behind, `; 3 behind, 1 in conflict`. */
+export function totals(objects: readonly Counted[]): string {
   const counts = OUTCOMES.map((outcome) => [objects.filter((object) => object.outcome === outcome).length, outcome]);
   const parts = counts.filter(([count]) => count !== 0).map((pair) => pair.join(' '));
-  return parts.join(', ') || 'no objects';
+  const causes = objects.flatMap((object) => behindCauseOf(object) ?? []);
+  const conflicts = causes.filter((cause) => cause === 'conflict').length;
+  const behind = `; ${causes.length} behind${conflicts > 0 ? `, ${conflicts} in conflict` : ''}`;
+  return (parts.join(', ') || 'no objects') + (causes.length > 0 ? behind : '');
 }
 
 /** Parties that are no field manager. */

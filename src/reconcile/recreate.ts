@@ -91,6 +91,7 @@ async function recreate(attempt: Attempt, target: Target, fields: string): Promi
     created,
     resultOf(manifest, 'updated', reason, {
       change,
+      recreated: true,
       isRepair: isRepair && target.entry?.manifest === manifest.fingerprint,
     }),
   );

@@ -57,7 +57,7 @@ export interface Memo {
 }
 
 /** All that came of reconciling one object. */
-export interface Result extends Omit<ObjectReport, 'behind'> {
+export interface Result extends Omit<ObjectReport, 'behind' | 'overwritten'> {
   next: Next;
   /** Why part of the manifest is still to be written. It keeps obsolete objects from being pruned. */
   wait?: Wait;
@@ -128,6 +128,9 @@ export function reportOf(result: Result): ObjectReport {
     ...(source && { source }),
     ...(prevailing && { prevailing }),
     ...editsIn(result),
+    ...(outcome === 'updated' &&
+      (result.isRepair || result.overwrote?.length) && { overwritten: result.overwrote ?? [] }),
+    ...(result.recreated && { recreated: true }),
     ...(behindBecause && { behind: true, behindBecause }),
   };
 }
