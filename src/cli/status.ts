@@ -103,7 +103,7 @@ function renderSummary(paint: Paint, status: Status): string[] {
 }
 
 function explain(object: ObjectStatus): string[] {
-  const { attention, outcome, reason, conflicts, unknown, onlyPaused: isPaused } = object;
+  const { attention, outcome, reason, conflicts, unknown, unhealthy, onlyPaused: isPaused } = object;
   const afterPause = isPaused ? ', which is undone when the pause ends' : '';
   const found = {
     missing: 'it does not exist',
@@ -112,6 +112,7 @@ function explain(object: ObjectStatus): string[] {
   return [
     found,
     !isPaused && reason !== undefined && (outcome === stateLabelOf(object) ? reason : `${outcome}: ${reason}`),
+    unhealthy !== undefined && `its status reports a failure: ${unhealthy}`,
     conflicts && `the operator's value has kept the bundle's change out of ${conflicts.join(', ')}`,
     unknown,
   ].filter((line) => typeof line === 'string');

@@ -5,7 +5,7 @@ import type { Entry, StoredManifest } from '../model/bundle.ts';
 import { keyIn, keyOf, referenceTo } from '../model/object.ts';
 import { matcherOf, type ActiveNamespaces } from '../model/selector.ts';
 import { compareText } from '../util/text.ts';
-import type { Installed } from './installed.ts';
+import { damaged, type Installed } from './installed.ts';
 
 /** What a bundle should have in the cluster, worked out without its files. */
 export interface Expected {
@@ -24,10 +24,11 @@ interface Paired {
 /** Undefined if they may not be listed. */
 type Active = ActiveNamespaces | undefined;
 
-/** Unless `withManifests` is set, it reads the stored manifests only for a bundle with templates. */
+/** Throws if the inventory is damaged. Unless `withManifests` is set, it reads the stored manifests only for a bundle with templates. */
 export async function findExpected(installed: Installed, { withManifests = false } = {}): Promise<Expected> {
   const { connection, state, signal, retry } = installed;
   const { inventory, manifests } = state;
+  if (inventory.snapshot?.isDamaged) throw damaged(inventory.store.location);
   const revision = inventory.selection?.revision ?? '';
   const recorded = inventory.entries();
   const hasCopies =

@@ -35,6 +35,8 @@ export interface ObjectStatus extends Reference {
   reason?: string;
   /** It is deferred for a pause, and nothing went wrong before that. */
   onlyPaused?: true;
+  /** The failure that its own status reports. */
+  unhealthy?: string;
   /** Why it cannot be told whether it is as it should be. */
   unknown?: string;
   /** The bundle has changed something that an opt-out or `ignore` keeps from it. Absent if not known. */

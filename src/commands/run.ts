@@ -3,10 +3,11 @@ import { Manager, type Runnable } from '../controller/manager.ts';
 import { describeWithSource } from '../controller/messages.ts';
 import type { Startup } from '../controller/options.ts';
 import type { Access } from '../kube/auth/credentials.ts';
-import type { Bundle } from '../model/bundle.ts';
+import type { Bundle, Manifest } from '../model/bundle.ts';
 import { ClusterError, isRetryable, messageOf } from '../model/errors.ts';
 import { isFailure, type ObjectReport, type Report } from '../model/outcome.ts';
 import type { Stats } from '../observe/meter.ts';
+import { reportedFailureOf } from '../policy/readiness.ts';
 import { explainVerdict, type Selection } from '../policy/selection.ts';
 import { reportOf, type Result } from '../reconcile/result.ts';
 import { SupersededError } from '../state/store.ts';
@@ -103,6 +104,7 @@ export class Instance {
       isReady: this.isReady,
       objects: { desired: manifests.length, current, obsolete: obsolete.length, operator_owned: operatorOwned, failed },
       conflicts,
+      unhealthy: enforcing ? manifests.filter((manifest) => this.isUnhealthy(manifest)).length : 0,
       paused: [...manifests.map(({ key }) => key), ...obsolete].filter((key) => pauses.of(key)).length,
       isStandby: manager !== undefined && manager.verdict.role !== 'enforce',
       waitingFor: manager?.verdict.role === 'standby' ? manager.verdict.waitingFor.id : undefined,
@@ -110,6 +112,13 @@ export class Instance {
       queueDepth: active?.controller.queue.depth ?? 0,
       lastSuccessAt: active?.controller.lastSuccessAt ?? this.lastSuccessAt,
     };
+  }
+
+  /** The watches bring each change of a status, so this takes no request. */
+  private isUnhealthy(manifest: Manifest): boolean {
+    const { cache, state } = this.session;
+    const live = cache.peek(manifest);
+    return live ? reportedFailureOf(live) !== undefined : state.inventory.entry(manifest.key)?.finished === 'failed';
   }
 
   /** The active controller, unless it only creates missing objects. */

@@ -5,12 +5,13 @@ import type { Pause } from '../policy/pause.ts';
 import type { Selection } from '../policy/selection.ts';
 import type { StateLocation } from '../state/store.ts';
 import { findExpected } from './expected.ts';
-import { damaged, notInstalled, withInstalled } from './installed.ts';
+import { notInstalled, withInstalled } from './installed.ts';
 import { liveInstances } from './instances.ts';
 import { findNamed, type Named } from './object-names.ts';
 import { observe, type ObjectStatus } from './object-status.ts';
 import type { Options } from './options.ts';
 import { Reader } from './reader.ts';
+import { findUnhealthy } from './unhealthy.ts';
 
 export interface Status extends Selection {
   bundle: string;
@@ -28,9 +29,8 @@ export interface Status extends Selection {
 export function status(location: StateLocation, access: Access, options: Options, named?: Named): Promise<Status> {
   return withInstalled(location, access, options, async (installed) => {
     const { connection, state, retry } = installed;
-    const { selection, snapshot, pauses } = state.inventory;
+    const { selection, pauses } = state.inventory;
     if (!selection) throw notInstalled(location);
-    if (snapshot?.isDamaged) throw damaged(location);
     const { entries: all, releases, warnings } = await findExpected(installed);
     const entries = named?.names.length
       ? await retry(() => findNamed(all, named.names, named.namespace, connection.discovery))
@@ -41,10 +41,14 @@ export function status(location: StateLocation, access: Access, options: Options
       retry(() => Promise.all(entries.map((entry) => observe(reader, entry)))),
       liveInstances(installed, state.leases),
     ]);
+    const failures = await retry(() =>
+      Promise.all(entries.map((entry, index) => findUnhealthy(reader, entry, observations[index]!))),
+    );
     const objects = observations.map(({ found, ...object }, index): ObjectStatus => {
       const problem = problemOf(entries[index]!, pauses.of(keyOf(object)));
-      const attention = concernOf({ found, outcome: problem?.outcome, conflicts: object.conflicts });
-      return { ...object, ...(attention && { attention }), ...problem };
+      const unhealthy = failures[index];
+      const attention = concernOf({ found, unhealthy, outcome: problem?.outcome, conflicts: object.conflicts });
+      return { ...object, ...(attention && { attention }), ...(unhealthy !== undefined && { unhealthy }), ...problem };
     });
     const instances = live.map(({ id, revision, version, renewedAt }) => ({
       id,

@@ -28,6 +28,8 @@ export interface Stats {
   queueDepth: number;
   conflicts: number;
   paused: number;
+  /** Objects whose own status reports a failure. */
+  unhealthy: number;
   lastSuccessAt: Date | undefined;
   objects: Record<'desired' | 'current' | 'obsolete' | 'operator_owned' | 'failed', number>;
 }

@@ -92,6 +92,9 @@ function register(registry: Registry): Shared {
     [{}, stats.conflicts],
   ]);
   gauge(define('paused', 'Objects that are paused.'), (stats) => [[{}, stats.paused]]);
+  gauge(define('unhealthy', 'Objects whose own status reports a failure, such as a stuck rollout.'), (stats) => [
+    [{}, stats.unhealthy],
+  ]);
   gauge(define('build_info', "The program's version.", 'version'), () => [[{ version: VERSION }, 1]]);
   gauge(define('bundle_info', 'The bundle that this instance has loaded.', 'revision', 'version'), ({ release }) => [
     [{ revision: release.revision, version: release.version ?? '' }, 1],

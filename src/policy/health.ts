@@ -2,7 +2,7 @@ import type { Entry } from '../model/bundle.ts';
 import { describePause, type Pause } from './pause.ts';
 
 /** What needs attention, the most urgent first. `unknown` may be anything, and so is never healthy. */
-export const CONCERNS = ['failed', 'held', 'missing', 'conflict', 'drifted', 'unknown'] as const;
+export const CONCERNS = ['failed', 'held', 'missing', 'unhealthy', 'conflict', 'drifted', 'unknown'] as const;
 export type Concern = (typeof CONCERNS)[number];
 
 type Problem = NonNullable<Entry['problem']> & { onlyPaused?: true };
@@ -19,12 +19,16 @@ export interface Findings {
   conflicts?: readonly string[];
   /** What a look at the object has found. */
   found?: Concern;
+  /** The failure that its own status reports. */
+  unhealthy?: string;
 }
 
-export function concernOf({ outcome, conflicts, found }: Findings): Concern | undefined {
+export function concernOf({ outcome, conflicts, found, unhealthy }: Findings): Concern | undefined {
   // That outcome is recorded only for a refused merge, where the edits keep the whole release out.
   const isInConflict = conflicts?.length || outcome === 'operator-owned';
-  return CONCERNS.find((concern) => [outcome, found, isInConflict && 'conflict'].includes(concern));
+  return CONCERNS.find((concern) =>
+    [outcome, found, unhealthy !== undefined && 'unhealthy', isInConflict && 'conflict'].includes(concern),
+  );
 }
 
 /** Nothing has confirmed that it is as the bundle has it, and nothing says why. */

@@ -26,6 +26,12 @@ export function readinessOf(live: KubeObject, crd?: KubeObject, type?: string): 
   return pending(`its ${type} condition is ${textAt(condition, ['status'])}${message ? `: ${message}` : ''}`);
 }
 
+/** Why its status says that it has failed: a rollout past its deadline, a failed Job or Pod, or `Stalled`. */
+export function reportedFailureOf(live: KubeObject): string | undefined {
+  const readiness = live.status === undefined ? READY : readinessOf(live);
+  return readiness.state === 'failed' ? readiness.reason : undefined;
+}
+
 /** Whether a workload has rolled out, by the rules of `kubectl rollout status`. Other kinds go by a Ready condition. */
 function usualReadinessOf(live: KubeObject, crd: KubeObject | undefined): Readiness {
   const count = (field: string): number => Number(valueAt(live.status, [field]) ?? 0);

@@ -28,8 +28,8 @@ export interface Stored {
 /** Reads and writes the inventory's ConfigMaps. Only the head ever changes, and only by compare-and-swap. */
 export class Store {
   readonly headName: string;
+  readonly location: StateLocation;
   private readonly client: Client;
-  private readonly location: StateLocation;
 
   constructor(client: Client, location: StateLocation) {
     this.client = client;

@@ -20,6 +20,7 @@ const HEALTHY = {
   bundle_valid: always(1),
   paused: always(0),
   conflicts: always(0),
+  unhealthy: always(0),
   last_success_timestamp_seconds: '0+300x360',
   repair_duration_seconds_count: '0+1x360',
   'objects,state="failed"': always(0),
@@ -36,6 +37,7 @@ const OTHER = { bundle: 'b' };
 const CASES = {
   'healthy instances': [[{}, {}, { ...OTHER, ...NEWER }], { '25h': [] }],
   'a failing object': [[{ 'objects,state="failed"': always(1) }, {}], { '5m': [], '15m': ['ObjectsFailing'] }],
+  'a stuck rollout': [[{ unhealthy: always(1) }, {}], { '5m': [], '15m': ['ObjectsUnhealthy'] }],
   'only standbys': [[STANDBY], { '5m': [], '30m': ['NobodyEnforcing'] }],
   'one standby': [[STANDBY, {}], { '55m': [], '65m': ['RolloutStuck'] }],
   'no success': [[{ last_success_timestamp_seconds: always(0) }], { '20m': [], '35m': ['NoRecentSuccess'] }],

@@ -9,6 +9,7 @@ const stats = (more) => ({
   isBundleValid: true,
   conflicts: 0,
   paused: 0,
+  unhealthy: 0,
   queueDepth: 0,
   objects: { desired: 2 },
   ...more,
