@@ -4,30 +4,22 @@ import { ClusterError, InputError } from '../model/errors.ts';
 import { bareReference, isSecret, keyOf, type KubeObject, type Reference } from '../model/object.ts';
 import { maskValues, mayBeSecret } from '../observe/redact.ts';
 import { apfRowInForce, differsOnlyByServer } from '../policy/apf.ts';
-import { baseIdOf } from '../policy/merge/base.ts';
-import {
-  additionsTo,
-  asVersion,
-  compare,
-  manifestOf,
-  withAdditionsAsEdits,
-  type Addition,
-  type Comparison,
-} from '../policy/merge/comparison.ts';
+import { findAdditions, type Addition } from '../policy/compare/additions.ts';
+import { lacksChanges, type Comparison } from '../policy/compare/compare.ts';
+import { declaredContentOf } from '../policy/compare/content.ts';
 import { hasAlreadyRun } from '../policy/runs-once.ts';
-import { isSetToMerge } from '../policy/merge/decide-merge.ts';
+import { isSetToMerge } from '../policy/autoupdate.ts';
 import { ignoredTokens } from '../policy/fields/ignore.ts';
-import { mergeableContentOf } from '../policy/merge/merge-object.ts';
 import { describeSelection, type Selection } from '../policy/selection.ts';
 import type { StateLocation } from '../state/store.ts';
-import { isEqual } from '../util/json.ts';
+import { isEqual, type JsonObject } from '../util/json.ts';
 import { compareText } from '../util/text.ts';
 import { findExpected } from './expected.ts';
 import { notInstalled, withInstalled } from './installed.ts';
 import { findNamed, type Named } from './object-names.ts';
 import { statusOf } from './object-status.ts';
 import type { Options } from './options.ts';
-import { Reader } from './reader.ts';
+import { manifestOf, Reader } from './reader.ts';
 import { unifiedDiff } from './unified-diff.ts';
 import { groupBy } from '../util/collections.ts';
 
@@ -101,13 +93,15 @@ export function diff(location: StateLocation, scope: Named, access: Access, opti
   });
 }
 
+type Change = { before: JsonObject; after: JsonObject };
+
 const byKey = (left: Reference, right: Reference): number => compareText(keyOf(left), keyOf(right));
 
 async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefined> {
   const { bundleName } = reader;
   const stored = await reader.release(entry);
   const live = await reader.live(entry);
-  const report = (reason: string, { edits, missing }: Partial<Comparison>): ObjectDiff => ({
+  const report = (reason: string, { edits, missing }: { edits?: Change; missing?: Change }): ObjectDiff => ({
     ...bareReference(entry),
     reason,
     edits: textOf(entry, edits, 'live'),
@@ -120,58 +114,53 @@ async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefi
   if (!live) {
     if (hasAlreadyRun(manifestOf(entry, stored), entry) || (entry.isOptional && (await reader.isExcused(entry))))
       return undefined;
-    const after = mergeableContentOf(stored.body, [stored.body]);
+    const after = declaredContentOf(stored.body);
     const heading = isSecret(entry) ? {} : { apiVersion: entry.apiVersion, kind: entry.kind };
     return report(`it does not exist${waitOf(entry)}`, { missing: { before: {}, after: { ...heading, ...after } } });
   }
 
   const { owner, conflicts } = statusOf(entry, live, bundleName);
-  const baseId = baseIdOf(live, bundleName, entry.mode, entry);
-  const release = asVersion(stored);
-  const [base, conflictBase] = await Promise.all([
-    baseId === release.id ? release : reader.version(entry, baseId),
-    conflicts && reader.version(entry, entry.conflictBase),
-  ]);
-  const subject = await reader.subject(entry, live, [release, base ?? release]);
-  const isServers = entry.mode !== 'patch' && apfRowInForce(live) === 'stock' && differsOnlyByServer(stored.body, live);
-  const versions = { release, base, conflictBase };
-  const comparison = isServers ? undefined : compare(subject, versions, conflicts ?? []);
-  const additions = isServers ? [] : additionsTo(subject, base ?? release);
-  if (!comparison && !conflicts && additions.length === 0) return undefined;
+  if (entry.mode !== 'patch' && apfRowInForce(live) === 'stock' && differsOnlyByServer(stored.body, live))
+    return undefined;
+  const { observed, manifest, comparison } = await reader.compare(entry, live, stored);
+  const added = findAdditions(observed, manifest, comparison);
+  const differs = !isEqual(comparison.edited, comparison.release);
+  // No command but a pass has the values of a Secret's release.
+  const lacksValues = isSecret(entry) && entry.behind !== undefined && !lacksChanges(comparison);
+  if (!differs && !conflicts && !added && !lacksValues) return undefined;
 
-  const caveat = base
-    ? ''
-    : baseId === undefined
-      ? '; it has never followed the bundle'
-      : '; the manifest that it last followed is not stored, so some edits may be changes of the bundle';
   const reasons = [
-    ...(comparison ? [reasonOf(entry, live, owner, comparison) + caveat] : []),
-    ...[...groupBy(additions, ({ manager }) => manager)].map(
-      ([manager, added]) => `what ${manager} added stays: ${added.map(({ field }) => field).join(', ')}`,
+    ...(differs ? [reasonOf(entry, live, owner, comparison)] : []),
+    ...(lacksValues ? ['it lacks values of the release, which are not stored'] : []),
+    ...(differs && !comparison.isBaseKnown ? ['its base is not stored, so nobody knows whose each difference is'] : []),
+    ...(differs && observed.serverValues === undefined && !isSecret(entry) ? ['some edits may be defaults'] : []),
+    ...[...groupBy(added?.additions ?? [], ({ manager }) => manager)].map(
+      ([manager, fields]) => `what ${manager} added stays: ${fields.map(({ field }) => field).join(', ')}`,
     ),
   ];
-  const shown = additions.length > 0 ? compare(withAdditionsAsEdits(subject), versions, conflicts ?? []) : comparison;
+  const { base, edited } = added?.comparison ?? comparison;
   return {
-    ...report(reasons.join('; ') || 'it matches the bundle again', shown ?? {}),
+    ...report(reasons.join('; ') || 'it matches the bundle again', {
+      edits: { before: base, after: edited },
+      missing: { before: comparison.arrived, after: comparison.release },
+    }),
     ...(conflicts && { conflicts }),
-    ...(additions.length > 0 && { additions }),
+    ...(added && { additions: added.additions }),
   };
 }
 
 const waitOf = ({ after, problem }: Entry): string => (after && problem ? `: ${problem.reason}` : '');
 
-function reasonOf(entry: Entry, live: KubeObject, owner: string, { edits }: Comparison): string {
+function reasonOf(entry: Entry, live: KubeObject, owner: string, { base, edited }: Comparison): string {
   if (owner === 'other') return 'it belongs to another bundle';
   if (owner === 'operator') return "it is the operator's, and gets no releases";
   if (isSetToMerge(entry, live))
     return entry.problem?.outcome === 'operator-owned' ? entry.problem.reason : 'under merge, so its edits stay';
   if (ignoredTokens(entry, live).length > 0) return 'its ignored fields stay, and any other edit will be undone';
-  return isEqual(edits.before, edits.after)
-    ? `it has yet to be updated${waitOf(entry)}`
-    : 'drifted, and its edits will be undone';
+  return isEqual(base, edited) ? `it has yet to be updated${waitOf(entry)}` : 'drifted, and its edits will be undone';
 }
 
-function textOf(entry: Entry, change: Comparison['edits'] | undefined, to: string): string {
+function textOf(entry: Entry, change: Change | undefined, to: string): string {
   if (!change) return '';
   const [before, after] = isSecret(entry) ? maskValues(change.before, change.after) : [change.before, change.after];
   return unifiedDiff({ before, after }, { from: 'base', to, namesFields: true });

@@ -1,25 +1,22 @@
-import type { Entry, Prevailing, Tier } from '../model/bundle.ts';
+import type { BehindCause, Entry, Prevailing, Tier } from '../model/bundle.ts';
 import { ClusterError } from '../model/errors.ts';
 import { APF_SWITCH, IGNORE, parseBool, SWITCH } from '../model/names.ts';
-import { type KubeObject, type Reference } from '../model/object.ts';
+import { isSecret, type KubeObject, type Reference } from '../model/object.ts';
 import { apfRowInForce } from '../policy/apf.ts';
-import { baseIdOf } from '../policy/merge/base.ts';
-import { editedFields, manifestOf } from '../policy/merge/comparison.ts';
+import { lacksChanges, type Comparison } from '../policy/compare/compare.ts';
 import { conflictsOf } from '../policy/merge/conflicts.ts';
-import { decideSwitches } from '../policy/decide.ts';
+import { decideSwitches, isSetToMerge } from '../policy/autoupdate.ts';
 import { otherOwnerOf } from '../policy/rivals.ts';
 import { hasAlreadyRun } from '../policy/runs-once.ts';
-import { isSetToMerge } from '../policy/merge/decide-merge.ts';
 import type { Concern, Findings } from '../policy/health.ts';
 import { garbledPointer } from '../policy/fields/ignore.ts';
 import { dependsOnAutoscaler, prevailingOf } from '../policy/fields/overridable.ts';
 import { surveyOwnership } from '../policy/fields/ownership.ts';
-import { recordedEdits } from '../policy/merge/provenance.ts';
+import { recordedEdits } from '../policy/compare/recorded.ts';
 import { unique } from '../util/collections.ts';
 import { splitPointers } from '../util/pointer.ts';
-import { isBehind } from './behind.ts';
 import { annotateCommand } from './object-names.ts';
-import { Reader } from './reader.ts';
+import { manifestOf, Reader } from './reader.ts';
 import { runsToCompletion } from '../model/pod-spec.ts';
 
 export interface ObjectStatus extends Reference {
@@ -39,8 +36,9 @@ export interface ObjectStatus extends Reference {
   unhealthy?: string;
   /** Why it cannot be told whether it is as it should be. */
   unknown?: string;
-  /** The bundle has changed something that an opt-out or `ignore` keeps from it. Absent if not known. */
+  /** Some change of the selected release is not in it. False only under an opt-out or `ignore`. */
   behind?: boolean;
+  behindBecause?: BehindCause;
   /** The JSON Pointers that the bundle or the operator ignores. */
   ignore?: string[];
   /** Of the manifest that it is a copy of. */
@@ -70,9 +68,10 @@ export async function observe(reader: Reader, entry: Entry): Promise<Observation
     if (!live) return { ...seen, ...(await judgeMissing(reader, entry)) };
     if (seen.owner === 'other') return { ...seen, ...unknown('another bundle has taken it') };
     const isOptedOut = seen.owner === 'operator';
-    const behind = isOptedOut || seen.ignore ? await isBehind(reader, entry, live, isOptedOut) : undefined;
-    if (behind !== undefined) seen.behind = behind;
-    return isOptedOut ? seen : { ...seen, ...(await judgeKept(reader, entry, live, seen)) };
+    let compared: Promise<Comparison | undefined> | undefined;
+    const compare = (): Promise<Comparison | undefined> => (compared ??= compareWithRelease(reader, entry, live));
+    Object.assign(seen, await judgeBehind(entry, seen, compare));
+    return isOptedOut ? seen : { ...seen, ...(await judgeKept(reader, entry, live, seen, compare)) };
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
     return { ...seen, ...unknown(error.message) };
@@ -89,9 +88,33 @@ async function judgeMissing(reader: Reader, entry: Entry): Promise<Partial<Obser
   if (await reader.isExcused(entry))
     return { outcome: 'deferred', reason: 'it is optional, and cannot exist in this cluster' };
   if (!runsToCompletion(entry) || entry.manifest === undefined) return { found: 'missing' };
-  const stored = (await reader.release(entry)) ?? (await reader.version(entry, entry.manifest));
+  const stored = (await reader.release(entry)) ?? (await reader.stored(entry, entry.manifest));
   if (!stored) return unknown('it does not exist, and may have deleted itself: its manifest is not stored');
   return hasAlreadyRun(manifestOf(entry, stored), entry) ? { hasRun: true } : { found: 'missing' };
+}
+
+type Compare = () => Promise<Comparison | undefined>;
+
+/** One that has left the bundle is compared with what it last followed. */
+async function compareWithRelease(reader: Reader, entry: Entry, live: KubeObject): Promise<Comparison | undefined> {
+  const release =
+    (await reader.release(entry)) ?? (entry.manifest && (await reader.stored(entry, entry.manifest, live)));
+  return release ? (await reader.compare(entry, live, release)).comparison : undefined;
+}
+
+async function judgeBehind(entry: Entry, seen: ObjectStatus, compare: Compare): Promise<Partial<ObjectStatus>> {
+  const because = (cause: BehindCause): Partial<ObjectStatus> => ({ behind: true, behindBecause: cause });
+  const isOptedOut = seen.owner === 'operator';
+  if (!isOptedOut && (seen.conflicts || entry.problem?.outcome === 'operator-owned')) return because('conflict');
+  if (entry.behind === 'waiting' && !isOptedOut) return because('waiting');
+  // A cause that the last pass found may have gone since, while the change has yet to arrive.
+  if (!isOptedOut && !seen.ignore && !entry.behind) return {};
+  // Only a pass has the values of a Secret's release.
+  if (isSecret(entry) && entry.behind && isOptedOut) return because('opt-out');
+  const comparison = await compare();
+  if (!comparison) return entry.behind ? because(entry.behind) : {};
+  if (!lacksChanges(comparison)) return isOptedOut || seen.ignore ? { behind: false } : {};
+  return because(isOptedOut ? 'opt-out' : comparison.withheld.byIgnore.length > 0 ? 'ignore' : 'waiting');
 }
 
 /** Finds the drift, or the merged edits, of an object that follows the bundle. */
@@ -100,6 +123,7 @@ async function judgeKept(
   entry: Entry,
   live: KubeObject,
   { drift, ignore }: ObjectStatus,
+  compare: Compare,
 ): Promise<Partial<Observation>> {
   const ownership = surveyOwnership(live, reader.bundleName, entry);
   const autoscaler = dependsOnAutoscaler(entry, live, ownership)
@@ -107,12 +131,12 @@ async function judgeKept(
     : 'unknown';
   const prevailing = prevailingOf(entry, live, ownership, autoscaler);
   const findEdits = async (): Promise<string[] | undefined> => {
-    const base = await reader.version(entry, baseIdOf(live, reader.bundleName, entry.mode, entry));
-    return base && editedFields(await reader.subject(entry, live, [base]), base);
+    const comparison = await compare();
+    return comparison?.isBaseKnown ? comparison.edits : undefined;
   };
   const judge = async (): Promise<Partial<Observation>> => {
     if (isSetToMerge(entry, live)) {
-      const edits = recordedEdits(entry, live, ownership) ?? (await findEdits());
+      const edits = recordedEdits({ entry, live, ownership }) ?? (await findEdits());
       if (!edits) return unknown('its edits cannot be told: the manifest that it last followed is not stored');
       return edits.length > 0 ? { edits } : {};
     }
@@ -131,7 +155,7 @@ export function statusOf(entry: Entry, live: KubeObject | undefined, bundleName:
   if (otherOwnerOf(live, bundleName, entry, { wasKept: entry.manifest !== undefined }))
     return { ...subject, owner: 'other', drift: 'unknown' };
 
-  const recorded = recordedEdits(entry, live, surveyOwnership(live, bundleName, entry));
+  const recorded = recordedEdits({ entry, live, ownership: surveyOwnership(live, bundleName, entry) });
   const untouched = recorded?.length === 0;
   const conflicts = conflictsOf(live, bundleName, entry).own;
   const { follows } = decideSwitches(entry, live, apfRowInForce(live), { adopting: false, untouched });

@@ -30,7 +30,7 @@ export function once(bundle: Bundle, access: Access, options: Options): Promise<
 export async function plan(bundle: Bundle, access: Access, options: Options): Promise<Report> {
   const { Review } = await import('./review.ts');
   const how = { dryRun: true, logs: 'failures', shouldRetry: retriesOfPlan() } as const;
-  return runUntilSettled(bundle, access, { ...options, wait: false }, how, new Review(bundle.name, options.logger));
+  return runUntilSettled(bundle, access, { ...options, wait: false }, how, new Review(options.logger));
 }
 
 /** An answer that stays the same, as when a webhook or an aggregated API is down, is how things stand. */

@@ -1,17 +1,24 @@
 import { tolerate } from '../kube/api-error.ts';
 import { InformerCache } from '../kube/cache.ts';
 import { NAMESPACES } from '../kube/resources.ts';
-import type { Entry, StoredManifest } from '../model/bundle.ts';
-import { isCustom } from '../model/kinds.ts';
+import type { Entry, Manifest, StoredManifest } from '../model/bundle.ts';
 import { labelOf } from '../model/names.ts';
-import { keyOf, type KubeObject } from '../model/object.ts';
-import { fingerprintIn } from '../policy/merge/base.ts';
-import { manifestOf, type Subject, type Version } from '../policy/merge/comparison.ts';
-import { surveyOwnership } from '../policy/fields/ownership.ts';
+import { isSecret, keyOf, type KubeObject } from '../model/object.ts';
+import { findBase } from '../policy/compare/base.ts';
+import { compare, type Comparison } from '../policy/compare/compare.ts';
+import { observedOf } from '../policy/compare/observed.ts';
+import { withLikelyValues } from '../policy/compare/secret.ts';
+import type { Observed } from '../policy/fields/observed.ts';
 import { replicasUnlessAutoscaled } from '../policy/fields/replicas.ts';
 import { remember } from '../util/async.ts';
 import type { Expected } from './expected.ts';
 import type { Installed } from './installed.ts';
+
+export interface Compared {
+  observed: Observed;
+  manifest: Manifest;
+  comparison: Comparison;
+}
 
 /** Reads an installed bundle's objects, and what it takes to judge them, with get and list alone. */
 export class Reader {
@@ -40,10 +47,9 @@ export class Reader {
   }
 
   /** Undefined if it is not stored. */
-  async version(entry: Entry, id: string | undefined): Promise<Version | undefined> {
-    if (id === undefined) return undefined;
-    const stored = await this.installed.state.manifests.find(entry, fingerprintIn(id));
-    return stored && { ...stored, id };
+  stored(entry: Entry, fingerprint: string, live?: KubeObject): Promise<StoredManifest | undefined> {
+    const reference = { ...entry, annotations: live?.metadata.annotations };
+    return this.installed.state.manifests.find(reference, fingerprint);
   }
 
   /** Its manifest in the selected revision. Undefined if it has left the bundle, or that is not stored. */
@@ -71,18 +77,35 @@ export class Reader {
     );
   }
 
-  /** All of its stored manifests, the newest first. */
-  versions(entry: Entry): AsyncGenerator<StoredManifest> {
-    return this.installed.state.manifests.versionsOf(entry);
+  observedOf(entry: Entry, live: KubeObject): Observed {
+    return observedOf(live, entry, {
+      bundleName: this.bundleName,
+      entry,
+      digestKey: this.installed.state.inventory.uid,
+    });
   }
 
-  async subject(entry: Entry, live: KubeObject, manifests: readonly StoredManifest[]): Promise<Subject> {
-    const ownership = surveyOwnership(live, this.bundleName, entry);
-    const isScaled = manifests.some(
-      (stored) => replicasUnlessAutoscaled(manifestOf(entry, stored), live, ownership) !== undefined,
+  /** The comparison that `once` would make with this release, but that it asks the server for no defaults. */
+  async compare(entry: Entry, live: KubeObject, release: StoredManifest): Promise<Compared> {
+    const observed = this.observedOf(entry, live);
+    const stored = manifestOf(entry, release);
+    const body = isSecret(live) ? withLikelyValues(stored, observed) : { ...stored.body, apiVersion: live.apiVersion };
+    const manifest = { ...stored, body };
+    observed.base = await findBase(observed, manifest, (id) => this.stored(entry, id, live));
+    const isScaled = [body, observed.base?.body ?? body].some(
+      (side) => replicasUnlessAutoscaled({ ...manifest, body: side }, live, observed.ownership) !== undefined,
     );
-    const autoscaler = isScaled ? await this.cache.autoscalers.find(entry, undefined) : 'unknown';
-    const crd = isCustom(live) ? await this.installed.connection.discovery.crdOf(live) : undefined;
-    return { entry, live, ownership, autoscaler, crd };
+    if (isScaled) observed.autoscaler = await this.cache.autoscalers.find(entry, undefined);
+    return { observed, manifest, comparison: compare(observed, manifest) };
   }
+}
+
+/** A stored manifest as the entry's object would be kept by it. */
+export function manifestOf(entry: Entry, { body, fingerprint, mode, ignore }: StoredManifest): Manifest {
+  const { apiVersion, kind, namespace, name, tier } = entry;
+  return {
+    ...{ apiVersion, kind, namespace, name, tier, fingerprint, mode, ignore },
+    ...{ key: keyOf(entry), source: '', recreate: false, createdAsOperators: false, shipsMerge: false },
+    body: { ...body, metadata: { ...body.metadata, namespace: namespace || undefined } },
+  };
 }

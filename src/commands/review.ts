@@ -10,16 +10,14 @@ import { isFailure, type ObjectReport, type Report } from '../model/outcome.ts';
 import { silentLogger, type Logger } from '../observe/log.ts';
 import { DryRunCluster, type Plan } from '../reconcile/cluster/dry-run-cluster.ts';
 import { isForbidden } from '../reconcile/cluster/forbidden.ts';
-import { keptByIgnore, type Subject } from '../reconcile/cluster/prediction.ts';
 import type { Request } from '../reconcile/request.ts';
-import { errorOf, failureOf, reportOf, resultOf, type Result } from '../reconcile/result.ts';
+import { errorOf, reportOf, resultOf, type Result } from '../reconcile/result.ts';
 import type { Election } from '../state/election.ts';
 import { Peers } from '../state/peers.ts';
 import { unifiedDiff } from './unified-diff.ts';
 
 /** What `plan` adds to a dry run of `once`: diffs, and a look ahead to when this revision is selected. */
 export class Review {
-  private readonly bundleName: string;
   private readonly logger: Logger;
   private plan: Plan | undefined;
   /** The keys of the objects that this account may not read. */
@@ -27,8 +25,7 @@ export class Review {
   /** By key: what happens once this revision is the only one. */
   private readonly ahead = new Map<string, ObjectReport>();
 
-  constructor(bundleName: string, logger: Logger) {
-    this.bundleName = bundleName;
+  constructor(logger: Logger) {
     this.logger = logger;
   }
 
@@ -91,7 +88,8 @@ export class Review {
   }
 
   render(key: string, result: Result): ObjectReport {
-    const { change, ignored } = result;
+    const { change, keptByIgnore } = result;
+    const ignored = keptByIgnore && unifiedDiff(keptByIgnore);
     const isUnreadable = isForbidden(errorOf(result), 'get') && result.uid === undefined;
     if (isUnreadable) this.unread.add(key);
     const diff = (change && unifiedDiff(change)) || (ignored ?? '');
@@ -121,29 +119,12 @@ export class Review {
   }
 
   private async reconcile(request: Request, wired: ControllerOptions): Promise<Result> {
-    const { manifest, cluster } = request;
-    const subject = { ...request, bundleName: this.bundleName };
-    const result = await wired.reconcile(
-      cluster instanceof DryRunCluster ? { ...request, cluster: cluster.about(subject) } : request,
-    );
+    const result = await wired.reconcile(request);
     const error = errorOf(result);
-    if (isForbidden(error, 'get')) {
-      this.unread.add(manifest.key);
-      return resultOf(manifest, 'deferred', `not compared, as this account may not read it: ${error.message}`);
-    }
-    if (result.uid === undefined || result.outcome === 'created') return result;
-    return ignoredIn(subject).then(
-      (ignored) => (ignored ? { ...result, ignored } : result),
-      (cause: unknown) => failureOf(manifest, cause),
-    );
+    if (!isForbidden(error, 'get')) return result;
+    this.unread.add(request.manifest.key);
+    return resultOf(request.manifest, 'deferred', `not compared, as this account may not read it: ${error.message}`);
   }
-}
-
-async function ignoredIn(subject: Subject): Promise<string | undefined> {
-  const client = await subject.cluster.open(subject.manifest);
-  const live = (await client.cached()) ?? (await client.get());
-  const kept = live && (await keptByIgnore(subject, live));
-  return kept && unifiedDiff(kept);
 }
 
 /** Pretends that every other instance has this revision. */

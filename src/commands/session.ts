@@ -14,7 +14,7 @@ import type { Watching } from '../kube/informer.ts';
 import { NAMESPACES } from '../kube/resources.ts';
 import type { Bundle, Manifest } from '../model/bundle.ts';
 import { labelOf, managerOf } from '../model/names.ts';
-import { describe, keyOf, namespaceNamed, type Kind, type KubeObject } from '../model/object.ts';
+import { describe, keyOf, namespaceNamed } from '../model/object.ts';
 import { decide } from '../policy/decide.ts';
 import { runsOnce } from '../policy/runs-once.ts';
 import { withMarks } from '../policy/fields/marks.ts';
@@ -80,10 +80,9 @@ export class Session extends Connection {
     });
     const events = how.dryRun ? undefined : this.createEventRecorder();
     const { history, manifests, replacedValues } = this.state;
-    const crdOf = (kind: Kind): Promise<KubeObject | undefined> => this.discovery.crdOf(kind);
     const keepsHistory = options.history && !how.dryRun;
     this.history = keepsHistory
-      ? new HistoryWriter({ bundleName: name, history, manifests, replacedValues, crdOf, logger })
+      ? new HistoryWriter({ bundleName: name, history, manifests, replacedValues, logger })
       : undefined;
     replacedValues.onReplaced = (record) => this.history?.recordReplaced(record);
     this.reporter = new Reporter({
@@ -153,7 +152,14 @@ export class Session extends Connection {
     const { state, reporter, plan, owner, bundleName } = this;
     const { logger, adopt, concurrency, intervalMs, history } = this.options;
     const manifests = history && !plan ? new ManifestWriter(state) : undefined;
-    const settings = { bundleName, adopt, owner, otherBundles: this.otherBundles, diffs: this.how.dryRun };
+    const settings = {
+      bundleName,
+      adopt,
+      owner,
+      otherBundles: this.otherBundles,
+      digestKey: () => state.inventory.uid,
+      diffs: this.how.dryRun,
+    };
     const parts: ControllerOptions = {
       reporter,
       startup,
@@ -198,7 +204,7 @@ export class Session extends Connection {
   /** A bare namespace would look like somebody else's to a bundle that has it too, so then the manifest is used. */
   private async createStateNamespace(name: string, manifest: Manifest | undefined): Promise<void> {
     const { bundleName } = this;
-    const decision = manifest && decide({ bundleName, manifest, live: undefined, entry: undefined, adopt: false });
+    const decision = manifest && decide({ bundleName, manifest, revision: '', entry: undefined, adopt: false });
     const isBundled = decision?.action === 'create';
     const body = isBundled
       ? withMarks(manifest!.body, decision.marks)

@@ -1,13 +1,13 @@
-import type { Manifest } from '../model/bundle.ts';
 import type { Draft, RecordType } from '../model/history.ts';
 import { isSecret, keyOf, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
 import { maskValues, mayBeSecret } from '../observe/redact.ts';
-import { baseBodyOf } from '../policy/merge/base.ts';
+import { compare } from '../policy/compare/compare.ts';
+import type { Base } from '../policy/fields/observed.ts';
 import { editsOf, pointersOf } from '../policy/merge/edits.ts';
 import { managersOf } from '../policy/fields/ownership.ts';
 import { schemaOf } from '../policy/fields/schema.ts';
 import { expand } from '../policy/fields/shapes.ts';
-import { asNobodys, editBetween, editOfOthers, editSince, narrowed, type Edit } from '../policy/merge/undo.ts';
+import { asNobodys, editBetween, editSince, narrowed, type Edit } from '../policy/merge/undo.ts';
 import { operatorsAnnotationsOf, setByPeople } from '../policy/merge/undo.ts';
 import { hasOptedOut } from '../policy/prune/protection.ts';
 import { replacedPaths } from '../policy/replaced-values.ts';
@@ -20,12 +20,6 @@ import { parsePointer } from '../util/pointer.ts';
 
 const MAX_FIELDS = 10;
 const MAX_TEXT = 200;
-
-/** The manifest that an object followed before this write, if it is stored. */
-export interface Base {
-  body: KubeObject;
-  crd?: KubeObject;
-}
 
 /** Undefined if the write overwrote nothing worth recording. */
 export function draftOf(bundleName: string, evidence: Evidence, base?: Base): Draft | undefined {
@@ -78,19 +72,14 @@ function deletedDraft(bundleName: string, evidence: Extract<Evidence, { type: 'd
   return draft ? { ...directed, ...draft } : directed;
 }
 
-function overwrittenEdit(evidence: Extract<Evidence, { type: 'overwritten' }>, base: Base | undefined): Edit {
-  const { target, written, manifest, baseId } = evidence;
+/** `base` is given if the write also brought a release, whose changes are no edits. */
+function overwrittenEdit({ target, written, manifest }: Extract<Evidence, { type: 'overwritten' }>, base?: Base): Edit {
   const { live, ownership, desired } = target;
-  if (base && baseId) {
-    const followed: Manifest = { ...manifest, body: baseBodyOf(base.body, baseId, manifest, live, ownership) };
-    return editSince(followed, target, written, base.crd);
-  }
+  if (base) return editSince(compare({ ...target, base }, manifest), target, written);
   const whole = editBetween(live, written, [desired.content]);
-  if (baseId === manifest.fingerprint) return whole;
-  if (baseId ?? ownership.ours) return editOfOthers(target, written);
   // An adoption that only adds fields overwrites nothing.
   const hasLost = differences(whole.before, whole.after).some(({ before }) => before !== undefined);
-  return hasLost ? whole : { before: {}, after: {} };
+  return hasLost || ownership.ours || target.entry?.content ? whole : { before: {}, after: {} };
 }
 
 function editDraft(bundleName: string, type: RecordType, live: KubeObject, edit: Edit): Draft | undefined {
@@ -107,14 +96,14 @@ function editDraft(bundleName: string, type: RecordType, live: KubeObject, edit:
 
 /** Each side maps the pointers to its values. */
 function conflictDraft(bundleName: string, evidence: Extract<Evidence, { type: 'conflict' }>): Draft {
-  const { live, merged, release } = evidence;
-  const pointers = merged.newConflicts;
-  const pathsAt = (object: KubeObject, pointer: string): Path[] => expand(object, parsePointer(pointer) ?? []);
+  const { live, written, comparison } = evidence;
+  const { newConflicts: pointers, conflicts, release } = comparison;
+  const pathsAt = (object: JsonObject, pointer: string): Path[] => expand(object, parsePointer(pointer) ?? []);
   const paths = pointers.flatMap((pointer) => pathsAt(live, pointer));
   const head = { ...headOf('conflict', live), manager: managerAt(live, paths, bundleName) };
   if (isSensitive(live)) return { ...head, omitted: 'secret' };
 
-  const sideOf = (object: KubeObject, placeOf: (pointer: string) => string): JsonObject =>
+  const sideOf = (object: JsonObject, placeOf: (pointer: string) => string): JsonObject =>
     Object.fromEntries(
       pointers.flatMap((pointer) => {
         // The pointer of an item that a side lacks is that of its list.
@@ -125,8 +114,8 @@ function conflictDraft(bundleName: string, evidence: Extract<Evidence, { type: '
   return {
     ...head,
     fields: few(pointers),
-    before: sideOf(merged.object, (pointer) => pointer),
-    after: sideOf(release, (pointer) => merged.conflicts[pointer] ?? pointer),
+    before: sideOf(written, (pointer) => pointer),
+    after: sideOf(release, (pointer) => conflicts[pointer] ?? pointer),
   };
 }
 

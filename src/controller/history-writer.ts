@@ -1,10 +1,10 @@
 import { hasCode } from '../kube/api-error.ts';
 import { isTransient, messageOf, retryAfterMsOf } from '../model/errors.ts';
 import type { Draft, HistoryRecord } from '../model/history.ts';
-import { isCustom } from '../model/kinds.ts';
-import { describe, isSecret, type Kind, type KubeObject } from '../model/object.ts';
+import { describe, isSecret } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
-import { fingerprintIn } from '../policy/merge/base.ts';
+import { baseIdFor, findBase } from '../policy/compare/base.ts';
+import type { Base } from '../policy/fields/observed.ts';
 import { recordOf } from '../policy/replaced-values.ts';
 import { retained } from '../policy/retention.ts';
 import type { Selection } from '../policy/selection.ts';
@@ -15,14 +15,13 @@ import type { ReplacedValues } from '../state/replaced-values.ts';
 import { backoffMs, waitAtMost } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 import { countOf } from '../util/text.ts';
-import { draftOf, type Base } from './history-drafts.ts';
+import { draftOf } from './history-drafts.ts';
 
 export interface HistoryWriterOptions {
   bundleName: string;
   history: Pick<History, 'append'>;
   manifests: Pick<StoredManifests, 'find' | 'warn'>;
   replacedValues: Pick<ReplacedValues, 'save'>;
-  crdOf: (kind: Kind) => Promise<KubeObject | undefined>;
   logger: Logger;
 }
 
@@ -104,16 +103,13 @@ export class HistoryWriter {
   /** Only a write that brought a release too needs it. */
   private async findBase(evidence: Evidence): Promise<Base | undefined> {
     if (evidence.type !== 'overwritten' || this.lookups >= MAX_LOOKUPS) return undefined;
-    const { manifest, baseId } = evidence;
-    if (!baseId || baseId === manifest.fingerprint || isSecret(manifest)) return undefined;
-    const { manifests, crdOf } = this.options;
+    const { manifest, target } = evidence;
+    if (baseIdFor(target, manifest) === manifest.fingerprint || isSecret(manifest)) return undefined;
+    const reference = { ...manifest, annotations: target.live.metadata.annotations };
     this.lookups += 1;
-    const [stored, crd] = await Promise.all([
-      manifests.find(manifest, fingerprintIn(baseId)).catch(() => undefined),
-      isCustom(manifest) ? crdOf(manifest).catch(() => undefined) : undefined,
-    ]);
-    this.lookups -= 1;
-    return stored && { body: stored.body, crd };
+    return findBase(target, manifest, (id) => this.options.manifests.find(reference, id))
+      .catch(() => undefined)
+      .finally(() => (this.lookups -= 1));
   }
 
   /** The values of a Secret that somebody else has deleted are only in memory by now, so its creation does not wait. */

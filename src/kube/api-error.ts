@@ -126,3 +126,8 @@ function reword(code: number, message: string): string {
     .replaceAll(': field not declared in schema', ' is not a field of this kind')
     .replace(/&(?:value\.valueUnstructured)?\{(?:Value:)?(.*?)\}(?=;|$)/g, '$1');
 }
+
+/** Whether validation or admission rejected the content, so that a retry cannot help. */
+export function isRefusal(error: unknown): error is ApiError {
+  return !isStale(error) && (hasCode(error, 400, 422) || (hasCode(error, 403) && isAdmissionFailure(error.message)));
+}

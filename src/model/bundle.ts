@@ -151,8 +151,6 @@ export interface Entry extends Reference, Directions {
   edits?: string[];
   /** Those pointers in the object's annotation that are this bundle's. */
   conflicts?: Conflicts;
-  /** The fingerprint of the base from before the oldest of them. */
-  conflictBase?: string;
   withheld?: Withheld[];
   /** Digests of the defaults and of admission's changes in the content. */
   serverValues?: string;

@@ -1,7 +1,7 @@
 import type { Entry, Manifest } from '../model/bundle.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { isEqual } from '../util/json.ts';
-import { baseIdOf, fingerprintIn } from './merge/base.ts';
+import { baseIdOf, fingerprintIn } from './compare/base.ts';
 import { hasOptedOut } from './prune/protection.ts';
 import { seemsIncluded } from './fields/shapes.ts';
 
@@ -17,7 +17,7 @@ export interface Facts {
 
 /** The fingerprint of the manifest that the object last followed. */
 export function lastAppliedOf({ bundleName, manifest, entry, live }: Facts): string | undefined {
-  const id = live ? baseIdOf(live, bundleName, manifest.mode, entry) : entry?.manifest;
+  const id = live ? baseIdOf({ live, bundleName, entry }, manifest.mode) : entry?.manifest;
   return id && fingerprintIn(id);
 }
 

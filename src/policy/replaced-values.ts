@@ -5,7 +5,7 @@ import { fingerprint, isEqual, setKey, stringifyJson, valueAt, type JsonObject, 
 import { formatPointer } from '../util/pointer.ts';
 import { isMark } from './fields/content.ts';
 import { managersOf } from './fields/ownership.ts';
-import { SECRET_MAPS } from './merge/base.ts';
+import { pathsIn } from './compare/secret.ts';
 
 /** Which values a write takes out of a Secret, and which of those are kept. */
 
@@ -37,11 +37,6 @@ export function replacedPaths(live: KubeObject, next: KubeObject | undefined, ou
       valueAt(live, path) !== valueAt(next, path) &&
       (path[0] === 'data' || (!isMark(String(path[2])) && managersOf(live, [path], ourManager).length > 0)),
   );
-}
-
-/** Where a Secret has values. */
-export function pathsIn(secret: JsonObject): Path[] {
-  return SECRET_MAPS.flatMap((map) => Object.keys(valueAt(secret, map) ?? {}).map((key) => [...map, key]));
 }
 
 /** A copy of `into` with the values that `from` has at the paths. */

@@ -1,12 +1,14 @@
 import type { Entry, Manifest, Prevailing } from '../model/bundle.ts';
 import type { KubeObject } from '../model/object.ts';
-import { describePrevailing, MATCHES } from '../model/outcome.ts';
+import { describePrevailing } from '../model/outcome.ts';
+import { hasOthersFields, joinServerValues, serverValuesOf } from '../policy/compare/server-values.ts';
+import { ignoredTokens } from '../policy/fields/ignore.ts';
 import { digestsOfReplaced } from '../policy/fields/admission.ts';
 import { mutatedFields } from '../policy/fields/mutation.ts';
 import { contentFingerprint, restoredFingerprint } from '../policy/fields/content.ts';
 import { desiredOf, type Desired } from '../policy/fields/desired.ts';
 import { overridableOf } from '../policy/fields/overridable.ts';
-import { surveyOwnership } from '../policy/fields/ownership.ts';
+import { surveyOwnership, type Ownership } from '../policy/fields/ownership.ts';
 import { keepMarkerOf } from '../policy/prune/protection.ts';
 import type { Path } from '../util/json.ts';
 import { formatPointer } from '../util/pointer.ts';
@@ -47,11 +49,17 @@ export function immediateDirectionsOf(
  * `record` is that of the decision on an object that was there before.
  */
 export function confirmed(attempt: Attempt, live: KubeObject, result: Result, record?: Desired['record']): Result {
-  const { bundleName, manifest } = attempt;
+  const { bundleName, manifest, observed } = attempt;
   const { uid } = live.metadata;
   const ownership = surveyOwnership(live, bundleName, manifest);
   const recorded = Object.assign(newEntry(manifest, attempt.entry), record ?? { sets: undefined, replaced: undefined });
-  const desired = desiredOf(manifest, { live, ownership, entry: recorded, autoscaler: attempt.autoscaler });
+  const desired = desiredOf(manifest, {
+    bundleName,
+    live,
+    ownership,
+    entry: recorded,
+    autoscaler: observed?.autoscaler,
+  });
   const mutated = mutatedFields(desired.content, live);
   const content = contentFingerprint(live, manifest, ownership);
   const restored = restoredFingerprint(live, manifest);
@@ -61,9 +69,23 @@ export function confirmed(attempt: Attempt, live: KubeObject, result: Result, re
     content,
     restored: restored === content ? undefined : restored,
     overridable: overridableOf(manifest, live, desired.prevailing),
+    serverValues: learn(manifest, desired, live, ownership, observed?.serverValues),
     values: digestsOfReplaced(manifest.body, uid, mutated),
   });
   return withDifferences(Object.assign(result, { uid, entry }), desired.prevailing, mutated);
+}
+
+function learn(
+  manifest: Manifest,
+  { content }: Desired,
+  live: KubeObject,
+  ownership: Ownership,
+  earlier?: string,
+): string | undefined {
+  if (earlier === undefined && hasOthersFields(ownership)) return undefined;
+  const found = serverValuesOf(content, live, ownership, earlier);
+  // An ignored field is sent with its defaults, so the answer does not show them.
+  return ignoredTokens(manifest, live).length > 0 ? joinServerValues(found, earlier) : found;
 }
 
 /** Names the declared fields that have another value: by another party's right, or because admission changed them. */
@@ -75,10 +97,10 @@ export function withDifferences(result: Result, prevailing: Prevailing[], mutate
     ...(mutated.length > 0 ? [`admission changed the declared ${few(mutated.map(formatPointer), ', ')}`] : []),
     ...(prevailing.length > 0 ? [few(prevailing.map(describePrevailing), '; ')] : []),
   ].join('; ');
-  const { reason } = result;
+  const { reason, isMatch } = result;
   return {
     ...result,
-    reason: reason.startsWith(MATCHES) ? notes + reason.slice(MATCHES.length) : `${reason}; ${notes}`,
+    reason: isMatch ? notes : `${reason}; ${notes}`,
     ...(prevailing.length > 0 && { prevailing }),
     ...(mutated.length > 0 && { isMutated: true, memo: { ...result.memo, isAdmissionChecked: true } }),
   };

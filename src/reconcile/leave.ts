@@ -1,12 +1,12 @@
 import { ClusterError } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
-import { baseIdOf } from '../policy/merge/base.ts';
+import { baseIdFor } from '../policy/compare/base.ts';
 import { conflictsOf } from '../policy/merge/conflicts.ts';
 import type { Decision } from '../policy/decide.ts';
 import { newEntry } from './entry.ts';
 import { setMarks } from './marks.ts';
 import type { Attempt } from './request.ts';
-import { predict } from './restore.ts';
+import { predictRestore } from './cluster/prediction.ts';
 import { changeOf, resultOf, type Result } from './result.ts';
 
 type Leave = Extract<Decision, { action: 'leave' }>;
@@ -21,15 +21,15 @@ export async function leave(attempt: Attempt, decision: Leave): Promise<Result> 
   const operatorOwned = outcome === 'operator-owned';
   // Keep the fingerprints from when the object last matched the bundle. After a restore from backup, or a write that
   // was never recorded, keep only the base: its manifest stays stored for as long as an entry names it.
-  const base = baseIdOf(live, attempt.bundleName, manifest.mode, entry);
+  const base = operatorOwned ? baseIdFor(decision, manifest) : entry?.manifest;
   const isCurrent = entry?.content && entry.uid === uid && entry.manifest === base;
-  const kept = isCurrent ? entry : { ...newEntry(manifest, entry), manifest: base };
+  const kept = isCurrent ? entry : { ...newEntry(manifest, entry), manifest: base, compared: entry?.compared };
   return resultOf(manifest, outcome, reason, {
     uid,
     change,
     memo,
     conflicts: conflictsOf(live, attempt.bundleName, entry).own,
-    entry: { ...kept, tier: manifest.tier, uid, operatorOwned },
+    entry: { ...kept, tier: manifest.tier, uid, operatorOwned, serverValues: decision.serverValues },
     isTakeOver: operatorOwned && !entry?.operatorOwned,
   });
 }
@@ -37,6 +37,6 @@ export async function leave(attempt: Attempt, decision: Leave): Promise<Result> 
 function previewAnyhow({ client }: Attempt, decision: Leave): Promise<KubeObject> {
   return client.previewRestore(decision).catch((error: unknown) => {
     if (!(error instanceof ClusterError) || error.errorClass === 'transient') throw error;
-    return predict(decision);
+    return predictRestore(decision);
   });
 }

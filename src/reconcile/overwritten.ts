@@ -1,6 +1,5 @@
 import type { KubeObject } from '../model/object.ts';
-import { baseIdOf } from '../policy/merge/base.ts';
-import { mergeableContentOf } from '../policy/merge/merge-object.ts';
+import { comparedContentOf } from '../policy/compare/content.ts';
 import type { Target } from '../policy/fields/target.ts';
 import { isEqual, type JsonObject } from '../util/json.ts';
 import type { Attempt } from './request.ts';
@@ -13,7 +12,7 @@ import { changeOf, withEvidence, type Change, type Evidence, type Result } from 
 
 export function changeWithEvidence(attempt: Attempt, target: Target, written: KubeObject): Change {
   const { interrupted } = attempt;
-  const contentIn = ({ live }: Target): JsonObject => mergeableContentOf(live, [target.desired.content]);
+  const contentIn = ({ live }: Target): JsonObject => comparedContentOf(live, [target.desired.content]);
   const first = interrupted && isEqual(contentIn(interrupted), contentIn(target)) ? interrupted : target;
   return { ...changeOf(target, written), evidence: evidenceOf(attempt, first, written) };
 }
@@ -26,7 +25,6 @@ export function afterInterruption(attempt: Attempt, live: KubeObject | undefined
   return { ...result, change: withEvidence(undefined, evidence) };
 }
 
-function evidenceOf({ bundleName, manifest, entry }: Attempt, target: Target, written: KubeObject): Evidence {
-  const baseId = baseIdOf(target.live, bundleName, manifest.mode, entry);
-  return { type: 'overwritten', manifest, baseId, target, written };
+function evidenceOf({ manifest }: Attempt, target: Target, written: KubeObject): Evidence {
+  return { type: 'overwritten', manifest, target, written };
 }

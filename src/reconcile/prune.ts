@@ -7,7 +7,7 @@ import { redactMessage } from '../observe/redact.ts';
 import { contentOf } from '../policy/fields/content.ts';
 import { marksPatch, type Marks } from '../policy/fields/marks.ts';
 import { surveyOwnership } from '../policy/fields/ownership.ts';
-import { fingerprintIn } from '../policy/merge/base.ts';
+import { fingerprintIn } from '../policy/compare/base.ts';
 import { baseOfOrphan, decidePrune } from '../policy/prune/prune.ts';
 import { referencesOf } from '../policy/prune/references.ts';
 import { released, withoutManager } from '../policy/fields/take-ownership.ts';
@@ -90,7 +90,7 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
     const { apiVersion, kind, metadata } = live;
     const nothing = { apiVersion, kind, metadata: { name: metadata.name, namespace: metadata.namespace } };
     const savedValues = savedAndDue(nothing, entry.replaced).length > 0 ? await client.savedValues() : undefined;
-    const observed = { live, entry, savedValues, ownership: { ...ownership, mode: 'patch' as const } };
+    const observed = { bundleName, live, entry, savedValues, ownership: { ...ownership, mode: 'patch' as const } };
     const { content } = withWhatIsOthers(nothing, observed);
     const isLost = entry.replaced?.some((one) => earlierValueOf(one, observed) === undefined);
     const back = isLost

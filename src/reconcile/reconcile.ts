@@ -2,29 +2,29 @@ import { ApiError, hasCode, isStale } from '../kube/api-error.ts';
 import { AbsentError, ClusterError, PausedError } from '../model/errors.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { IGNORE } from '../model/names.ts';
-import type { KubeObject } from '../model/object.ts';
+import { isCrd, type KubeObject } from '../model/object.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { isApf } from '../policy/apf.ts';
-import { decide, TERMINATING, type Situation } from '../policy/decide.ts';
+import { decide } from '../policy/decide.ts';
+import { TERMINATING } from '../policy/situation.ts';
 import { lostInRollback, recordOfAnnotations } from '../policy/rollback.ts';
 import { hasAlreadyRun } from '../policy/runs-once.ts';
 import * as clock from '../util/clock.ts';
-import { baseForRestore } from './base.ts';
 import type { ObjectClient } from './cluster/cluster.ts';
-import { matchesBundle } from './compare.ts';
+import { withComparison } from './compared.ts';
+import { updateCrd } from './crd.ts';
 import { create } from './create.ts';
-import { follow } from './follow.ts';
 import { leave } from './leave.ts';
 import { merge } from './merge.ts';
 import { checkCrd, explainNotFound, explainUnserved } from './needs.ts';
+import { observe } from './observe.ts';
 import { afterInterruption } from './overwritten.ts';
 import type { Attempt, Request, Settings } from './request.ts';
 import { failureOf, resultOf, type Change, type Result } from './result.ts';
 import { explainTaken } from './taken.ts';
+import { update } from './update.ts';
 import { withWarnings } from './warnings.ts';
 import { withCarriedMetadata } from './recreate.ts';
-import { needsOtherBundles } from '../policy/rivals.ts';
-import { savedAndDue } from '../policy/fields/replaced.ts';
 
 type Action = (attempt: Attempt, live: KubeObject | undefined) => Promise<Result>;
 
@@ -148,36 +148,29 @@ function isLikelyMissing({ manifest, entry }: Attempt): boolean {
 }
 
 async function act(attempt: Attempt, live: KubeObject | undefined): Promise<Result> {
-  const { bundleName, manifest, entry, adopt, owner, client } = attempt;
-  const situation: Situation = { bundleName, manifest, live, entry, adopt, owner: owner?.known };
-  if (live && needsOtherBundles(live, bundleName, manifest, entry))
-    situation.otherBundles = await attempt.otherBundles.on(live);
-  if (savedAndDue(manifest.body, entry?.replaced).length > 0) situation.savedValues = await client.savedValues();
-  let decision = decide(situation);
-  if (decision.action === 'compare') {
-    situation.matchesBundle = await matchesBundle(attempt, decision);
-    decision = decide(situation);
-  }
-  if (decision.action === 'find-autoscaler') {
-    situation.autoscaler = attempt.autoscaler = await attempt.cluster.autoscalerOf(manifest);
-    decision = decide(situation);
-  }
+  const { manifest, owner, client } = attempt;
+  const decision = decide(await observe(attempt, live));
   // A reference to an owner that is gone would have the garbage collector delete the object.
   const wanted = 'marks' in decision ? decision.marks.owner : undefined;
-  if (owner && wanted && !live?.metadata.ownerReferences?.some(({ uid }) => uid === wanted.uid)) {
+  if (
+    owner &&
+    'marks' in decision &&
+    wanted &&
+    !live?.metadata.ownerReferences?.some(({ uid }) => uid === wanted.uid)
+  ) {
     const exists = await owner.existsSince(client.seenAt);
     if (!exists && !live) return resultOf(manifest, 'deferred', `its owner ${owner.text} is gone`);
-    decision = decide({ ...situation, owner: exists ? owner.known : undefined });
+    decision.marks.owner = exists ? owner.known?.reference : undefined;
   }
   switch (decision.action) {
     case 'create':
       return create(attempt, decision.marks);
     case 'update':
-      return follow(attempt, decision, decision.isConfirmed ? undefined : await baseForRestore(attempt, decision));
+      return withComparison(attempt, decision, await (isCrd(manifest) ? updateCrd : update)(attempt, decision));
     case 'merge':
-      return merge(attempt, decision);
+      return withComparison(attempt, decision, await merge(attempt, decision));
     case 'leave':
-      return leave(attempt, decision);
+      return withComparison(attempt, decision, await leave(attempt, decision));
     case 'skip':
       return resultOf(manifest, 'unchanged', decision.reason);
     case 'wait':
@@ -186,8 +179,5 @@ async function act(attempt: Attempt, live: KubeObject | undefined): Promise<Resu
       throw new PausedError(decision.reason);
     case 'refuse':
       throw new ClusterError('terminal', decision.reason);
-    case 'compare':
-    case 'find-autoscaler':
-      throw new Error(`${decision.action} has been answered, and is asked for again`);
   }
 }

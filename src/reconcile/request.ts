@@ -1,5 +1,6 @@
 import type { Entry, Manifest } from '../model/bundle.ts';
-import type { Autoscaler, KubeObject } from '../model/object.ts';
+import type { KubeObject } from '../model/object.ts';
+import type { Observed } from '../policy/fields/observed.ts';
 import type { Target } from '../policy/fields/target.ts';
 import type { StoredManifests } from '../state/manifests.ts';
 import type { Cluster, ObjectClient } from './cluster/cluster.ts';
@@ -20,7 +21,7 @@ export interface Request {
   cluster: Cluster;
   /** A live instance on another revision, if there is one. */
   findRival: () => Promise<string | undefined>;
-  storedManifests: () => Promise<Pick<StoredManifests, 'find' | 'versionsOf'>>;
+  storedManifests: () => Promise<Pick<StoredManifests, 'find'>>;
   /** The whole bundle. */
   manifests: readonly Manifest[];
   /** The entries of the objects that have left the bundle. */
@@ -39,14 +40,16 @@ export interface Settings {
   adopt: boolean;
   owner: Owner | undefined;
   otherBundles: Pick<OtherBundles, 'on'>;
+  /** The key of the digests of Secrets' values. Undefined while there is no inventory. */
+  digestKey: () => string | undefined;
   /** Work out a change also for what is created, or left to the operator. */
   diffs: boolean;
 }
 
 export interface Attempt extends Request, Settings {
   client: ObjectClient;
-  /** Set once the decision has asked for it. */
-  autoscaler?: Autoscaler;
+  /** What the decision rests on, if the object exists. */
+  observed?: Observed;
   /** What the first restore was decided on, if it broke off after a write. */
   interrupted?: Target;
   /** For a write that may have changed something, though it failed. */

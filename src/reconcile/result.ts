@@ -5,7 +5,7 @@ import type { ObjectReport, Outcome } from '../model/outcome.ts';
 import type { Wait } from '../model/wait.ts';
 import { maskValues } from '../observe/redact.ts';
 import { contentOf } from '../policy/fields/content.ts';
-import type { MergedObject } from '../policy/merge/merge-object.ts';
+import type { Comparison } from '../policy/compare/compare.ts';
 import type { Target } from '../policy/fields/target.ts';
 import type { JsonObject } from '../util/json.ts';
 
@@ -19,9 +19,8 @@ export interface Change {
 
 /** What the history makes a record of, later. Nothing in it is masked, so it must reach no log or report. */
 export type Evidence =
-  /** `baseId` names the manifest that the object last followed. */
-  | { type: 'overwritten'; manifest: Manifest; baseId: string | undefined; target: Target; written: KubeObject }
-  | { type: 'conflict'; live: KubeObject; merged: MergedObject; release: KubeObject }
+  | { type: 'overwritten'; manifest: Manifest; target: Target; written: KubeObject }
+  | { type: 'conflict'; live: KubeObject; written: KubeObject; comparison: Comparison }
   /** For a patch, `unpatched` is the object afterwards, and `declared` has the patch's labels and annotations. */
   | { type: 'pruned'; live: KubeObject; declared: KubeObject; unpatched?: KubeObject }
   | {
@@ -38,6 +37,14 @@ export type Next =
   | { state: 'failed'; error: unknown }
   | { state: 'again'; afterMs: number };
 
+/** The object as it was when the server last refused its merge. */
+export interface RefusedMerge {
+  content: string;
+  at: number;
+  comparison: Comparison;
+  reason: string;
+}
+
 /** What one reconcile of an object passes to the next, for as long as its manifest and this process stay the same. */
 export interface Memo {
   /** Admission has been seen to change a declared value. */
@@ -46,8 +53,7 @@ export interface Memo {
   refusedMarks?: { uid: string | undefined; patch: JsonObject };
   /** The operator has taken over the object, or fields of it; and since when it has been missing. */
   takenOver?: { lastSeen?: KubeObject; missingSince?: number };
-  /** The object as it was when the server last refused its merge. */
-  refusedMerge?: { content: string; at: number; edits: string[]; reason: string };
+  refusedMerge?: RefusedMerge;
   /** The UID and generation of a CRD whose dropped versions are no longer in use. */
   migrated?: string;
   /** The manifest that the object follows while this one waits for what it is `after`. */
@@ -67,8 +73,12 @@ export interface Result extends Omit<ObjectReport, 'behind' | 'overwritten'> {
   uid?: string;
   hasWritten?: boolean;
   change?: Change;
+  /** In a plan: from the object to what it would be if nothing were ignored. */
+  keptByIgnore?: Change;
   /** What a write that broke off, or whose answer was lost, may have changed all the same. */
   unconfirmedChange?: Change;
+  /** Its reason says no more than that it matches the bundle. */
+  isMatch?: boolean;
   /** It undid what somebody did in the cluster, as opposed to rolling the bundle out. */
   isRepair?: boolean;
   /** The managers of the fields that it overwrote. */
@@ -83,7 +93,7 @@ export interface Result extends Omit<ObjectReport, 'behind' | 'overwritten'> {
   isTakeOver?: boolean;
   /** Those of its conflicts that this write has added. */
   newConflicts?: string[];
-  /** Its edits have kept it from a release. */
+  /** Its edits have kept the whole release out. */
   hasMissedRelease?: boolean;
   /** About the operator's annotations. */
   warnings?: { message: string; isNew: boolean }[];

@@ -5,10 +5,14 @@ import { MATCHES } from '../model/outcome.ts';
 import { mutatedFields } from '../policy/fields/mutation.ts';
 import type { Decision } from '../policy/decide.ts';
 import { retainedField } from '../policy/immutable.ts';
-import { managersOf } from '../policy/fields/ownership.ts';
-import { differences, isEqual, stringifyJson } from '../util/json.ts';
+import { managersOf, REPLICAS } from '../policy/fields/ownership.ts';
+import { isScaledAnonymously } from '../policy/fields/replicas.ts';
+import { isWithin } from '../policy/fields/shapes.ts';
+import { schemaOf } from '../policy/fields/schema.ts';
+import { editsOf } from '../policy/merge/edits.ts';
+import { isEqual, stringifyJson } from '../util/json.ts';
 import { quote } from '../util/text.ts';
-import { admissionHasStopped, matchesBundle } from './compare.ts';
+import { admissionHasStopped, matchesBundle } from './dry-runs.ts';
 import { confirmed, withDifferences } from './entry.ts';
 import { refusedMarksOf, setMarks } from './marks.ts';
 import { checkBackends } from './needs.ts';
@@ -36,7 +40,7 @@ export async function update(attempt: Attempt, decision: Update): Promise<Result
     return overwrite(attempt, decision, 'admission no longer changes a declared value');
 
   const { live, memo } = await setMarks(attempt, decision);
-  const result = unchanged(attempt, { memo });
+  const result = unchanged(attempt, decision, memo);
   // Computing the fingerprint again would be most of the work for an unchanged object.
   const isAsNoted = desired.prevailing.every(
     ({ field, party }) => party === IGNORE || isSecret(live) || entry?.overridable?.[field],
@@ -46,6 +50,7 @@ export async function update(attempt: Attempt, decision: Update): Promise<Result
     !decision.isConfirmed ||
     entry?.operatorOwned ||
     entry?.values ||
+    entry?.serverValues === undefined ||
     !isAsNoted ||
     !isEqual(desired.record.sets, entry?.sets);
   return isNews
@@ -53,14 +58,12 @@ export async function update(attempt: Attempt, decision: Update): Promise<Result
     : withDifferences(result, desired.prevailing, mutated);
 }
 
-function unchanged({ manifest, entry }: Attempt, details: Partial<Result>): Result {
+function unchanged({ manifest, entry }: Attempt, { behind, desired }: Update, memo: Result['memo']): Result {
   const tier = entry?.tier ?? manifest.tier;
-  return resultOf(
-    manifest,
-    'unchanged',
-    tier === manifest.tier ? MATCHES : `${MATCHES}, and is no longer ${tier}`,
-    details,
-  );
+  const lead = behind ? `lacks a change of the release, as ${IGNORE} keeps it out` : MATCHES;
+  const retiered = desired.prevailing.length > 0 ? `it is no longer ${tier}` : `${lead}, and is no longer ${tier}`;
+  const isMatch = tier === manifest.tier;
+  return resultOf(manifest, 'unchanged', isMatch ? lead : retiered, { memo, isMatch });
 }
 
 async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle changed'): Promise<Result> {
@@ -81,11 +84,17 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
 
   const memo = refusedMarksOf(attempt, decision, restored);
   const change = changeWithEvidence(attempt, decision, restored);
-  const paths = differences(change.before, change.after).map(({ path }) => path);
-  if (paths.length === 0) return confirmed(attempt, restored, unchanged(attempt, { memo }), record);
+  // An item that the write adds overwrites none of the others, unless the list is managed as a whole.
+  const paths = editsOf(change.after, change.before, schemaOf(live, restored)).map(({ path, isShallow }) =>
+    isShallow ? [...path, -1] : path,
+  );
+  if (isEqual(change.before, change.after))
+    return confirmed(attempt, restored, unchanged(attempt, decision, memo), record);
   const overwrote = managersOf(live, paths, ownership.manager);
   // Most writes only bring a release, and need no look at the stored manifests.
-  if (!isEdited && overwrote.length === 0 && ownership.ours && !attempt.interrupted) change.evidence = undefined;
+  const mayBeScaled = paths.some((path) => isWithin(path, REPLICAS)) && isScaledAnonymously(live, ownership);
+  const mayOverwrite = isEdited || mayBeScaled || decision.comparison !== undefined;
+  if (!mayOverwrite && overwrote.length === 0 && ownership.ours && !attempt.interrupted) change.evidence = undefined;
   const whose = overwrote.join(', ');
   const reason = isEdited
     ? `reverts an edit${whose && ` by ${whose}`}${hintAtMisspeltMark(live)}`

@@ -6,6 +6,7 @@ import { parseJson, stringifyJson, textAt } from '../util/json.ts';
 import { STATE_LABEL } from '../model/names.ts';
 import { describe, keyOf, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
 import { quote } from '../util/text.ts';
+import { isWithheld } from '../policy/compare/base.ts';
 import type { Selection } from '../policy/selection.ts';
 import { parsePointer } from '../util/pointer.ts';
 
@@ -106,7 +107,6 @@ function textOf(entry: Entry): string {
     orphans: entry.orphans,
     edits: entry.edits,
     conflicts: entry.conflicts,
-    conflictBase: entry.conflictBase,
     withheld: entry.withheld,
     serverValues: entry.serverValues,
     compared: entry.compared,
@@ -146,11 +146,20 @@ export function fromParts(configMaps: readonly (KubeObject | undefined)[], key: 
 export function decodeEntries(configMaps: readonly (KubeObject | undefined)[]): Map<string, Entry> | undefined {
   try {
     const entries = parseJson(gunzipSync(fromParts(configMaps, OBJECTS_KEY)).toString()) as unknown as Entry[];
-    for (const entry of entries) entry.ignore ??= [];
+    for (const entry of entries) migrate(entry);
     return entries.every(isValid) ? new Map(entries.map((entry) => [keyOf(entry), entry])) : undefined;
   } catch {
     return undefined;
   }
+}
+
+/** 0.1.0 stored one `conflictBase` for all of an object's conflicts. */
+function migrate(entry: Entry & { conflictBase?: string }): void {
+  entry.ignore ??= [];
+  const base = entry.conflictBase;
+  if (base === undefined) return;
+  const conflicts = Object.entries(entry.conflicts ?? {});
+  entry.withheld = conflicts.map(([conflict, field]) => ({ field: field || conflict, base, conflict }));
 }
 
 const isText = (value: unknown): boolean => typeof value === 'string';
@@ -170,6 +179,7 @@ function isValid(entry: Entry): boolean {
   const lists = Object.values(entry.sets ?? {}).flatMap(({ ours, others = [] }) => [ours, others]);
   if (![...lists, ...(entry.replaced ?? []).map(({ field }) => field)].every((list) => list.every(isText)))
     return false;
+  if (!isText(entry.serverValues ?? '') || !(entry.withheld ?? []).every(isWithheld)) return false;
   if (entry.problem && ![entry.problem.outcome, entry.problem.reason].every(isText)) return false;
   return [entry, ...orphans].every(isReference) && TIERS.includes(tier) && MODES.includes(mode) && ignore.every(isText);
 }

@@ -32,6 +32,10 @@ export class Inventory {
     this.logger = logger;
   }
 
+  get uid(): string | undefined {
+    return this.snapshot?.object.metadata.uid;
+  }
+
   get snapshot(): Stored | undefined {
     return this.stored;
   }

@@ -5,7 +5,7 @@ import { canonicalText } from '../bundle/revision.ts';
 import { MODES, TIERS, type StoredManifest } from '../model/bundle.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { isPlainName, mayBeSecret } from '../observe/redact.ts';
-import { withBlankValues } from '../policy/merge/base.ts';
+import { withBlankValues } from '../policy/compare/secret.ts';
 import { groupBy } from '../util/collections.ts';
 import { fingerprint, parseJson, stringifyJson, textAt } from '../util/json.ts';
 import { fromParts, toParts } from './format.ts';

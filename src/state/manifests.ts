@@ -5,7 +5,7 @@ import type { StoredManifest } from '../model/bundle.ts';
 import { STATE_LABEL, TEMPLATES_LABEL } from '../model/names.ts';
 import { groupKindOf, keyOf, type Reference } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
-import { baseIdsOf } from '../policy/merge/base.ts';
+import { baseIdsOf } from '../policy/compare/base.ts';
 import { remember } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 import { groupBy, unique } from '../util/collections.ts';

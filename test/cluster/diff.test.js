@@ -139,7 +139,7 @@ test('a conflict shows both sides until it is resolved, in diff and in status', 
   expect(await changes(s)).toEqual({
     dns: [
       ['-forward old', '+forward mine'],
-      ['-forward old', '+forward new'],
+      ['-a', '+later', '-forward old', '+forward new'],
     ],
     web: [
       ['-memory: 1Gi', '+memory: 3Gi'],
@@ -162,11 +162,11 @@ test('a conflict shows both sides until it is resolved, in diff and in status', 
   for (const part of await s.storedManifests())
     if (!part.metadata.name.includes(revision)) await cluster.api.delete({ ...s.head, metadata: part.metadata });
   expect((await changes(s, 'cm/dns')).dns).toEqual([
-    ['-forward new', '+forward mine'],
-    ['-forward mine', '+forward new'],
+    ['-later', '+a', '-forward new', '+forward mine'],
+    ['-a', '+later', '-forward mine', '+forward new'],
   ]);
   await cluster.api.annotate(s.configMap('dns'), { [CONFLICTS]: null });
-  expect((await changes(s, 'cm/dns')).dns).toEqual([['-forward new', '+forward mine'], []]);
+  expect((await changes(s, 'cm/dns')).dns).toEqual([['-later', '+a', '-forward new', '+forward mine'], []]);
   expect((await s.status()).of('dns')).not.toHaveProperty('conflicts');
 });
 

@@ -59,7 +59,7 @@ describe('the switch', () => {
     expect(await switches()).toEqual(['merge', 'true', 'false', 'true']);
   });
 
-  test('true undoes the edits, and takes the base and the conflicts off', async () => {
+  test('true undoes the edits, and takes the conflicts off', async () => {
     const [s, settings] = await installed((s) => [s.configMap('a', { key: '1' })]);
     await cluster.api.patch(settings, { data: { key: 'mine', added: 'mine' } });
     await s.upgrade([s.configMap('a', { key: '2', other: '2' })]);
@@ -68,7 +68,7 @@ describe('the switch', () => {
     const live = await cluster.api.get(settings);
     expect({ data: live.data, annotations: live.metadata.annotations }).toEqual({
       data: { key: '2' },
-      annotations: { [SWITCH]: 'true' },
+      annotations: { [SWITCH]: 'true', [BASE]: (await s.inventory()).entries[0].manifest },
     });
     await s.expectAtRest();
   });
@@ -446,9 +446,9 @@ describe('stored manifests', () => {
       edited: { key: '1', other: 'mine' },
       stored: [],
     });
-    expect(result.logs.filter(({ level }) => level === 'warn').map(({ msg }) => msg)).toEqual([
-      expect.stringContaining('is not stored'),
-    ]);
+    expect(result.of('edited')).toMatchObject({ behind: true, conflicts: ['/data/key', '/data/other'] });
+    const warnings = result.logs.filter(({ level }) => level === 'warn').map(({ msg }) => msg);
+    expect(warnings).toContainEqual(expect.stringContaining('is not stored'));
     await s.expectAtRest('--no-history');
   });
 

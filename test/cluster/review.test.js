@@ -81,8 +81,8 @@ test.each([[[]], [['--no-history']]])('get and list predict what dry runs show, 
     ...{ 'Deployment/web': 'updated', 'Service/respelt': 'unchanged', 'Job/job': 'updated' },
     ...{ 'ConfigMap/old': 'pruned', 'ConfigMap/patched': 'pruned', 'ConfigMap/kept': 'orphaned' },
   });
-  // A new Job's labels have its UID, which only the server knows.
-  const [expected, actual] = [privileged, predicted].map((plan) => ({ ...digest(plan), job: plan.of('job').reason }));
+  // Only the server knows that the Job must be recreated, and what its new labels are.
+  const [expected, actual] = [privileged, predicted].map((plan) => ({ ...digest(plan), job: plan.of('job').outcome }));
   expect(actual).toEqual(expected);
   expect([privileged.report.predicted, predicted.report.predicted, predicted.code]).toEqual([undefined, true, 0]);
   expect(predicted.logs.filter(({ msg }) => msg.includes('predicted locally'))).toHaveLength(1);
@@ -118,8 +118,10 @@ test('a prediction fails what cannot work, and shows the rest beside what may no
   const { spec } = s.deployment('other');
   s.ship([s.deployment('web', spec), objectsIn('nowhere').configMap('lost')]);
   const [privileged, predicted] = [await s.plan(), await s.plan(...READER)];
-  expect(predicted.outcomes).toMatchObject({ 'Deployment/web': 'failed', 'ConfigMap/lost': 'failed' });
-  for (const name of ['web', 'lost']) expect(predicted.of(name).reason).toBe(privileged.of(name).reason);
+  expect(privileged.outcomes).toMatchObject({ 'Deployment/web': 'failed', 'ConfigMap/lost': 'failed' });
+  // A missing namespace can be seen. That a selector cannot change would be a guess.
+  expect(predicted.outcomes).toMatchObject({ 'Deployment/web': 'updated', 'ConfigMap/lost': 'failed' });
+  expect(predicted.of('lost').reason).toBe(privileged.of('lost').reason);
 });
 
 test('plan shows what ignore keeps from an object, but no value of a Secret', async () => {

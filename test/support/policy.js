@@ -3,6 +3,10 @@ import { readDirections } from '../../src/bundle/directions.ts';
 import { normalise } from '../../src/bundle/normalise.ts';
 import { canonicalText } from '../../src/bundle/revision.ts';
 import { keyOf, referenceTo } from '../../src/model/object.ts';
+import { compare } from '../../src/policy/compare/compare.ts';
+import { observedOf } from '../../src/policy/compare/observed.ts';
+import { recordedEdits } from '../../src/policy/compare/recorded.ts';
+import { decide } from '../../src/policy/decide.ts';
 import { contentFingerprint } from '../../src/policy/fields/content.ts';
 import { fieldSetOf, membersOf } from '../../src/policy/fields/field-set.ts';
 import { surveyOwnership } from '../../src/policy/fields/ownership.ts';
@@ -115,3 +119,12 @@ export const pathOf = (steps) =>
 
 /** A patch of a workload's containers. */
 export const containers = (...items) => ({ spec: { template: { spec: { containers: items } } } });
+
+/** The decision, after an `observe` with no server. Without `isCompared`, the entry alone tells about edits. */
+export function decided(manifest, live, { isCompared, base = manifest, ...rest } = {}) {
+  const request = { bundleName: BUNDLE, revision: 'r', manifest, adopt: false, ...rest };
+  if (!live) return decide(request);
+  const observed = { ...observedOf(live, manifest, request), base: { id: base.fingerprint, body: base.body, withheld: [] } };
+  const comparison = isCompared ? compare(observed, manifest) : undefined;
+  return decide({ ...request, observed, recordedEdits: recordedEdits(observed), comparison });
+}

@@ -1,8 +1,7 @@
 // The expected values are those of docs/merging.md.
-import { decide } from '../../src/policy/decide.ts';
 import { decidePrune } from '../../src/policy/prune/prune.ts';
 import { BASE, CONFLICTS, objectsIn, SWITCH } from '../support/objects.js';
-import { annotated, BUNDLE, createdBy, entryOf, liveOf, manifestOf, writtenBy } from '../support/policy.js';
+import { annotated, BUNDLE, createdBy, decided, entryOf, liveOf, manifestOf, writtenBy } from '../support/policy.js';
 
 const { configMap } = objectsIn('a');
 const MERGE = { 'autoupdate-spec': 'merge' };
@@ -23,39 +22,32 @@ test.each([
   [MERGE, 'false', 'us', 'leave', 'false'],
   [MERGE, 'false', 'the operator', 'leave', 'false'],
 ])('shipped with %j, and set to %s by %s: %s, and the switch is %s', (directions, text, setter, action, becomes) => {
-  const live = setBy[setter](text);
+  const live = writtenBy('kubectl-edit', setBy[setter](text), { data: { mine: 'x' } });
   const manifest = manifestOf(configMap('a', { key: '2' }), directions);
-  const decision = decide({ bundleName: BUNDLE, manifest, live, entry: entryOf(old, live), adopt: false });
+  const decision = decided(manifest, live, { entry: entryOf(old, liveOf(old)), base: old, isCompared: true });
   const { [SWITCH]: switched, [BASE]: base } = decision.marks.annotations;
   expect({ action: decision.action, switched, base }).toEqual({
     action,
     switched: becomes,
-    base: action === 'merge' ? manifest.fingerprint : undefined,
+    base: action === 'leave' || directions.tier ? undefined : manifest.fingerprint,
   });
 });
 
 test('an adopted object is restored first, and merges from then on', () => {
   const live = createdBy('helm', configMap('a', { key: 'other' }));
-  const decision = decide({
-    bundleName: BUNDLE,
-    manifest: manifestOf(configMap('a'), MERGE),
-    live,
-    entry: undefined,
-    adopt: true,
-  });
+  const decision = decided(manifestOf(configMap('a'), MERGE), live, { adopt: true });
   expect(decision).toMatchObject({ action: 'update', marks: { annotations: { [SWITCH]: 'merge' } } });
 });
 
 test('an opt-out keeps the base and the conflicts', () => {
   const live = liveOf(old, { [SWITCH]: 'false', [BASE]: 'older', [CONFLICTS]: '/data/key' });
-  const decision = decide({ bundleName: BUNDLE, manifest: old, live, entry: undefined, adopt: false });
+  const decision = decided(old, live);
   expect(decision.marks.annotations).toEqual({ [SWITCH]: 'false' });
 });
 
 test('what merges gets no owner, as the garbage collector would take its edits along', () => {
   const owner = { namespace: 'a', reference: { apiVersion: 'v1', kind: 'Pod', name: 'p', uid: 'p' } };
-  const ownerOf = (manifest, live) =>
-    decide({ bundleName: BUNDLE, manifest, live, entry: undefined, adopt: false, owner }).marks.owner;
+  const ownerOf = (manifest, live) => decided(manifest, live, { owner }).marks.owner;
   expect(ownerOf(old, undefined)).toBe(owner.reference);
   expect(ownerOf(manifestOf(configMap('a'), MERGE), undefined)).toBeUndefined();
   expect(ownerOf(old, setBy['the operator']('merge'))).toBeUndefined();

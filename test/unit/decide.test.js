@@ -1,9 +1,9 @@
 // The expected values are those of docs/policy.md.
 import fc from 'fast-check';
 import stock from '../../src/policy/apf-stock.json' with { type: 'json' };
-import { decide } from '../../src/policy/decide.ts';
 import {
   APF_SWITCH,
+  BASE,
   IGNORE,
   namespace,
   object,
@@ -18,6 +18,7 @@ import {
   BUNDLE,
   containers,
   createdBy,
+  decided,
   entryOf,
   LABEL,
   liveOf,
@@ -34,15 +35,16 @@ const settings = configMap('settings');
 const TRUE = ['1', 't', 'T', 'true', 'True', 'TRUE'];
 const FALSE = ['0', 'f', 'F', 'false', 'False', 'FALSE'];
 
-const decided = (manifest, live, rest) => decide({ bundleName: BUNDLE, manifest, live, adopt: false, ...rest });
 const summaryOf = ({ action, marks }) => ({ action, switch: marks?.annotations[SWITCH] });
 const switched = (live, text, generation) => withMetadata(annotated(live, { [SWITCH]: text }), { generation });
 
 describe('who owns an object', () => {
   test.each(['mandatory', 'suggested'])('a missing %s object is created, with the switch true', (tier) => {
-    expect(decided(manifestOf(web, { tier }), undefined)).toEqual({
+    const manifest = manifestOf(web, { tier });
+    const base = tier === 'suggested' && { [BASE]: manifest.fingerprint };
+    expect(decided(manifest, undefined)).toEqual({
       action: 'create',
-      marks: { labels: { [LABEL]: tier }, annotations: { [SWITCH]: 'true' } },
+      marks: { labels: { [LABEL]: tier }, annotations: { [SWITCH]: 'true', ...base } },
     });
   });
 
@@ -59,8 +61,8 @@ describe('who owns an object', () => {
     ['suggested', 'yes', 2, 'leave', 'false'],
   ])('%s, switch %j, generation %i: %s, and the switch becomes %j', (tier, text, generation, action, becomes) => {
     const manifest = manifestOf(web, { tier });
-    const live = switched(liveOf(manifest), text, generation);
-    expect(summaryOf(decided(manifest, live, { matchesBundle: false }))).toEqual({ action, switch: becomes });
+    const live = switched(writtenBy('kubectl-edit', liveOf(manifest), { spec: { paused: true } }), text, generation);
+    expect(summaryOf(decided(manifest, live, { isCompared: true }))).toEqual({ action, switch: becomes });
   });
 
   test.each([
@@ -70,8 +72,9 @@ describe('who owns an object', () => {
   ])('%s that equals its manifest', (_, directions, text, generation, action) => {
     const manifest = manifestOf(web, directions);
     const live = switched(liveOf(manifest), text, generation);
-    expect(decided(manifest, live, { matchesBundle: true }).action).toBe(action);
-    expect(decided(manifest, live, { matchesBundle: false }).action).toBe('leave');
+    expect(decided(manifest, live, { isCompared: true }).action).toBe(action);
+    const edited = writtenBy('kubectl-edit', live, { spec: { paused: true } });
+    expect(decided(manifest, edited, { isCompared: true }).action).toBe('leave');
   });
 
   describe.each([
@@ -84,12 +87,12 @@ describe('who owns an object', () => {
     const edited = writtenBy('kubectl-edit', untouched, edit);
 
     test.each([
-      ['is as the inventory recorded', untouched, undefined, { action: 'update', switch: 'true' }],
-      ['matches the bundle', edited, true, { action: 'update', switch: 'true' }],
-      ['matches neither', edited, false, { action: 'leave', switch: 'false' }],
-      ['has yet to be compared with the bundle', edited, undefined, { action: 'compare' }],
-    ])('and %s', (_, live, matchesBundle, expected) => {
-      expect(summaryOf(decided(manifest, live, { entry, matchesBundle }))).toMatchObject(expected);
+      ['is as the inventory recorded', untouched, true, { action: 'update', switch: 'true' }],
+      ['matches the bundle', untouched, false, { action: 'update', switch: 'true' }],
+      ['matches neither', edited, true, { action: 'leave', switch: 'false' }],
+    ])('and %s', (_, live, isRecorded, expected) => {
+      const known = { entry: isRecorded ? entry : undefined, isCompared: live === edited || !isRecorded };
+      expect(summaryOf(decided(manifest, live, known))).toMatchObject(expected);
     });
   });
 
@@ -102,7 +105,8 @@ describe('who owns an object', () => {
     ["leaves what has the bundle's label", switched(liveOf(manifest), undefined, 5), undefined, 'leave'],
     ['leaves what is in the inventory', switched(strangers, undefined, 5), entryOf(manifest, strangers), 'leave'],
   ])('--adopt %s', (_, live, entry, action) => {
-    expect(decided(manifest, live, { entry, adopt: true, matchesBundle: false }).action).toBe(action);
+    const edited = writtenBy('kubectl-edit', live, { spec: { paused: true } });
+    expect(decided(manifest, edited, { entry, adopt: true, isCompared: true }).action).toBe(action);
   });
 
   describe('one bundle owns an object', () => {
@@ -323,21 +327,20 @@ describe('whatever else is so', () => {
         isOurs: fc.boolean(),
         isRecorded: fc.boolean(),
         adopt: fc.boolean(),
-        matchesBundle: maybe(true, false),
+        isCompared: fc.boolean(),
       })
-      .map(({ shipped, mode, text, ignore, generation, editor, isOurs, isRecorded, adopt, matchesBundle }) => {
+      .map(({ shipped, mode, text, ignore, generation, editor, isOurs, isRecorded, adopt, isCompared }) => {
         const manifest = manifestOf(shipped, { tier, mode });
         const created = isOurs ? liveOf(manifest) : createdBy('helm', shipped);
         const edited = annotated(writtenBy(editor, created, { spec: { added: 1 } }), { [IGNORE]: ignore });
         const entry = isRecorded ? entryOf(manifest, created) : undefined;
         const owner = { reference: { uid: 'uid-of-owner' }, namespace: '' };
         return {
-          bundleName: BUNDLE,
           manifest,
           live: switched(edited, text, generation),
           entry,
           adopt,
-          matchesBundle,
+          isCompared,
           owner,
         };
       });
@@ -345,7 +348,7 @@ describe('whatever else is so', () => {
 
   test('an opted-out suggested object is left alone, stays opted out, and gets no owner', () => {
     always(situations('suggested', fc.constantFrom(...FALSE)), (situation) => {
-      const { action, marks } = decide(situation);
+      const { action, marks } = decided(situation.manifest, situation.live, situation);
       const { annotations } = situation.live.metadata;
       const after = { action, owner: marks.owner, switch: merged(annotations, marks.annotations)[SWITCH] };
       expect(after).toEqual({ action: 'leave', owner: undefined, switch: annotations[SWITCH] });
@@ -354,7 +357,7 @@ describe('whatever else is so', () => {
 
   test('a mandatory object is restored to its manifest', () => {
     always(situations('mandatory', maybe(...TRUE, ...FALSE, 'no', '')), (situation) => {
-      const { action, desired } = decide(situation);
+      const { action, desired } = decided(situation.manifest, situation.live, situation);
       expect({ action, content: desired.content }).toEqual({ action: 'update', content: situation.manifest.body });
     });
   });

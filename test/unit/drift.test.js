@@ -1,13 +1,12 @@
 // `none` costs no request, `unlikely` a dry run, and `likely` a write. Only a wrong `none` would miss a repair.
-import { decide } from '../../src/policy/decide.ts';
 import { driftOf } from '../../src/policy/fields/drift.ts';
 import { IGNORE, objectsIn, priorityLevel, withMetadata } from '../support/objects.js';
 import {
   annotated,
   appliedBy,
-  BUNDLE,
   containers,
   createdBy,
+  decided as decidedOn,
   entryOf,
   labelled,
   liveOf,
@@ -22,7 +21,7 @@ const web = withMetadata(deployment('web', { replicas: 2 }), { labels: { team: '
 const image = (image) => containers({ name: 'main', image });
 const paused = { spec: { paused: true } };
 const by = (manager, patch, options) => (live) => writtenBy(manager, live, patch, options);
-const decided = (manifest, live, entry) => decide({ bundleName: BUNDLE, manifest, live, entry, adopt: false });
+const decided = (manifest, live, entry) => decidedOn(manifest, live, { entry });
 
 describe('since the inventory recorded an object', () => {
   test.each([

@@ -1,14 +1,34 @@
-import type { Entry } from '../../model/bundle.ts';
+import type { Entry, Withheld } from '../../model/bundle.ts';
 import type { Autoscaler, KubeObject } from '../../model/object.ts';
-import type { Ownership } from './ownership.ts';
 import type { JsonObject } from '../../util/json.ts';
+import type { OtherBundle } from '../rivals.ts';
+import type { Ownership } from './ownership.ts';
 
-/** A live object, and what else is known of it. */
+/** The manifest that an object last followed, in the release's API version. */
+export interface Base {
+  id: string;
+  /** With the earlier values of the withheld fields. */
+  body: KubeObject;
+  /** Without them, if that is not the same. */
+  latest?: KubeObject;
+  withheld: Withheld[];
+}
+
+/** A live object, and what else is known of it. What costs a request is there only if it matters. */
 export interface Observed {
+  bundleName: string;
   live: KubeObject;
   ownership: Ownership;
   entry: Entry | undefined;
   autoscaler?: Autoscaler;
   /** By ID, the saved values that a patch of a Secret is about to give back. */
   savedValues?: ReadonlyMap<string, JsonObject>;
+  /** Those whose labels are on the object. */
+  otherBundles?: readonly OtherBundle[];
+  base?: Base;
+  /** Digests of the defaults and of admission's changes. Undefined if they are not known. */
+  serverValues?: string;
+  /** Of a Secret: the digests of its base's values, and their key. */
+  digests?: Record<string, string | undefined>;
+  digestKey?: string;
 }

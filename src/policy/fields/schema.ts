@@ -33,7 +33,10 @@ export function itemSchema(schema: Schema): Schema {
 }
 
 /** What tells a list's items apart. Undefined for a list that the server treats as one value. */
-export function itemKeyOf(schema: Schema): ((item: Json) => Json) | undefined {
+export function itemKeyOf(schema: Schema, items: readonly Json[] = []): ((item: Json) => Json) | undefined {
+  const nameOf = (item: Json): Json => childOf(item, 'name') ?? null;
+  // No manager tells of a list that is empty in the object, or of any in one that has lost its managers.
+  if (schema.length === 0 && items.length > 0 && items.every(nameOf)) return nameOf;
   const step = schema.flatMap((set) => Object.keys(set)).find((key) => /^[kv]:/.test(key));
   if (step === undefined) return undefined;
   if (step.startsWith('v:')) return (item) => item;

@@ -1,5 +1,15 @@
 import { unique } from '../../util/collections.ts';
-import { childOf, isEqual, isObject, type Path, type Value } from '../../util/json.ts';
+import {
+  childOf,
+  isEqual,
+  isObject,
+  valueAt,
+  without,
+  withValueAt,
+  type JsonObject,
+  type Path,
+  type Value,
+} from '../../util/json.ts';
 import { formatPointer } from '../../util/pointer.ts';
 import { identify, isReordered } from './list-items.ts';
 import { fieldSchema, isPlainMap, itemSchema, type Schema } from '../fields/schema.ts';
@@ -24,7 +34,7 @@ export function editsOf(original: Value, edited: Value, schema: Schema, path: Pa
     );
   }
   if (isEqual(original, edited)) return [];
-  const identified = Array.isArray(original) && Array.isArray(edited) && identify(schema, original, edited);
+  const identified = Array.isArray(original) && original.length > 0 && Array.isArray(edited) && identify(schema, original, edited);
   if (!identified) return [{ path }];
 
   const [before, after] = identified.ids as [string[], string[]];
@@ -59,4 +69,13 @@ export function pointersOf(paths: readonly Path[]): string[] {
     const pointers = unique(paths.map((path) => formatPointer(path.slice(0, depth))));
     if (pointers.length <= MAX_POINTERS || depth === 1) return pointers;
   }
+}
+
+/** `into`, with what `from` has where the path leads in `reference`. */
+export function withFieldOf<T extends JsonObject>(from: Value, into: T, reference: Value, at: Path, schema: Schema): T {
+  const [path, origin] = [pathIn(into, reference, at, schema), pathIn(from, reference, at, schema)];
+  if (path.length < at.length) return into;
+  if (origin.length < at.length) return without(into, [path.slice(0, origin.length + 1)]);
+  const value = valueAt(from, origin);
+  return value === undefined ? without(into, [path]) : withValueAt(into, path, value);
 }

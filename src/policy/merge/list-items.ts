@@ -2,6 +2,7 @@ import { diffArrays } from 'diff';
 import { groupBy } from '../../util/collections.ts';
 import { isObject, sortKeys, stringifyJson, type Json } from '../../util/json.ts';
 import { itemKeyOf, type Schema } from '../fields/schema.ts';
+import { pairItems } from '../fields/shapes.ts';
 
 /** Telling which item of a changed list is which of the original. */
 
@@ -19,7 +20,7 @@ const textOf = (value: Json): string => stringifyJson(sortKeys(value));
 
 /** The first list is the original. Undefined if another differs from it too much. */
 export function identify(schema: Schema, original: Json[], ...changed: Json[][]): Identified | undefined {
-  const keyOf = itemKeyOf(schema);
+  const keyOf = itemKeyOf(schema, [original, ...changed].flat());
   const keys = keyOf && [original, ...changed].map((list) => list.map((item) => textOf(keyOf(item))));
   // The server lets some keyed lists have a key twice.
   if (keys?.every((list) => new Set(list).size === list.length)) return { ids: keys, isKeyed: true };
@@ -123,4 +124,12 @@ export function isReordered(original: readonly string[], changed: readonly strin
   const [inOriginal, inChanged] = [new Set(original), new Set(changed)];
   const before = original.filter((id) => inChanged.has(id));
   return changed.filter((id) => inOriginal.has(id)).some((id, index) => id !== before[index]);
+}
+
+/** For each item of a list, the index of the one that a merge would take for it in another, or -1. */
+export function counterpartsOf(schema: Schema, list: Json[], other: Json[]): number[] {
+  const [ids, otherIds] = identify(schema, list, other)?.ids ?? [];
+  if (!ids || !otherIds) return pairItems(list, other);
+  const indexes = new Map(otherIds.map((id, index) => [id, index]));
+  return ids.map((id) => indexes.get(id) ?? -1);
 }

@@ -1,20 +1,18 @@
-import type { Directions, Manifest } from '../../model/bundle.ts';
+import type { Directions } from '../../model/bundle.ts';
 import { traitsOf } from '../../model/kinds.ts';
 import { IGNORE, isMerge, managerOf, PRUNE, SWITCH } from '../../model/names.ts';
 import type { KubeObject } from '../../model/object.ts';
-import { childOf, differences, isEqual, isObject, setKey, without, withValueAt } from '../../util/json.ts';
+import { childOf, isEqual, isObject, setKey, without } from '../../util/json.ts';
 import type { JsonObject, Path } from '../../util/json.ts';
 import { parsePointer } from '../../util/pointer.ts';
 import { isMark } from '../fields/content.ts';
 import { fieldPathOf, reaches } from '../fields/field-set.ts';
 import { partyOf } from '../fields/managers.ts';
-import { desiredOf } from '../fields/desired.ts';
 import { pointersOf } from './edits.ts';
-import { restoreLocally } from '../predict/local-restore.ts';
 import { marked } from '../fields/marks.ts';
-import { mergeableContentOf } from './merge-object.ts';
+import type { Comparison } from '../compare/compare.ts';
+import { comparedContentOf, withContent } from '../compare/content.ts';
 import { mergeValues } from './merge.ts';
-import { managersOf } from '../fields/ownership.ts';
 import { schemaOf } from '../fields/schema.ts';
 import { expand } from '../fields/shapes.ts';
 import type { Target } from '../fields/target.ts';
@@ -59,32 +57,15 @@ export function setByPeople(live: KubeObject): KubeObject {
 export function editBetween(live: KubeObject, written: KubeObject, declarations: readonly KubeObject[]): Edit {
   const isSame = live.metadata.uid === written.metadata.uid;
   const [before, after] = [live, written].map((object) =>
-    mergeableContentOf(isSame ? object : withoutAllocated(object), declarations),
+    comparedContentOf(isSame ? object : withoutAllocated(object), declarations),
   );
   return { before: before!, after: after! };
 }
 
-/** For a write that also brought a release. The edit is what a restore to `base` would have undone. */
-export function editSince(base: Manifest, target: Target, written: KubeObject, crd?: KubeObject): Edit {
-  const { live, ownership, desired } = target;
-  const followed = desiredOf(base, target).content;
-  const restored = restoreLocally({ live, ownership, crd, followed, declared: followed });
-  const declarations = [followed, desired.content];
-  const old = editBetween(restored, written, declarations).before;
-  const { before, after } = editBetween(live, written, declarations);
-  return { before: mergeValues(old, before, after, schemaOf(live, written)).value as JsonObject, after };
-}
-
-/** The same without a base: the edit is what others managed, so a removed field is missed. */
-export function editOfOthers({ live, ownership, desired }: Target, written: KubeObject): Edit {
-  const { before, after } = editBetween(live, written, [desired.content]);
-  const edited = differences(before, after)
-    .filter(({ path }) => managersOf(live, [path], ownership.manager).length > 0)
-    .reduce(
-      (into, { path, before: value }) => (value === undefined ? without(into, [path]) : withValueAt(into, path, value)),
-      after,
-    );
-  return { before: edited, after };
+/** For a write that also brought a release: the written content, with the edits that the object had before. */
+export function editSince({ base, edited, schema }: Comparison, { live, desired }: Target, written: KubeObject): Edit {
+  const { after } = editBetween(live, written, [desired.content, withContent(desired.content, base)]);
+  return { before: mergeValues(base, edited, after, schema).value as JsonObject, after };
 }
 
 /** Without the keys that are alike. A list that differs stays whole, as its items are told apart by their content. */
@@ -122,7 +103,7 @@ export function asNobodys(live: KubeObject, bundleName: string): JsonObject {
     annotations: others(annotations),
     ownerReferences: ownerReferences.length > 0 ? ownerReferences : undefined,
   };
-  return { ...mergeableContentOf(withoutAllocated(live), []), metadata };
+  return { ...comparedContentOf(withoutAllocated(live), []), metadata };
 }
 
 function withoutAllocated(object: KubeObject): KubeObject {

@@ -8,7 +8,6 @@ import {
   groupOf,
   isCrd,
   isNamespace,
-  isSecret,
   keyIn,
   keyOf,
   type Kind,
@@ -18,14 +17,13 @@ import {
 import { groupBy } from '../../util/collections.ts';
 import { sortTopologically } from '../../util/graph.ts';
 import { isBuiltIn } from '../apf.ts';
-import { baseAnnotationOf, baseIdOf } from '../merge/base.ts';
+import { baseAnnotationOf, baseIdOf } from '../compare/base.ts';
 import { conflictsOf } from '../merge/conflicts.ts';
-import { contentFingerprint } from '../fields/content.ts';
 import { reaches } from '../fields/field-set.ts';
 import { partyOf } from '../fields/managers.ts';
 import type { Marks } from '../fields/marks.ts';
-import { rivalOwners, stringDataKeysOf, surveyOwnership } from '../fields/ownership.ts';
-import { matchesAsRestored } from '../merge/provenance.ts';
+import { rivalOwners, surveyOwnership } from '../fields/ownership.ts';
+import { isKnownUnedited, matchesAsRestored } from '../compare/recorded.ts';
 import { hasOptedOut, manifestsProtection, operatorsProtection } from './protection.ts';
 import { lostInRollback } from '../rollback.ts';
 
@@ -142,7 +140,10 @@ export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, 
   if (rolledBack) return orphan('the operator has taken it over, and rolled it back', rolledBack);
   const operators = operatorsProtection(live);
   if (operators) return orphan(operators);
-  if (isMerge(annotations[SWITCH]) && !isUnedited(entry, live, bundleName))
+  if (
+    isMerge(annotations[SWITCH]) &&
+    !isKnownUnedited({ entry, live, ownership: surveyOwnership(live, bundleName, entry) })
+  )
     return orphan(`it has ${entry.edits ? '' : 'changed, and may have '}the operator's edits, which ${MERGE} keeps`);
 
   if (entry.mode === 'patch' || labels[labelOf(bundleName)] === 'patch') {
@@ -162,22 +163,16 @@ export function baseOfOrphan(entry: Entry, live: KubeObject, bundleName: string)
   const { annotations = {}, uid } = live.metadata;
   if (entry.mode === 'patch' || rivalOwners(live, bundleName).length > 0) return undefined;
   if (!isMerge(annotations[SWITCH]) && !hasOptedOut(live) && !lostInRollback(entry, live)) return undefined;
-  return entry.uid === uid ? baseIdOf(live, bundleName, entry.mode, entry) : annotations[BASE];
+  return entry.uid === uid ? baseIdOf({ live, bundleName, entry }, entry.mode) : annotations[BASE];
 }
 
 /** Another bundle that keeps the object must not inherit a patch's conflicts. */
 function withoutMerge(entry: Entry, live: KubeObject, bundleName: string): Marks['annotations'] {
   if (entry.mode !== 'patch' || !(entry.after || isMerge(live.metadata.annotations?.[SWITCH]))) return {};
   const { others } = conflictsOf(live, bundleName, entry);
-  return { [baseAnnotationOf(bundleName, entry.mode)]: null, [CONFLICTS]: others.join(',') || null };
-}
-
-function isUnedited(entry: Entry, live: KubeObject, bundleName: string): boolean {
-  const ownership = surveyOwnership(live, bundleName, entry);
-  if (stringDataKeysOf(live).length > 0) return false;
-  if (ownership.ours) return contentFingerprint(live, entry, ownership) === entry.content;
-  // Without `managedFields`, we cannot tell whether a Secret's values were edited.
-  return !isSecret(live) && matchesAsRestored(entry, live);
+  const base = baseAnnotationOf(bundleName, entry.mode);
+  const ours = Object.keys(live.metadata.annotations ?? {}).filter((key) => key.startsWith(base));
+  return { ...Object.fromEntries(ours.map((key) => [key, null])), [CONFLICTS]: others.join(',') || null };
 }
 
 /** `baseline` is the size of the inventory when pruning last completed. */

@@ -3,13 +3,12 @@ import type { InformerCache } from '../../kube/cache.ts';
 import { preconditionsOf, type Address, type Client, type Resource } from '../../kube/client.ts';
 import type { Discovery } from '../../kube/discovery.ts';
 import type { Tier } from '../../model/bundle.ts';
-import { MANAGER_PREFIX } from '../../model/names.ts';
 import { isSecret, keyOf, type KubeObject, type Reference } from '../../model/object.ts';
 import type { Target } from '../../policy/fields/target.ts';
 import type { Pauses } from '../../state/pauses.ts';
 import type { ReplacedValues, Replacement } from '../../state/replaced-values.ts';
 import * as clock from '../../util/clock.ts';
-import { mergePatchOf, type JsonObject } from '../../util/json.ts';
+import type { JsonObject } from '../../util/json.ts';
 import type { Deletion, ObjectClient } from './cluster.ts';
 import { predictUnapply } from './prediction.ts';
 import { predict, preview, restore } from '../restore.ts';
@@ -81,22 +80,14 @@ export class ApiObject implements ObjectClient {
     return this.restoring(target, () => this.noted(restore(this.client, this.address, target, onWritten)));
   }
 
-  patch(live: KubeObject, wanted: KubeObject): Promise<KubeObject> {
-    return this.keepingValues(
-      () => this.overwriting(live, wanted),
-      () => this.noted(this.client.patchAsRead(this.address, live, mergePatchOf(live, wanted))),
-    );
-  }
-
   patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject> {
     return this.noted(this.client.patchAsRead(this.address, live, { metadata }));
   }
 
   unapply(live: KubeObject, content: KubeObject): Promise<KubeObject> {
     const body = { ...content, metadata: { ...content.metadata, ...preconditionsOf(live) } };
-    const bundleName = this.client.options.fieldManager!.slice(MANAGER_PREFIX.length);
     return this.keepingValues(
-      () => ({ type: 'pruned', live, next: predictUnapply(live, content, bundleName) }),
+      () => ({ type: 'pruned', live, next: predictUnapply(live, content, this.client.options.fieldManager!) }),
       () => this.noted(this.client.apply(this.address, body)),
     );
   }

@@ -72,8 +72,6 @@ export interface ObjectClient {
   create(body: KubeObject): Promise<KubeObject>;
   /** `onWritten` is called after each step that may have changed content, as a later one can still fail. */
   restore(target: Target, onWritten: () => void): Promise<KubeObject>;
-  /** Changes just the fields in which the two differ, whoever manages them, in one write. */
-  patch(live: KubeObject, wanted: KubeObject): Promise<KubeObject>;
   patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject>;
   /** Removes the fields that we alone manage, but for those in `content`, which it sets. */
   unapply(live: KubeObject, content: KubeObject): Promise<KubeObject>;

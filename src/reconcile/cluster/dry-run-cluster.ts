@@ -4,7 +4,6 @@ import { NAMESPACES } from '../../kube/resources.ts';
 import { resourceOf } from '../../migrate/loss.ts';
 import type { Manifest } from '../../model/bundle.ts';
 import { definitionOf } from '../../model/crd.ts';
-import { MANAGER_PREFIX } from '../../model/names.ts';
 import { groupKindOf, isCrd, keyOf, namespaceNamed, referenceTo, versionOf } from '../../model/object.ts';
 import type { KubeObject, Reference } from '../../model/object.ts';
 import { bridgeOf } from '../../policy/storage.ts';
@@ -15,8 +14,7 @@ import { ApiCluster, type ClusterApi } from './api-cluster.ts';
 import { ApiObject, type Api } from './api-object.ts';
 import type { Deletion, ObjectClient, Test } from './cluster.ts';
 import { DryRunRights, isForbidden } from './forbidden.ts';
-import { checkMutable, predictRestore, predictUnapply, type Subject } from './prediction.ts';
-import { predict } from '../restore.ts';
+import { predictRestore, predictUnapply } from './prediction.ts';
 
 /** What the dry runs so far would have done. The server knows nothing of it, so later ones are judged by this. */
 export class Plan {
@@ -54,17 +52,10 @@ export class Plan {
 /** A cluster that is only asked what it would do. Its client must send dry runs. Those that RBAC forbids are predicted. */
 export class DryRunCluster extends ApiCluster {
   readonly plan: Plan;
-  private readonly subject: Subject | undefined;
 
-  constructor(api: ClusterApi, plan: Plan, subject?: Subject) {
+  constructor(api: ClusterApi, plan: Plan) {
     super(api);
     this.plan = plan;
-    this.subject = subject;
-  }
-
-  /** The same cluster for reconciling one object, as predicting its restore takes its entry and its base. */
-  about(subject: Subject): DryRunCluster {
-    return new DryRunCluster(this.api, this.plan, subject);
   }
 
   override async open(reference: Reference): Promise<ObjectClient> {
@@ -106,18 +97,16 @@ export class DryRunCluster extends ApiCluster {
   }
 
   protected override clientFor(resource: Resource, reference: Reference): ObjectClient {
-    return new DryRunObject(this.api, resource, reference, this.plan, this.subject);
+    return new DryRunObject(this.api, resource, reference, this.plan);
   }
 }
 
 class DryRunObject extends ApiObject {
   private readonly plan: Plan;
-  private readonly subject: Subject | undefined;
   private lastPreview: { target: Target; restored: Promise<KubeObject> } | undefined;
 
-  constructor(api: Api, resource: Resource, reference: Reference, plan: Plan, subject?: Subject) {
+  constructor(api: Api, resource: Resource, reference: Reference, plan: Plan) {
     super(api, resource, reference);
-    this.subject = subject;
     this.plan = plan;
   }
 
@@ -146,19 +135,6 @@ class DryRunObject extends ApiObject {
     return this.plan.write(this.reference, restored);
   }
 
-  override async patch(live: KubeObject, wanted: KubeObject): Promise<KubeObject> {
-    const { plan, reference } = this;
-    // The present schema would drop the fields that the planned one adds.
-    if (plan.crds.has(groupKindOf(reference))) return plan.write(reference, wanted);
-    return plan.write(
-      reference,
-      await this.ask(
-        () => super.patch(live, wanted),
-        () => checkMutable(live, wanted),
-      ),
-    );
-  }
-
   override patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject> {
     return this.ask(
       () => super.patchMetadata(live, metadata),
@@ -169,7 +145,7 @@ class DryRunObject extends ApiObject {
   override unapply(live: KubeObject, content: KubeObject): Promise<KubeObject> {
     return this.ask(
       () => super.unapply(live, content),
-      () => predictUnapply(live, content, this.client.options.fieldManager!.slice(MANAGER_PREFIX.length)),
+      () => predictUnapply(live, content, this.client.options.fieldManager!),
     );
   }
 
@@ -186,8 +162,7 @@ class DryRunObject extends ApiObject {
 
   override previewRestore(target: Target): Promise<KubeObject> {
     if (this.lastPreview?.target !== target) {
-      const predictAnswer = async (): Promise<KubeObject> =>
-        this.subject ? predictRestore(this.subject, target) : predict(target);
+      const predictAnswer = (): KubeObject => predictRestore(target);
       const restored = this.ask(() => super.previewRestore(target), predictAnswer).catch((error: unknown) => {
         if (!this.plan.explains(this.reference, error)) throw error;
         this.hasPredicted = true;
@@ -200,16 +175,6 @@ class DryRunObject extends ApiObject {
 
   override saveValues(): Promise<undefined> {
     return Promise.resolve(undefined);
-  }
-
-  override async previewCreate(body: KubeObject): Promise<void> {
-    if (!this.hasPredicted) await super.previewCreate(body);
-  }
-
-  override async previewReplace(body: KubeObject): Promise<void> {
-    // This is asked only after a refusal, and a predicted one is always for an immutable field.
-    if (this.hasPredicted) throw new ApiError(422, undefined, 'a field is immutable');
-    await super.previewReplace(body);
   }
 
   private ask<T>(send: () => Promise<T>, predictAnswer: () => T | Promise<T>): Promise<T> {

@@ -1,0 +1,23 @@
+import type { Directions, Entry } from '../../model/bundle.ts';
+import { isSecret, type KubeObject } from '../../model/object.ts';
+import type { Observed } from '../fields/observed.ts';
+import { surveyOwnership } from '../fields/ownership.ts';
+import { digestsAnnotationOf } from './base.ts';
+import { digestsIn } from './secret.ts';
+
+interface Context {
+  bundleName: string;
+  entry: Entry | undefined;
+  digestKey: string | undefined;
+  adopt?: boolean;
+}
+
+/** All that the object and its entry tell, with no further request. */
+export function observedOf(live: KubeObject, directions: Directions, context: Context): Observed {
+  const { bundleName, entry, digestKey, adopt } = context;
+  const ownership = surveyOwnership(live, bundleName, directions, adopt);
+  const observed = { bundleName, live, entry, ownership, serverValues: entry?.serverValues };
+  if (!isSecret(live)) return observed;
+  const annotation = live.metadata.annotations?.[digestsAnnotationOf(bundleName, directions.mode)];
+  return { ...observed, digestKey, digests: digestsIn(annotation, digestKey) };
+}
