@@ -55,7 +55,8 @@ export function createApi({ port, ca, token }) {
     list: async (object, query = '') => (await send('GET', `${collectionPath(object)}?${query}`)).items,
     create: (object, manager = 'kubectl-create') =>
       send('POST', `${collectionPath(object)}?fieldManager=${manager}`, object),
-    replace: (object) => send('PUT', `${objectPath(object)}?fieldManager=kubectl-replace`, object),
+    replace: (object, manager = 'kubectl-replace') =>
+      send('PUT', `${objectPath(object)}?fieldManager=${manager}`, object),
     apply: (object, manager) =>
       send('PATCH', `${objectPath(object)}?fieldManager=${manager}&force=true`, object, 'application/apply-patch+yaml'),
     annotate: (object, annotations) => patch(object, { metadata: { annotations } }, { manager: 'kubectl-annotate' }),
