@@ -114,7 +114,7 @@ async function judgeBehind(entry: Entry, seen: ObjectStatus, compare: Compare): 
   const comparison = await compare();
   if (!comparison) return entry.behind ? because(entry.behind) : {};
   if (!lacksChanges(comparison)) return isOptedOut || seen.ignore ? { behind: false } : {};
-  return because(isOptedOut ? 'opt-out' : comparison.withheld.byIgnore.length > 0 ? 'ignore' : 'waiting');
+  return because(isOptedOut ? 'opt-out' : comparison.withheld.some(({ conflict }) => !conflict) ? 'ignore' : 'waiting');
 }
 
 /** Finds the drift, or the merged edits, of an object that follows the bundle. */

@@ -11,12 +11,14 @@ import { baseAnnotations, carriesBase } from './compare/annotations.ts';
 import { baseAnnotationOf, baseIdFor, withheldOf } from './compare/base.ts';
 import { lacksChanges, type Comparison } from './compare/compare.ts';
 import { withEdits, withoutDropped } from './compare/desired.ts';
+import { isKnownUnedited } from './compare/recorded.ts';
 import { withAdmittedValues } from './fields/admission.ts';
 import { desiredOf } from './fields/desired.ts';
 import { driftOf, type Drift } from './fields/drift.ts';
 import { garbledPointer, ignoredTokens } from './fields/ignore.ts';
 import type { Marks } from './fields/marks.ts';
-import { contestedField, rivalOwners } from './fields/ownership.ts';
+import { mutatedFields } from './fields/mutation.ts';
+import { contestedField, managersOf, rivalOwners } from './fields/ownership.ts';
 import { replicasUnlessAutoscaled } from './fields/replicas.ts';
 import type { Target } from './fields/target.ts';
 import { conflictsOf } from './merge/conflicts.ts';
@@ -94,7 +96,11 @@ function decideExisting(situation: Existing, autoupdate: Autoupdate): Decision {
     return { action: 'leave', outcome: 'deferred', reason, ...target };
   }
   const edits = comparison?.edits ?? situation.recordedEdits ?? [];
-  const isUnedited = !comparison?.isBaseKnown && situation.recordedEdits?.length === 0 && !isSecret(live);
+  // With no base, the fingerprint still tells an unedited object. It leaves out the fields that only others manage.
+  const isUnedited =
+    comparison?.isBaseKnown === false &&
+    isKnownUnedited(observed) &&
+    managersOf(live, mutatedFields(desired.content, live), ownership.manager).length === 0;
   return merges && edits.length > 0 && !isUnedited
     ? merge(situation, target, edits)
     : update(situation, target, autoupdate);
@@ -133,7 +139,7 @@ function update(situation: Existing, compared: Compared, { merges, row, switches
   const isEdited = hasChanged && !merges && comparison?.edits.length !== 0;
 
   const isIgnoring = ignoredTokens(manifest, live).length > 0;
-  const withheld = comparison?.withheld.byIgnore ?? compared.withheld.filter((it) => isIgnoring && !it.conflict);
+  const withheld = (comparison ?? compared).withheld.filter((it) => isIgnoring && !it.conflict);
   const hasBase = live.metadata.annotations?.[baseAnnotationOf(bundleName, manifest.mode)] !== undefined;
   // An object at rest is not written just to give it annotations that it has done without.
   const isCarried =
@@ -164,9 +170,7 @@ function merge(situation: Existing, compared: Compared, edits: string[]): Decisi
   const { own } = conflictsOf(observed.live, bundleName, entry);
   const conflicts = comparison?.conflicts ?? Object.fromEntries(own.map((it) => [it, entry?.conflicts?.[it] ?? '']));
   const pointers = Object.keys(conflicts);
-  const withheld = comparison
-    ? [...comparison.withheld.byIgnore, ...comparison.withheld.byConflict]
-    : compared.withheld;
+  const { withheld } = comparison ?? compared;
   const behind = pointers.length > 0 ? 'conflict' : withheld.length > 0 ? 'ignore' : undefined;
   const decision = { ...compared, action: 'merge', edits, conflicts, withheld, behind } as const;
   if (!comparison) return decision;

@@ -10,6 +10,8 @@ export interface OtherBundle {
   hasIt: boolean;
   /** The manifest that the object last followed there. */
   base?: string;
+  /** Of its inventory. */
+  uid?: string;
   pause: Pause | undefined;
 }
 

@@ -22,8 +22,9 @@ export async function observe(attempt: Attempt, live: KubeObject | undefined): P
   const { bundleName, revision, manifest, entry, adopt, owner, client, cluster, diffs } = attempt;
   const request = { bundleName, revision, manifest, entry, adopt, owner: owner?.known, digestKey: attempt.digestKey() };
   if (!live) return request;
-  const observed = (attempt.observed = observedOf(live, manifest, request));
-  if (needsOtherBundles(live, bundleName, manifest, entry)) observed.otherBundles = await attempt.otherBundles.on(live);
+  const isContested = needsOtherBundles(live, bundleName, manifest, entry);
+  const otherBundles = isContested ? await attempt.otherBundles.on(live) : undefined;
+  const observed = (attempt.observed = observedOf(live, manifest, { ...request, otherBundles }));
   const situation = { ...request, observed, recordedEdits: recordedEdits(observed) };
   if (obstacleOf(situation)) return situation;
 
@@ -38,8 +39,7 @@ export async function observe(attempt: Attempt, live: KubeObject | undefined): P
   if (savedAndDue(manifest.body, entry?.replaced).length > 0) observed.savedValues = await client.savedValues();
   if (isCompared) {
     const { annotations } = live.metadata;
-    const find = async (id: string) =>
-      (await attempt.storedManifests()).find({ ...manifest, annotations }, id);
+    const find = async (id: string) => (await attempt.storedManifests()).find({ ...manifest, annotations }, id);
     observed.base = await findBase(observed, manifest, find);
   }
   const manifests = [manifest, { ...manifest, body: observed.base?.body ?? manifest.body }];

@@ -37,6 +37,7 @@ export class OtherBundles {
         name,
         hasIt: isTrusted(stored) && stored.entries.has(key),
         base: isTrusted(stored) ? stored.entries.get(key)?.manifest : undefined,
+        uid: stored.object.metadata.uid,
         pause: indexPauses(readPauses(stored.pauses, clock.wallTime()).pauses)(key),
       })),
     );

@@ -11,6 +11,8 @@ export interface Deviation {
   live: Value;
   /** What the release declares there. */
   release: Value;
+  /** `live` has the places of the declared items. */
+  isOrder?: true;
 }
 
 interface Place extends Deviation {
@@ -75,7 +77,13 @@ function visitList(place: Place, counts: Judge): Json[] {
   });
 
   const kept = places!.filter((at) => at >= 0);
-  const order = { path: [...path, 'order'], declared: undefined, live: kept, release: undefined };
+  const order = {
+    path: [...path, 'order'],
+    declared: undefined,
+    live: kept,
+    release: undefined,
+    isOrder: true,
+  } as const;
   const sorted = kept.toSorted((left, right) => left - right);
   if (!isEqual(kept, sorted) && !counts(order)) {
     const inOrder = kept.map((at) => items[at]);

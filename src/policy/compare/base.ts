@@ -85,8 +85,8 @@ export async function findBase(observed: Observed, manifest: Manifest, find: Fin
   const { live, ownership } = observed;
   const { apiVersion, kind, metadata } = manifest.body;
   const bodyOf = async (id: string): Promise<KubeObject | undefined> => {
-    // A patch that was never applied has declared nothing so far.
-    if (id === '') return { apiVersion, kind, metadata: { name: metadata.name } };
+    // A patch that was never applied has declared nothing so far. A Secret's digests tell which keys its base had.
+    if (id === '' || observed.digests) return { apiVersion, kind, metadata: { name: metadata.name } };
     const stored = fingerprintIn(id) === manifest.fingerprint ? manifest : await find(fingerprintIn(id));
     const body = stored && { ...stored.body, apiVersion };
     return body && id.includes('+') ? bridgeOf(body, live) : body;
@@ -97,7 +97,11 @@ export async function findBase(observed: Observed, manifest: Manifest, find: Fin
   if (id === undefined || !latest) return undefined;
 
   const withheld = withheldOf(observed, manifest.mode);
-  if (isSecret(live)) return { id, withheld, body: withBaseValues(latest, manifest, observed, withheld) };
+  if (isSecret(live)) {
+    const isFirst =
+      id === manifest.fingerprint && !wasKept(observed) && baseIdOf(observed, manifest.mode) === undefined;
+    return { id, withheld, body: isFirst ? manifest.body : withBaseValues(latest, manifest, observed, withheld) };
+  }
   const schema = schemaOf(live);
   const found: Withheld[] = [];
   let body = latest;

@@ -1,11 +1,11 @@
 import type { Conflicts, Manifest, Withheld } from '../../model/bundle.ts';
 import { IGNORE } from '../../model/names.ts';
 import { isCrd, isSecret, type KubeObject } from '../../model/object.ts';
-import { isEqual, startsWith, without, type Json, type JsonObject, type Path } from '../../util/json.ts';
+import { isEqual, startsWith, without, type JsonObject, type Path } from '../../util/json.ts';
 import { formatPointer, parsePointer } from '../../util/pointer.ts';
 import { withAdmittedValues } from '../fields/admission.ts';
 import { desiredOf } from '../fields/desired.ts';
-import { ignoredTokens, overlay } from '../fields/ignore.ts';
+import { ignoredTokens, withIgnored } from '../fields/ignore.ts';
 import { partyOf } from '../fields/managers.ts';
 import type { Observed } from '../fields/observed.ts';
 import { schemaOf, type Schema } from '../fields/schema.ts';
@@ -16,6 +16,7 @@ import { editsOf, pathIn, pointersOf, withFieldOf } from '../merge/edits.ts';
 import { mergeValues } from '../merge/merge.ts';
 import { comparedContentOf, declaredContentOf } from './content.ts';
 import { editedBase } from './edited.ts';
+import { withheldAfter, withheldBefore } from './withheld.ts';
 
 /** How an object differs from its manifests. Every side is in a manifest's terms, without the server's defaults. */
 export interface Comparison {
@@ -36,8 +37,8 @@ export interface Comparison {
   conflicts: Conflicts;
   /** Those of them that the object's annotation does not list yet. */
   newConflicts: string[];
-  /** The release's changes that `ignore` keeps out, and those that a conflict does. */
-  withheld: { byIgnore: Withheld[]; byConflict: Withheld[] };
+  /** The release's changes that `ignore` or a conflict keeps out of the merged object. */
+  withheld: Withheld[];
   /** The live content, and what tells its list items apart. */
   live: JsonObject;
   schema: Schema;
@@ -49,63 +50,45 @@ const VERSIONS_BY_NAME = { 'f:spec': { 'f:versions': { 'k:{"name":""}': {} } } }
 export function compare(observed: Observed, manifest: Manifest): Comparison {
   const { live: object, base: followed } = observed;
   const schema = [...schemaOf(object), ...(isCrd(object) ? [VERSIONS_BY_NAME] : [])];
+  const ignored = ignoredTokens(manifest, object);
   const next = declaredBy(manifest, observed);
   const last = followed ? declaredBy({ ...manifest, body: followed.body }, observed) : next;
   const live = comparedContentOf(object, [last, next]);
-  const ignored = ignoredTokens(manifest, object);
   const sides = { base: declaredContentOf(last), live, release: declaredContentOf(next) };
   const { base, edited, release } = editedBase(observed, sides, schema, ignored);
 
-  const withIgnored = (content: JsonObject, from: JsonObject): JsonObject =>
-    ignored.reduce<Json | undefined>((into, tokens) => overlay(into, from, tokens), content) as JsonObject;
   const merging = mergeValues(base, edited, release, schema);
-  const [merged, repaired] = [withIgnored(merging.value as JsonObject, edited), withIgnored(release, edited)];
-  const listed = conflictsOf(object, observed.bundleName, observed.entry).own;
-  const baseless = listed
-    .filter((pointer) => !followed?.withheld.some(({ conflict }) => conflict === pointer))
+  const merged = withIgnored(merging.value as JsonObject, edited, ignored);
+  const repaired = withIgnored(release, edited, ignored);
+  const edits = editsOf(repaired, merged, schema);
+
+  // The server may have list items of its own, so each pointer is given for the object as it will be.
+  const stored = withChanges({ edited, live, schema }, merged);
+  const pointerIn = (side: JsonObject, path: Path): string => formatPointer(pathIn(side, merged, path, schema));
+  const conflictsAt = (paths: Path[]): Conflicts =>
+    Object.fromEntries(unresolved(paths, edits).map((path) => [pointerIn(stored, path), pointerIn(release, path)]));
+  // With no base, nobody knows whose a difference is. It stays a conflict until it goes, or the operator says so.
+  const found = conflictsAt(followed ? merging.conflicts : edits.map(({ path }) => path));
+  const baseless = conflictsOf(object, observed.bundleName, observed.entry)
+    .own.filter((pointer) => !followed?.withheld.some(({ conflict }) => conflict === pointer))
     .map((pointer) => pathIn(merged, live, parsePointer(pointer)!, schema));
-  // Where a conflict's base is lost, the release's whole value is missing.
+  const lasting = conflictsAt(baseless);
+  const isNew = (pointer: string): boolean =>
+    !(pointer in lasting) && !(followed && withheldBefore(followed, release, found[pointer]!, schema)?.conflict);
+
   const origin = baseless.reduce((into, path) => withFieldOf(edited, into, merged, path, schema), base);
   const arrived = followed ? ((caughtUp(origin, edited, release, schema) ?? {}) as JsonObject) : edited;
-
-  const edits = editsOf(repaired, merged, schema);
-  // With no base, nobody knows whose a difference is.
-  const found = followed ? merging.conflicts : edits.map(({ path }) => path);
-
-  // Pointers name the fields of the object as it will be, where the server may have list items of its own.
-  const stored = withChanges({ edited, live, schema }, merged);
-  const pathsIn = (to: JsonObject) => (path: Path) => pathIn(to, merged, path, schema);
-  const unsettled = unresolved([...baseless, ...found], edits).map((pointer) => parsePointer(pointer)!);
-  const conflicts = Object.fromEntries(
-    unsettled.map((path) => [formatPointer(pathsIn(stored)(path)), formatPointer(pathsIn(release)(path))]),
-  );
-  const latest = followed?.latest ?? last;
-  const isFound = (path: Path): boolean => found.some((at) => overlap(at, path));
-  const withheldAt = (path: Path, conflict?: string): Withheld[] => {
-    const inBase = pathIn(latest, release, path, schema);
-    const earlier = followed?.withheld.find(({ field }) => overlap(parsePointer(field)!, inBase));
-    const id = earlier?.base ?? followed?.id;
-    return id === undefined ? [] : [{ field: formatPointer(path), base: id, conflict }];
-  };
-  const byIgnore = followed ? editsOf(withIgnored(release, arrived), release, schema) : [];
+  const keptOut = editsOf(withIgnored(release, arrived, ignored), release, schema).map(({ path }) => path);
+  // A conflict that has no base gets none now, or it would pass for settled once a release takes its change back.
+  const based = Object.fromEntries(Object.entries(found).filter(([pointer]) => !(pointer in lasting)));
   return {
-    ...{ base, edited, release, repaired, merged, arrived, live, schema, conflicts },
+    ...{ base, edited, release, repaired, merged, arrived, live, schema },
     isBaseKnown: followed !== undefined,
-    edits: pointersOf(edits.map(({ path }) => pathsIn(stored)(path))),
-    newConflicts: unsettled.filter((path) => !isListed(path)).map((path) => formatPointer(pathsIn(stored)(path))),
-    withheld: {
-      byIgnore: pointersOf(byIgnore.map(({ path }) => path)).flatMap((field) => withheldAt(parsePointer(field)!)),
-      byConflict: unsettled
-        .filter(isFound)
-        .flatMap((path) => withheldAt(pathsIn(release)(path), formatPointer(pathsIn(stored)(path)))),
-    },
+    edits: pointersOf(edits.map(({ path }) => pathIn(stored, merged, path, schema))),
+    conflicts: { ...lasting, ...found },
+    newConflicts: Object.keys(found).filter(isNew),
+    withheld: followed ? withheldAfter(followed, release, pointersOf(keptOut), based, schema) : [],
   };
-
-  function isListed(path: Path): boolean {
-    const inBase = pathIn(latest, merged, path, schema);
-    const wasWithheld = followed?.withheld.some((it) => it.conflict && overlap(parsePointer(it.field)!, inBase));
-    return wasWithheld || baseless.some((at) => overlap(at, path));
-  }
 }
 
 /** Whether the object as it is lacks some change of the release. */
@@ -117,11 +100,6 @@ export function withChanges(
   next: JsonObject,
 ): JsonObject {
   return (mergeValues(edited, next, live, schema).value ?? {}) as JsonObject;
-}
-
-function overlap(left: Path, right: Path): boolean {
-  const [one, other] = [left.map(String), right.map(String)];
-  return startsWith(one, other) || startsWith(other, one);
 }
 
 /** What the manifest asks of this object if nothing is ignored, but for what the bundle leaves to a controller. */

@@ -1,8 +1,8 @@
 import type { Manifest } from '../../model/bundle.ts';
-import { isEmpty, isEqual, startsWith, valueAt, type Json, type JsonObject, type Path } from '../../util/json.ts';
+import { isEmpty, isEqual, startsWith, valueAt, type JsonObject, type Path } from '../../util/json.ts';
 import type { Desired } from '../fields/desired.ts';
 import { fieldPathOf, locate, reaches, type FieldPath } from '../fields/field-set.ts';
-import { ignoredTokens, overlay } from '../fields/ignore.ts';
+import { ignoredTokens, withIgnored } from '../fields/ignore.ts';
 import type { Observed } from '../fields/observed.ts';
 import { isPlainMap } from '../fields/schema.ts';
 import type { Comparison } from './compare.ts';
@@ -17,10 +17,7 @@ export function withEdits(
   observed: Observed,
 ): Desired {
   const { live, ownership } = observed;
-  const content = ignoredTokens(manifest, live).reduce<Json | undefined>(
-    (into, tokens) => overlay(into, desired.content, tokens),
-    withContent(desired.content, merged),
-  ) as Desired['content'];
+  const content = withIgnored(withContent(desired.content, merged), desired.content, ignoredTokens(manifest, live));
   // If we shared what the operator has applied, their next apply could no longer remove it.
   const applied = ownership.claims.flatMap(({ entry, steps, path }): Path[] => {
     const isKey = steps.at(-2)?.startsWith('k:') && steps.at(-2)!.includes(`${JSON.stringify(path.at(-1))}:`);

@@ -1,16 +1,16 @@
 import { isCustom, traitsOf } from '../../model/kinds.ts';
 import { IGNORE } from '../../model/names.ts';
-import { isEmpty, isEqual, type JsonObject, type Path, type Value } from '../../util/json.ts';
+import { isEmpty, isEqual, type JsonObject } from '../../util/json.ts';
 import { formatPointer, parsePointer, splitPointers } from '../../util/pointer.ts';
 import { ignoredTokens } from '../fields/ignore.ts';
-import { isSameValue } from '../fields/mutation.ts';
+import { isSameQuantity } from '../fields/mutation.ts';
 import type { Observed } from '../fields/observed.ts';
 import { REPLICAS } from '../fields/ownership.ts';
 import type { Schema } from '../fields/schema.ts';
 import { isWithin } from '../fields/shapes.ts';
 import { mergeValues } from '../merge/merge.ts';
 import { asManifest, type Deviation } from './as-manifest.ts';
-import { isServersBy } from './server-values.ts';
+import { isServersBy, withAnyValue } from './server-values.ts';
 import { writersOf, type Writers } from './writers.ts';
 
 interface Sides {
@@ -58,13 +58,8 @@ function respelt(observed: Observed, content: JsonObject, other: JsonObject, sch
 }
 
 function sameValueTest({ live: object }: Observed): (deviation: Deviation, side: 'declared' | 'release') => boolean {
-  const isNumeral = (value: Value): value is string | number =>
-    (typeof value === 'string' || typeof value === 'number') && Boolean(value);
-  return ({ live, path, ...sides }, side) => {
-    const other = sides[side];
-    const isQuantity = !isCustom(object) && isNumeral(other) && isNumeral(live) && typeof path.at(-1) === 'string';
-    return isEqual(other, live) || (isQuantity && isSameValue(other, live, path));
-  };
+  return ({ live, path, ...sides }, side) =>
+    isEqual(sides[side], live) || (!isCustom(object) && isSameQuantity(sides[side], live, path));
 }
 
 /** The one test of whether a value is the operator's edit. */
@@ -72,7 +67,7 @@ function editTest(observed: Observed, writers: Writers): (deviation: Deviation) 
   const { live: object, serverValues } = observed;
   const isServers = isServersBy(serverValues);
   const isSame = sameValueTest(observed);
-  const mayHoldEdit = placesOfEdits(observed);
+  const isWrittenBack = writtenBackTest(observed);
 
   return (deviation) => {
     const { path, declared, live, release } = deviation;
@@ -83,7 +78,7 @@ function editTest(observed: Observed, writers: Writers): (deviation: Deviation) 
       const isBlank = !declared || isEmpty(declared);
       return !(writers.isApplied(path) || (serverValues === undefined && isBlank && writer === 'bundle'));
     }
-    if (path.at(-1) === 'order' && Array.isArray(live) && writer !== 'bundle') return true;
+    if (deviation.isOrder && writer !== 'bundle') return true;
     const isDefaultScale =
       traitsOf(object).scalable && isWithin(path, REPLICAS) && live === 1 && declared === undefined;
     switch (writer) {
@@ -93,7 +88,7 @@ function editTest(observed: Observed, writers: Writers): (deviation: Deviation) 
         // It stays anyway, but no release may overwrite it.
         return declared !== undefined || (release !== undefined && !isSame(deviation, 'release'));
       case 'bundle':
-        return mayHoldEdit(path);
+        return isWrittenBack(deviation);
       case 'nobody':
         return declared !== undefined;
     }
@@ -104,10 +99,12 @@ function editTest(observed: Observed, writers: Writers): (deviation: Deviation) 
  * Whoever edits a value becomes its manager, so admission has changed one that we alone manage. But we also write
  * edits back: in a merged text or list, and under `ignore`. The inventory says where, if it is up to date.
  */
-function placesOfEdits({ live, entry, base }: Observed): (path: Path) => boolean {
-  if (!base || entry?.content === undefined || entry.manifest !== base.id) return () => true;
+function writtenBackTest({ live, entry, base, serverValues }: Observed): (deviation: Deviation) => boolean {
+  const isServers = isServersBy(serverValues);
+  if (!base || entry?.content === undefined || entry.manifest !== base.id)
+    return (it) => !base || !isServers(withAnyValue(it));
   const pointers = [...(entry.edits ?? []), ...splitPointers(entry.annotations?.[IGNORE])];
   const places = [...pointers.map((pointer) => parsePointer(pointer) ?? []), ...ignoredTokens(entry, live)];
-  return (path) =>
+  return ({ path }) =>
     places.some((tokens) => tokens.every((token, at) => typeof path[at] !== 'string' || path[at] === token));
 }

@@ -10,14 +10,19 @@ interface Context {
   entry: Entry | undefined;
   digestKey: string | undefined;
   adopt?: boolean;
+  otherBundles?: Observed['otherBundles'];
 }
 
 /** All that the object and its entry tell, with no further request. */
 export function observedOf(live: KubeObject, directions: Directions, context: Context): Observed {
-  const { bundleName, entry, digestKey, adopt } = context;
+  const { bundleName, entry, digestKey, adopt, otherBundles } = context;
   const ownership = surveyOwnership(live, bundleName, directions, adopt);
-  const observed = { bundleName, live, entry, ownership, serverValues: entry?.serverValues };
+  const observed = { bundleName, live, entry, ownership, otherBundles, serverValues: entry?.serverValues };
   if (!isSecret(live)) return observed;
   const annotation = live.metadata.annotations?.[digestsAnnotationOf(bundleName, directions.mode)];
-  return { ...observed, digestKey, digests: digestsIn(annotation, digestKey) };
+  return {
+    ...observed,
+    digestKey,
+    digests: digestsIn(annotation, [digestKey, ...(otherBundles ?? []).map(({ uid }) => uid)]),
+  };
 }

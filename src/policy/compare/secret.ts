@@ -1,9 +1,9 @@
 import { createHmac } from 'node:crypto';
 import type { Manifest, Withheld } from '../../model/bundle.ts';
 import type { KubeObject } from '../../model/object.ts';
-import { isObject, textAt, tryParseJson, valueAt, type JsonObject, type Path } from '../../util/json.ts';
+import { textAt, tryParseJson, valueAt, type JsonObject, type Path } from '../../util/json.ts';
 import { formatPointer } from '../../util/pointer.ts';
-import type { Observed } from '../fields/observed.ts';
+import type { Digests, Observed } from '../fields/observed.ts';
 import { writersOf } from './writers.ts';
 
 /**
@@ -29,14 +29,15 @@ const digestOf = (key: string, path: Path, value?: string): string =>
     .digest('base64url')
     .slice(0, LENGTH);
 
-/** By the digest of a key: that of its value and, if a change is withheld, that of the value before. */
-type Digests = Record<string, string | undefined>;
-
-/** Undefined if the annotation is missing, or was made for another inventory. */
-export function digestsIn(annotation: string | undefined, key: string | undefined): Digests | undefined {
-  const digests = key === undefined ? undefined : tryParseJson(annotation ?? '');
-  return isObject(digests) && digests.key === digestOf(key!, []) ? (digests as Digests) : undefined;
+/** Undefined if the annotation is missing, or was made with none of these keys. */
+export function digestsIn(annotation: string | undefined, keys: readonly (string | undefined)[]): Digests | undefined {
+  const byName = tryParseJson(annotation ?? '');
+  const key = keys.find((it) => it !== undefined && textAt(byName, ['key']) === digestOf(it, []));
+  return key === undefined ? undefined : { key, byName: byName as JsonObject };
 }
+
+const recordedAt = (digests: Digests | undefined, path: Path): string | undefined =>
+  digests && textAt(digests.byName, [digestOf(digests.key, path)]);
 
 /** The annotation for a Secret that has followed this manifest, but for the withheld fields. */
 export function digestsOf(
@@ -49,9 +50,7 @@ export function digestsOf(
   const entries = paths.map((path) => {
     const name = digestOf(key, path);
     const before = isAmong(withheld, path)
-      ? String(earlier?.[name] ?? '')
-          .slice(-LENGTH)
-          .padEnd(LENGTH, '-')
+      ? ((earlier?.key === key && recordedAt(earlier, path)) || '').slice(-LENGTH).padEnd(LENGTH, '-')
       : '';
     return [name, digestOf(key, path, textAt(declared, path)) + before];
   });
@@ -68,17 +67,17 @@ const isAmong = (withheld: readonly Withheld[], path: Path): boolean =>
 export function withBaseValues(
   keys: KubeObject,
   { body: declared, fingerprint }: Pick<Manifest, 'body' | 'fingerprint'>,
-  { live, ownership, entry, digests, digestKey = '' }: Observed,
+  { live, ownership, entry, digests }: Observed,
   withheld: readonly Withheld[],
 ): KubeObject {
   const writers = writersOf(live, ownership);
   const isCopy = !ownership.ours && (!live.metadata.managedFields || ownership.claims.some((it) => it.isCopied));
   const valueOf = (path: Path): string | undefined => {
     const [wanted, actual] = [textAt(declared, path), textAt(live, path)];
-    const recorded = digests?.[digestOf(digestKey, path)];
+    const recorded = recordedAt(digests, path);
     if (recorded !== undefined) {
-      const digest = isAmong(withheld, path) ? String(recorded).slice(-LENGTH) : String(recorded).slice(0, LENGTH);
-      return [wanted, actual].find((value) => digestOf(digestKey, path, value) === digest) ?? NOT_STORED + digest;
+      const digest = isAmong(withheld, path) ? recorded.slice(-LENGTH) : recorded.slice(0, LENGTH);
+      return [wanted, actual].find((value) => digestOf(digests!.key, path, value) === digest) ?? NOT_STORED + digest;
     }
     if (valueAt(keys, path) === undefined) return undefined;
     if (actual !== undefined && (actual === wanted || writers.of(path) === 'bundle')) return actual;

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { traitsOf } from '../../model/kinds.ts';
 import { isSecret, type KubeObject } from '../../model/object.ts';
-import { sortKeys, stringifyJson } from '../../util/json.ts';
+import { sortKeys, stringifyJson, type Value } from '../../util/json.ts';
 import { REPLICAS, type Ownership } from '../fields/ownership.ts';
 import { schemaOf } from '../fields/schema.ts';
 import { isWithin } from '../fields/shapes.ts';
@@ -22,6 +22,11 @@ function digestOf({ path, declared, live }: Deviation): string {
   const place = path.map((step) => (typeof step === 'number' ? 0 : step));
   return hash('sha256', stringifyJson([place, sortKeys({ declared, live })]), 'base64url').slice(0, DIGEST_LENGTH);
 }
+
+/** Stands for whatever admission makes of a declared line, such as a tag that it pins to today's digest. */
+export const withAnyValue = (deviation: Deviation): Deviation => ({ ...deviation, live: { any: true } });
+
+const isLine = (value: Value): boolean => typeof value === 'string' && !value.includes('\n');
 
 const digestsIn = (record = ''): string[] => record.match(new RegExp(`.{${DIGEST_LENGTH}}`, 'g')) ?? [];
 
@@ -46,6 +51,8 @@ export function serverValuesOf(sent: KubeObject, stored: KubeObject, ownership: 
     const writer = (writers ??= writersOf(stored, ownership)).of(path);
     const isOthers = writer === 'controller' || (writer === 'operator' && isCopy);
     if (!isOthers || wasServers(deviation)) digests.add(digestOf(deviation));
+    if (!isOthers && isLine(deviation.declared) && isLine(deviation.live))
+      digests.add(digestOf(withAnyValue(deviation)));
     return false;
   });
   return joinServerValues([...digests].join(''));

@@ -15,7 +15,7 @@ import {
 import { formatPointer } from '../../util/pointer.ts';
 import { isMark } from './content.ts';
 import { fieldPathOf, locate, reaches, type FieldPath } from './field-set.ts';
-import { ignoredTokens, overlay } from './ignore.ts';
+import { ignoredTokens, withIgnored } from './ignore.ts';
 import { ADDED_SELECTOR_KEY, NAMESPACE_SELECTOR, partyOf } from './managers.ts';
 import { mutatedFields } from './mutation.ts';
 import { REPLICAS, type Claim, type Ownership } from './ownership.ts';
@@ -53,8 +53,8 @@ export function desiredOf(manifest: Manifest, observed: Observed): Desired {
     ...(hasRun ? [{ tokens: ['spec'], party: INSTALL_HOOK }] : []),
   ];
   const ignored = kept.map(({ tokens }) => tokens);
-  const overlaid = ignored.reduce<Json | undefined>((body, tokens) => overlay(body, live, tokens), manifest.body);
-  const declared = ignored.length > 0 ? withOurMetadata(overlaid as KubeObject, manifest.body, ours) : manifest.body;
+  const overlaid = withIgnored(manifest.body, live, ignored);
+  const declared = ignored.length > 0 ? withOurMetadata(overlaid, manifest.body, ours) : manifest.body;
   const shared = withWhatIsOthers(withServiceAccountName(declared, live), observed);
   let { content } = shared;
   let yielded = yieldedFields(content, live, ownership);

@@ -30,7 +30,11 @@ export function ignoredTokens(directions: Directions, live: KubeObject): string[
   });
 }
 
-/** `declared`, with whatever `live` has (or lacks) at the pointer in place of its own. */
+/** `declared`, with whatever `live` has (or lacks) at the pointers in place of its own. */
+export function withIgnored<T extends JsonObject>(declared: T, live: JsonObject, pointers: readonly string[][]): T {
+  return pointers.reduce<Json | undefined>((into, tokens) => overlay(into, live, tokens), declared) as T;
+}
+
 export function overlay(
   declared: Json | undefined,
   live: Json | undefined,

@@ -5,14 +5,7 @@ import { childOf, isObject, type Json, type Path } from '../../util/json.ts';
 import { pairItems } from './shapes.ts';
 
 /** Maps whose values the server stores as they are. */
-export const VERBATIM = new Set<unknown>([
-  'labels',
-  'annotations',
-  'data',
-  'matchLabels',
-  'nodeSelector',
-  'parameters',
-]);
+const VERBATIM = new Set<unknown>(['labels', 'annotations', 'data', 'matchLabels', 'nodeSelector', 'parameters']);
 /** Elsewhere in the built-in kinds, 0 can ask for the default. */
 const ZERO_IS_A_VALUE = new Set<unknown>(['replicas', 'runAsUser', 'runAsGroup', 'fsGroup']);
 const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
@@ -54,7 +47,7 @@ export function mutatedFields(declared: KubeObject, stored: KubeObject): Path[] 
   return found;
 }
 
-export function isSameValue(wanted: string | number | bigint | boolean, actual: Json | undefined, path: Path): boolean {
+function isSameValue(wanted: string | number | bigint | boolean, actual: Json | undefined, path: Path): boolean {
   const [parent, field] = [path.at(-2), path.at(-1)];
   if (VERBATIM.has(parent)) return field === NAMESPACE_NAME_LABEL;
   if (actual === undefined || actual === null) return !wanted;
@@ -66,4 +59,15 @@ export function isSameValue(wanted: string | number | bigint | boolean, actual: 
   // The server rounds quantities up to thousandths. An environment variable's `value` is plain text.
   const roundedUp = (text: string): number => Math.ceil(Number((parseQuantity(text) * 1000).toPrecision(15)));
   return !(field === 'value' && path.includes('env')) && parent !== 'args' && roundedUp(left) === roundedUp(right);
+}
+
+const OF_QUANTITIES =
+  /^(limits|requests|hard|capacity|m(ax|in)|default(Request)?|maxLimitRequestRatio|overhead|podFixed)$/;
+const QUANTITIES = /^(sizeLimit|divisor|averageValue)$/;
+
+/** Whether these are two spellings of one quantity, in a field of a built-in kind that is sure to hold one. */
+export function isSameQuantity(left: Json | undefined, right: Json | undefined, path: Path): boolean {
+  const isQuantity = OF_QUANTITIES.test(String(path.at(-2))) || QUANTITIES.test(String(path.at(-1)));
+  const [one, other] = [left, right].map((value) => (typeof value === 'object' ? NaN : parseQuantity(String(value))));
+  return isQuantity && one === other;
 }

@@ -14,6 +14,13 @@ export interface Base {
   withheld: Withheld[];
 }
 
+/** Of the values in a Secret's base. */
+export interface Digests {
+  key: string;
+  /** By the digest of a name: that of its value and, if a change is withheld, that of the value before. */
+  byName: JsonObject;
+}
+
 /** A live object, and what else is known of it. What costs a request is there only if it matters. */
 export interface Observed {
   bundleName: string;
@@ -28,7 +35,7 @@ export interface Observed {
   base?: Base;
   /** Digests of the defaults and of admission's changes. Undefined if they are not known. */
   serverValues?: string;
-  /** Of a Secret: the digests of its base's values, and their key. */
-  digests?: Record<string, string | undefined>;
+  digests?: Digests;
+  /** The key for new digests. */
   digestKey?: string;
 }

@@ -13,21 +13,22 @@ export function conflictsOf(
   entry: Entry | undefined,
 ): { own: string[]; others: string[] } {
   const all = unique(splitPointers(live.metadata.annotations?.[CONFLICTS])).filter((pointer) => parsePointer(pointer));
-  const isShared =
-    all.length > 0 &&
-    Object.keys(live.metadata.labels ?? {}).some((key) => key.startsWith(LABEL_PREFIX) && key !== labelOf(bundleName));
+  // Another owner's label is that of a bundle from which the object is being adopted, with its conflicts.
+  const isOther = ([key, value]: [string, string]): boolean =>
+    key.startsWith(LABEL_PREFIX) && key !== labelOf(bundleName) && [value, entry?.mode].includes('patch');
+  const isShared = all.length > 0 && Object.entries(live.metadata.labels ?? {}).some(isOther);
   const isOwn = (pointer: string): boolean => !isShared || entry?.conflicts?.[pointer] !== undefined;
   return { own: all.filter(isOwn), others: all.filter((pointer) => !isOwn(pointer)) };
 }
 
 /** A conflict lasts while its field differs from the manifest. */
-export function unresolved(conflicts: readonly Path[], edits: readonly Edit[]): string[] {
+export function unresolved(conflicts: readonly Path[], edits: readonly Edit[]): Path[] {
   const differs = (conflict: Path): boolean =>
     edits.some(({ path, isShallow }) => {
       const [place, edited] = [conflict.map(String), path.map(String)];
       return startsWith(edited, place) || (!isShallow && startsWith(place, edited));
     });
-  return pointersOf(conflicts.filter(differs).map(fittingAnnotation));
+  return pointersOf(conflicts.filter(differs).map(fittingAnnotation)).map((pointer) => parsePointer(pointer)!);
 }
 
 /** A key that would not be read back, such as one with a comma, is named by the map that has it. */
