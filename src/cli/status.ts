@@ -96,9 +96,7 @@ function renderSummary(paint: Paint, status: Status): string[] {
     ...painted(status.enforced ? undefined : 'yellow', enforcement),
     ...pauses.flatMap((pause) => painted('yellow', `Pause: ${explainPause(pause)}.`)),
     ...warnings.flatMap((warning) => painted('red', `Warning: ${warning}.`)),
-    ...(behind > 0
-      ? painted(undefined, `An opt-out or ignore keeps changes of the bundle from ${countOf(behind, 'object')}.`)
-      : []),
+    ...(behind > 0 ? painted(undefined, `Behind the release: ${countOf(behind, 'object')}.`) : []),
   ];
 }
 

@@ -101,8 +101,9 @@ export class Review {
   complete(report: Report): Report {
     const withAhead = (object: ObjectReport, later: ObjectReport | undefined): ObjectReport => {
       if (!later || object.outcome !== 'deferred' || later.reason === object.reason) return object;
-      const { outcome, reason, diff, ignored } = later;
-      return { ...object, diff, ...(ignored && { ignored }), whenSelected: { outcome, reason } };
+      const { outcome, reason, diff, ignored, conflicts, behindBecause, overwritten, recreated } = later;
+      const whenSelected = { outcome, reason, conflicts, behindBecause, overwritten, recreated };
+      return { ...object, diff, ...(ignored && { ignored }), whenSelected };
     };
     const left = new Map(this.ahead);
     const objects = report.objects.map((object) => {

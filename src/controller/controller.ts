@@ -108,7 +108,10 @@ export class Controller extends EventEmitter<Events> {
         rollout.results.get(manifest.key) ??
         (result && !isChange(result.outcome)
           ? result
-          : resultOf(manifest, 'unchanged', MATCHES, { ...editsIn(result), behindBecause: result?.behindBecause })),
+          : resultOf(manifest, 'unchanged', result?.behindBecause ? result.reason : MATCHES, {
+              ...editsIn(result),
+              behindBecause: result?.behindBecause,
+            })),
     );
   }
 

@@ -7,12 +7,13 @@ import { redactMessage } from '../observe/redact.ts';
 import { contentOf } from '../policy/fields/content.ts';
 import { marksPatch, type Marks } from '../policy/fields/marks.ts';
 import { surveyOwnership } from '../policy/fields/ownership.ts';
-import { fingerprintIn } from '../policy/compare/base.ts';
+import { baseIdsOf } from '../policy/compare/base.ts';
 import { baseOfOrphan, decidePrune } from '../policy/prune/prune.ts';
 import { referencesOf } from '../policy/prune/references.ts';
 import { released, withoutManager } from '../policy/fields/take-ownership.ts';
-import { encodeBase } from '../state/base-annotation.ts';
+import { encodeBases } from '../state/base-annotation.ts';
 import type { StoredManifests } from '../state/manifests.ts';
+import { unique } from '../util/collections.ts';
 import type { JsonObject } from '../util/json.ts';
 import type { ObjectClient } from './cluster/cluster.ts';
 import { failureOf, masked, resultOf, type Next, type Result } from './result.ts';
@@ -141,8 +142,10 @@ async function baseAnnotationsOf(
   const id = baseOfOrphan(entry, live, bundleName);
   if (id === undefined) return undefined;
   const { annotations } = live.metadata;
-  const stored = await findStored({ ...entry, annotations }, fingerprintIn(id));
-  return { [BASE]: id, [BASE_MANIFEST]: (stored && encodeBase(stored, annotations)) ?? null };
+  const ids = unique(baseIdsOf({ ...entry, manifest: id }));
+  const found = await Promise.all(ids.map((fingerprint) => findStored({ ...entry, annotations }, fingerprint)));
+  const bases = found.filter((stored) => stored !== undefined);
+  return { [BASE]: id, [BASE_MANIFEST]: encodeBases(bases, annotations) ?? null };
 }
 
 function unlabelled(bundleName: string): Marks {

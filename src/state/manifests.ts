@@ -10,7 +10,7 @@ import { remember } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
 import { groupBy, unique } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
-import { decodeBase } from './base-annotation.ts';
+import { decodeBases } from './base-annotation.ts';
 import type { Inventory } from './inventory.ts';
 import * as format from './manifests-format.ts';
 import { OtherManifests } from './other-manifests.ts';
@@ -56,19 +56,15 @@ export class StoredManifests {
     this.logger = logger;
   }
 
-  /** Every stored manifest of an object, the newest first. */
-  async *versionsOf(object: Reference): AsyncGenerator<StoredManifest> {
-    for (const parts of await this.readable()) {
-      const namesakes = (await this.read(parts))?.byName.get(object.name) ?? [];
-      yield* namesakes.filter((stored) => isOf(object, stored));
-    }
-  }
-
   /** Looks in this bundle's manifests, then on the object, and then in those of other bundles. It writes nothing. */
   async find(object: Annotated, fingerprint: string): Promise<StoredManifest | undefined> {
     const key = keyOf(object);
     const known = this.inherited.get(key)?.find((stored) => stored.fingerprint === fingerprint);
-    for await (const stored of this.versionsOf(object)) if (stored.fingerprint === fingerprint) return stored;
+    for (const parts of await this.readable()) {
+      const namesakes = (await this.read(parts))?.byName.get(object.name);
+      const own = namesakes?.find((stored) => stored.fingerprint === fingerprint && isOf(object, stored));
+      if (own) return own;
+    }
     if (known) return known;
     const found = await this.findElsewhere(object, fingerprint);
     if (!found) return undefined;
@@ -162,8 +158,8 @@ export class StoredManifests {
   private async findElsewhere(object: Annotated, fingerprint: string): Promise<StoredManifest | undefined> {
     const isGenuine = (stored: StoredManifest): boolean =>
       format.matchesFingerprint(stored, this.inventory.snapshot?.head.namespace);
-    const annotated = decodeBase(object.annotations);
-    if (annotated?.fingerprint === fingerprint && isOf(object, annotated) && isGenuine(annotated)) return annotated;
+    const annotated = decodeBases(object.annotations).find((stored) => stored.fingerprint === fingerprint);
+    if (annotated && isOf(object, annotated) && isGenuine(annotated)) return annotated;
     this.expireCaches();
     this.others ??= new OtherManifests(this.client, this.location);
     for await (const { stored, namespace } of this.others.withFingerprint(fingerprint))

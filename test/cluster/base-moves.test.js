@@ -36,11 +36,25 @@ test.each(['merge', 'false'])('an object under %s has its base after `remove`', 
   await s.expectAtRest();
 });
 
+test('a conflict has its earlier base after `remove`, so a release that takes the change back ends it', async () => {
+  const s = await installAndEdit();
+  await cluster.api.patch(s.configMap('c'), { data: { version: 'mine' } });
+  await s.install([release(s, '2'), s.configMap('other')]);
+  await s.remove();
+  expect((await s.once()).of('c')).toMatchObject({ behind: true, conflicts: ['/data/version'] });
+  const { behind, conflicts } = (await s.install([release(s, '1'), s.configMap('other')])).of('c');
+  expect([behind, conflicts, (await liveOf(s)).data]).toEqual([
+    undefined,
+    undefined,
+    { mine: 'edited', version: 'mine' },
+  ]);
+});
+
 test('a base whose content does not have its fingerprint is not believed', async () => {
   const s = await installAndEdit();
   await s.remove();
   const base = JSON.parse(gunzipSync(Buffer.from((await liveOf(s)).metadata.annotations[BASE_MANIFEST], 'base64')));
-  base.body.data.mine = 'edited';
+  base[0].body.data.mine = 'edited';
   await cluster.api.annotate(s.configMap('c'), { [BASE_MANIFEST]: gzipSync(JSON.stringify(base)).toString('base64') });
   s.ship([release(s, '2')]);
   expect((await s.once()).code).toBe(0);

@@ -20,11 +20,11 @@ test("platform: the README's commands do what it says", async () => {
   const upgrade = '1 created, 4 updated, 1 pruned, 1 operator-owned, 5 unchanged';
   expect(stdout.match(/^.*platform: .*$/gm)).toEqual([
     'platform: 11 created',
-    `Plan for platform: ${upgrade}. Nothing was written.`,
+    `Plan for platform: ${upgrade}; 1 behind. Nothing was written.`,
+    `platform: ${upgrade}; 1 behind`,
     `platform: ${upgrade}`,
-    `platform: ${upgrade}`,
-    'platform: 1 created, 4 updated, 1 pruned, 1 deferred, 1 operator-owned, 5 unchanged',
-    'platform: 6 created, 2 deferred, 1 operator-owned, 10 unchanged',
+    'platform: 1 created, 4 updated, 1 pruned, 1 deferred, 1 operator-owned, 5 unchanged; 1 behind',
+    'platform: 6 created, 2 deferred, 1 operator-owned, 10 unchanged; 1 behind',
     'platform: 19 objects, nothing needs attention',
     'platform: 15 pruned, 2 orphaned',
   ]);

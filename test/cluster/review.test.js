@@ -145,7 +145,7 @@ test('plan shows what ignore keeps from an object, but no value of a Secret', as
   expect(plan.of('quiet').ignored).toBe(plan.of('quiet').diff);
   expect(changed(plan.of('both').ignored)).toEqual(['-key: "1"', '+key: "2"']);
   const text = await asText('plan', s.folder);
-  expect(text.split('\n')[0]).toBe('Plan: 1 updated, 3 unchanged');
+  expect(text.split('\n')[0]).toBe('Plan: 1 updated, 3 unchanged; 3 behind');
   expect(text.match(/: ignore keeps this from it\n--- live/g)).toHaveLength(3);
   expect(text + plan.stdout).not.toMatch(/hunter|aHVudGVy/);
 });
