@@ -164,7 +164,7 @@ async function act(attempt: Attempt, live: KubeObject | undefined): Promise<Resu
   }
   switch (decision.action) {
     case 'create':
-      return create(attempt, decision.marks);
+      return withComparison(attempt, decision, await create(attempt, decision.marks));
     case 'update':
       return withComparison(attempt, decision, await (isCrd(manifest) ? updateCrd : update)(attempt, decision));
     case 'merge':

@@ -124,7 +124,7 @@ test("one tenant's opt-out or merge affects that copy alone", async () => {
     plain: { size: '2', mode: 'a' },
   });
   expect((await cluster.api.get(s.copy('clash'))).metadata.annotations[CONFLICTS]).toBe('/data/size');
-  expect(s.byTenant(await s.status(), 'behind')).toEqual({ out: true });
+  expect(s.byTenant(await s.status(), 'behindBecause')).toEqual({ out: 'opt-out', clash: 'conflict' });
   expect(s.byTenant(await s.diff(), 'missing')).toEqual({
     out: expect.stringMatching(/\+\s+size: "2"/),
     merged: '',

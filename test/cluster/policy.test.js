@@ -1,4 +1,4 @@
-import { directed, IGNORE, object, priorityLevel, SWITCH, switchOf, withMetadata } from '../support/objects.js';
+import { BASE, directed, IGNORE, object, priorityLevel, SWITCH, switchOf, withMetadata } from '../support/objects.js';
 import { useCluster } from '../support/scenario.js';
 
 const cluster = useCluster();
@@ -62,7 +62,7 @@ test.each(['mandatory', 'suggested'])('a missing %s object comes back, even afte
 
   expect((await s.once()).outcomes).toEqual({ 'ConfigMap/a': 'created' });
   const live = await cluster.api.get(wanted);
-  expect(live.metadata.annotations).toEqual({ [SWITCH]: 'true' });
+  expect(live.metadata.annotations).toEqual({ [SWITCH]: 'true', [BASE]: expect.any(String) });
   expect(live.metadata.managedFields.map(({ manager }) => manager)).toEqual([`kube-ensure/${s.name}`]);
 });
 
@@ -313,6 +313,8 @@ test('an annotation that the operator has pinned outlasts its removal from the b
   await s.install([s.configMap('a')]);
   expect(Object.keys((await cluster.api.get(s.configMap('a'))).metadata.annotations)).toEqual([
     SWITCH,
+    BASE,
+    `${BASE}-withheld`,
     IGNORE,
     'pinned',
   ]);
