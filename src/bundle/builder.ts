@@ -10,7 +10,7 @@ import { isPlainName, mayBeSecret, redactQuotes } from '../observe/redact.ts';
 import { operatorsApfFields } from '../policy/apf.ts';
 import { readAfter, type WrittenAfter } from './after.ts';
 import { checkObject } from './check.ts';
-import { readDirections } from './directions.ts';
+import { readDirectives } from './directives.ts';
 import { hookOf } from '../model/hooks.ts';
 import * as limits from './limits.ts';
 import { normalise } from './normalise.ts';
@@ -27,7 +27,7 @@ interface Draft {
   source: string;
   /** `file:line` of those annotations that can be checked only later. */
   places?: Record<string, string>;
-  /** Its directions have been complained about already. */
+  /** Its directives have been complained about already. */
   isFaulty: boolean;
 }
 
@@ -66,7 +66,7 @@ export class BundleBuilder {
     const written = object as KubeObject;
     const isValid = faults.length === 0;
     if (valueAt(object, ['metadata', 'annotations']))
-      readDirections(kindOf(object), stringAnnotations(object), folderTier ?? 'suggested', faults);
+      readDirectives(kindOf(object), stringAnnotations(object), folderTier ?? 'suggested', faults);
     const subject = faults.length > 0 && textAt(object, ['metadata', 'name']) && subjectOf(object);
     report(subject ? `${subject}: ` : '');
     if (isValid)
@@ -190,11 +190,11 @@ function toManifests(
 
     // Only now is the tier known, as the Bundle document may come last.
     const faults: Problem[] = [];
-    const directions = readDirections(body, annotations, folderTier ?? defaults.tier, faults, defaults.merges);
-    directions.ignore = [...directions.ignore, ...operatorsApfFields(body)];
+    const directives = readDirectives(body, annotations, folderTier ?? defaults.tier, faults, defaults.merges);
+    directives.ignore = [...directives.ignore, ...operatorsApfFields(body)];
     if (!isFaulty) faults.forEach(({ message }) => complain(message));
 
-    const text = canonicalText(body, directions);
+    const text = canonicalText(body, directives);
     const bytes = Buffer.byteLength(isSecret(body) ? stringifyJson(body) : text);
     if (bytes > limits.MAX_OBJECT_BYTES) complain(limits.OBJECT_TOO_LARGE);
     if ((selector === undefined ? key : keyIn(key, settings.stateNamespace)) === inventoryKey)
@@ -204,7 +204,7 @@ function toManifests(
     else
       byKey.set(
         key,
-        Object.assign(reference, directions, { key, body, bytes, source, fingerprint: fingerprint(text) }),
+        Object.assign(reference, directives, { key, body, bytes, source, fingerprint: fingerprint(text) }),
       );
     if (!first && places?.[AFTER]) afters.set(byKey.get(key)!, { text: annotations[AFTER]!, place: places[AFTER] });
   }

@@ -1,11 +1,11 @@
 import { scrypt, scryptSync } from 'node:crypto';
-import type { Contents, Directions, Manifest } from '../model/bundle.ts';
+import type { Contents, Directives, Manifest } from '../model/bundle.ts';
 import { fingerprint, isObject, sortKeys, stringifyJson } from '../util/json.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { compareText } from '../util/text.ts';
 
 /** The text that stands for a manifest in digests. The order of keys and a Secret's values do not enter it. */
-export function canonicalText(body: KubeObject, { mode, ignore }: Pick<Directions, 'mode' | 'ignore'>): string {
+export function canonicalText(body: KubeObject, { mode, ignore }: Pick<Directives, 'mode' | 'ignore'>): string {
   const safe = isSecret(body) && isObject(body.data) ? { ...body, data: Object.keys(body.data).sort() } : body;
   return stringifyJson([sortKeys(safe), mode, ignore]);
 }

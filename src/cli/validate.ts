@@ -10,8 +10,8 @@ export async function validate(invocation: Invocation): Promise<number> {
   const bundle = await loadListing(listFiles(invocation.paths), invocation.loadOptions, { nameless: '' });
   warnOfBundle(invocation, bundle);
   const { name, revision, manifests } = bundle;
-  const objects = manifests.map(({ apiVersion, kind, namespace, name, tier, mode, source, ...directions }) => {
-    const { namespaceSelector, isOptional: optional, after, ready } = directions;
+  const objects = manifests.map(({ apiVersion, kind, namespace, name, tier, mode, source, ...directives }) => {
+    const { namespaceSelector, isOptional: optional, after, ready } = directives;
     return { apiVersion, kind, namespace, name, tier, mode, source, namespaceSelector, optional, after, ready };
   });
   const templates = manifests.filter(isTemplate).length;

@@ -6,7 +6,7 @@ import type { Startup } from '../controller/options.ts';
 import { Pruner } from '../controller/prune/pruner.ts';
 import type { Selection } from '../policy/selection.ts';
 import { scopeOf } from '../util/async.ts';
-import { mayBeCreatedAlone, Session } from './session.ts';
+import { isSafeInCreateOnlyMode, Session } from './session.ts';
 
 export interface ActiveController extends Runnable {
   controller: Controller;
@@ -46,7 +46,7 @@ export function startController(session: Session, options: StartOptions): Active
       inventory,
       isCreateOnly: true,
       stop,
-      apply: (desired) => controller.apply(desired.only(mayBeCreatedAlone)),
+      apply: (desired) => controller.apply(desired.only(isSafeInCreateOnlyMode)),
       reconsider: () => {},
       noticePauses: () => controller.noticePauses(),
     };

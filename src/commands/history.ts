@@ -6,7 +6,7 @@ import { InputError, isTransient, messageOf } from '../model/errors.ts';
 import { OMISSIONS, type HistoryRecord } from '../model/history.ts';
 import { describe, keyOf } from '../model/object.ts';
 import { pathsIn } from '../policy/compare/secret.ts';
-import { recordOf, withValues, type Replaced } from '../policy/replaced-values.ts';
+import { recordOf, withValues, type Replaced } from '../policy/history/replaced-values.ts';
 import { describeSelection } from '../policy/selection.ts';
 import type { StateLocation } from '../state/store.ts';
 import { groupBy } from '../util/collections.ts';

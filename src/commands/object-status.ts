@@ -11,7 +11,7 @@ import { hasAlreadyRun } from '../policy/runs-once.ts';
 import type { Concern, Findings } from '../policy/health.ts';
 import { garbledPointer } from '../policy/fields/ignore.ts';
 import { dependsOnAutoscaler, prevailingOf } from '../policy/fields/overridable.ts';
-import { surveyOwnership } from '../policy/fields/ownership.ts';
+import { parseManagedFields } from '../policy/fields/ownership.ts';
 import { recordedEdits } from '../policy/compare/recorded.ts';
 import { unique } from '../util/collections.ts';
 import { splitPointers } from '../util/pointer.ts';
@@ -125,7 +125,7 @@ async function judgeKept(
   { drift, ignore }: ObjectStatus,
   compare: Compare,
 ): Promise<Partial<Observation>> {
-  const ownership = surveyOwnership(live, reader.bundleName, entry);
+  const ownership = parseManagedFields(live, reader.bundleName, entry);
   const autoscaler = dependsOnAutoscaler(entry, live, ownership)
     ? await reader.cache.autoscalers.find(entry, undefined)
     : 'unknown';
@@ -155,7 +155,7 @@ export function statusOf(entry: Entry, live: KubeObject | undefined, bundleName:
   if (otherOwnerOf(live, bundleName, entry, { wasKept: entry.manifest !== undefined }))
     return { ...subject, owner: 'other', drift: 'unknown' };
 
-  const recorded = recordedEdits({ entry, live, ownership: surveyOwnership(live, bundleName, entry) });
+  const recorded = recordedEdits({ entry, live, ownership: parseManagedFields(live, bundleName, entry) });
   const untouched = recorded?.length === 0;
   const conflicts = conflictsOf(live, bundleName, entry).own;
   const { follows } = decideSwitches(entry, live, apfRowInForce(live), { adopting: false, untouched });

@@ -15,7 +15,7 @@ import * as clock from '../util/clock.ts';
 import type { Options } from './options.ts';
 import { buildReport, PREDICTED, type Ending } from './report.ts';
 import type { Review } from './review.ts';
-import { mayBeCreatedAlone, Session, type SessionOptions } from './session.ts';
+import { isSafeInCreateOnlyMode, Session, type SessionOptions } from './session.ts';
 
 // After the deadline, what was done is still worth recording, if that is quick.
 const LAST_SAVE_MS = 300;
@@ -99,7 +99,7 @@ async function runUntilSettled(
     reached = controller;
     if (!higher) final = () => controller.desired;
     const pruner = new Pruner(controller, { ...parts, ...pruning });
-    const rollout = controller.apply(higher ? desired.only(mayBeCreatedAlone) : desired);
+    const rollout = controller.apply(higher ? desired.only(isSafeInCreateOnlyMode) : desired);
     await (higher || review ? rollout : pruner.pruneDuring(rollout));
     if (higher) return controller;
     await new Migrator(controller, parts).migrateBlocked();

@@ -1,5 +1,5 @@
 import { Controller } from '../controller/controller.ts';
-import { HistoryWriter } from '../controller/history-writer.ts';
+import { HistoryWriter } from '../controller/history/writer.ts';
 import { CreateOnlyInventoryWriter, InventoryWriter } from '../controller/inventory-writer.ts';
 import { ManifestWriter } from '../controller/manifest-writer.ts';
 import type { ControllerOptions, Startup } from '../controller/options.ts';
@@ -43,7 +43,7 @@ export interface SessionOptions extends Pick<ReporterOptions, 'logs' | 'onResult
  * A Job that runs once is not missing, and an old one must not run against a newer release. Nor can an old
  * release tell whether what an object is `after` is ready.
  */
-export const mayBeCreatedAlone = (manifest: Manifest): boolean =>
+export const isSafeInCreateOnlyMode = (manifest: Manifest): boolean =>
   manifest.tier === 'mandatory' && !runsOnce(manifest) && !manifest.after;
 
 /** The parts that `once`, `plan` and `run` share, wired together for one bundle name. */

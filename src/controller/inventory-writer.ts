@@ -9,7 +9,7 @@ import { hasAlreadyRun, isInstallHook, runsOnce } from '../policy/runs-once.ts';
 import { withOrphan } from '../policy/prune/prune.ts';
 import { readinessOf } from '../policy/readiness.ts';
 import type { Cluster } from '../reconcile/cluster/cluster.ts';
-import { immediateDirectionsOf, newEntry } from '../reconcile/entry.ts';
+import { immediateDirectivesOf, newEntry } from '../reconcile/entry.ts';
 import type { Result } from '../reconcile/result.ts';
 import type { StoredManifests } from '../state/manifests.ts';
 import type { State } from '../state/state.ts';
@@ -74,17 +74,17 @@ export class InventoryWriter {
       // One that is there all the same has been restored from a backup.
       const entry = missing.has(manifest) && hasNewNamespace(manifest, known) ? undefined : known;
       const uid = missing.has(manifest) ? undefined : entry?.uid;
-      const directions = immediateDirectionsOf(manifest);
+      const directives = immediateDirectivesOf(manifest);
       const isSame =
         entry &&
         uid === entry.uid &&
-        Object.entries(directions).every(
-          ([field, value]) => String(value) === String(entry[field as keyof typeof directions]),
+        Object.entries(directives).every(
+          ([field, value]) => String(value) === String(entry[field as keyof typeof directives]),
         );
       // An install hook that comes with a later release, or under a new name, counts as having run.
       const isLate = isUpgrade && !entry && manifest.namespaceSelector === undefined && isInstallHook(manifest.body);
       const skipped = isLate && { manifest: manifest.fingerprint, finished: 'ready' as const };
-      if (!isSame) this.note(manifest.key, { ...(entry ?? newEntry(manifest)), uid, ...directions, ...skipped });
+      if (!isSame) this.note(manifest.key, { ...(entry ?? newEntry(manifest)), uid, ...directives, ...skipped });
     }
     const obstacle = await this.state.commitUnlessBlocked(desired.release.revision, (key) => desired.wants(key));
     if (!obstacle) return;

@@ -25,7 +25,7 @@ export class ManifestWriter {
     if (this.state.inventory.manifests.at(-1) !== desired.release.revision) await this.verify(desired);
     this.previous = desired;
     const { manifests } = this.state;
-    const refusal = await this.obstruction.of(() => manifests.storeInherited());
+    const refusal = await this.obstruction.tryWrite(() => manifests.storeInherited());
     if (refusal) manifests.warn(`cannot store the manifests: ${refusal.message}`);
   }
 
@@ -42,7 +42,7 @@ export class ManifestWriter {
     if (!this.stored.has(id) || isRetryDue) this.stored.clear();
     return remember(this.stored, id, async () => {
       this.refusedAt = -Infinity;
-      const refusal = await this.obstruction.of(() =>
+      const refusal = await this.obstruction.tryWrite(() =>
         store.store(revision, shipped, previous && { ...previous.release, manifests: previous.shipped }),
       );
       if (!refusal) return;

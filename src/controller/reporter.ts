@@ -7,7 +7,7 @@ import { Repeats } from '../observe/repeats.ts';
 import { describeSelection, type Selection } from '../policy/selection.ts';
 import type { Result } from '../reconcile/result.ts';
 import { waitAtMost } from '../util/async.ts';
-import type { HistoryWriter } from './history-writer.ts';
+import type { HistoryWriter } from './history/writer.ts';
 import {
   eventOf,
   explainConflicts,
@@ -142,8 +142,8 @@ export class Reporter {
   }
 
   private recordHistory({ change, unconfirmedChange }: Result): void {
-    const evidence = change?.evidence ?? unconfirmedChange?.evidence;
-    if (evidence) this.options.history?.record(evidence);
+    const historyInput = change?.historyInput ?? unconfirmedChange?.historyInput;
+    if (historyInput) this.options.history?.record(historyInput);
   }
 
   private warnOfAnnotations(key: string, result: Result): void {

@@ -9,7 +9,7 @@ export const MODES = ['default', 'exact', 'patch'] as const;
 export type Mode = (typeof MODES)[number];
 
 /** What the inventory remembers of a manifest, for the time when the manifest is gone. */
-export interface Directions {
+export interface Directives {
   tier: Tier;
   mode: Mode;
   /** JSON Pointers. */
@@ -25,9 +25,9 @@ export interface Directions {
   after?: readonly string[];
 }
 
-export interface Manifest extends Reference, Directions {
+export interface Manifest extends Reference, Directives {
   key: string;
-  /** Without the directions, the status and the server's metadata. */
+  /** Without the directives, the status and the server's metadata. */
   body: KubeObject;
   recreate: boolean;
   createdAsOperators: boolean;
@@ -83,7 +83,7 @@ export interface Contents extends Settings {
 export interface BundleObject extends Readonly<
   Reference & Pick<Manifest, 'tier' | 'mode' | 'source' | 'namespaceSelector'>
 > {
-  /** The manifest without the directions, the status and the server's metadata. A Secret's values are in it. */
+  /** The manifest without the directives, the status and the server's metadata. A Secret's values are in it. */
   readonly object: Readonly<KubeObject>;
 }
 
@@ -132,7 +132,7 @@ export interface ReplacedField {
 export type BehindCause = 'opt-out' | 'ignore' | 'conflict' | 'waiting';
 
 /** One object in the inventory. */
-export interface Entry extends Reference, Directions {
+export interface Entry extends Reference, Directives {
   /** Absent until the object is known to exist with our label. */
   uid?: string;
   /** Fingerprints of the manifest and of the live content, when the server last confirmed that they agree. */

@@ -1,4 +1,4 @@
-import type { Directions, Manifest } from '../model/bundle.ts';
+import type { Directives, Manifest } from '../model/bundle.ts';
 import { traitsOf } from '../model/kinds.ts';
 import { isMerge, managerOf, MERGE, parseBool, SWITCH } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
@@ -62,7 +62,7 @@ export function switchesAtCreation(manifest: Manifest): Switches {
 
 /** Whether an existing object follows the bundle, and what its switches become. */
 export function decideSwitches(
-  { tier, mode, namespaceSelector }: Directions,
+  { tier, mode, namespaceSelector }: Directives,
   live: KubeObject,
   row: ApfRow | undefined,
   known: Pick<SwitchFacts, 'adopting' | 'untouched'>,

@@ -1,4 +1,4 @@
-import type { Directions, Entry } from '../model/bundle.ts';
+import type { Directives, Entry } from '../model/bundle.ts';
 import { managerOf } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import { rivalOwners } from './fields/ownership.ts';
@@ -19,7 +19,7 @@ export interface OtherBundle {
 export function needsOtherBundles(
   live: KubeObject,
   bundleName: string,
-  { tier, mode }: Directions,
+  { tier, mode }: Directives,
   entry: Entry | undefined,
 ): boolean {
   const isNew = (entry?.uid ?? entry?.manifest) === undefined;
@@ -33,7 +33,7 @@ export function needsOtherBundles(
 export function otherOwnerOf(
   live: KubeObject,
   bundleName: string,
-  { tier, mode, namespaceSelector }: Directions,
+  { tier, mode, namespaceSelector }: Directives,
   { wasKept, otherBundles = [] }: { wasKept: boolean; otherBundles?: readonly OtherBundle[] },
 ): string | undefined {
   const labelled = mode === 'patch' ? [] : rivalOwners(live, bundleName);

@@ -4,7 +4,7 @@ import { groupKindOf, type KubeObject, type ManagedFieldsEntry } from '../model/
 import { isEmpty } from '../util/json.ts';
 import { fieldPathOf, reaches } from './fields/field-set.ts';
 import { isKubectlItself, partyOf, UNDO_MANAGER } from './fields/managers.ts';
-import { operatorsAnnotationsOf } from './merge/undo.ts';
+import { operatorsAnnotationsOf } from './history/undo.ts';
 
 /**
  * `kubectl rollout undo` gives a Deployment the annotations of an old ReplicaSet. That must not take back what the

@@ -4,7 +4,7 @@ import type { KubeObject } from '../model/object.ts';
 import { driftOf } from '../policy/fields/drift.ts';
 import { bridgeOf, droppedVersions, narrowsStoredVersion } from '../policy/storage.ts';
 import type { Attempt } from './request.ts';
-import { predict } from './restore.ts';
+import { predict } from './repair.ts';
 import { changeOf, type Result } from './result.ts';
 import { update, type Update } from './update.ts';
 

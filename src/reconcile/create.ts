@@ -2,7 +2,7 @@ import { withMarks, type Marks } from '../policy/fields/marks.ts';
 import { confirmed } from './entry.ts';
 import { checkBackends, checkServiceAccount } from './needs.ts';
 import type { Attempt } from './request.ts';
-import { changeOfCreation, resultOf, withEvidence, type Result } from './result.ts';
+import { changeOfCreation, resultOf, withHistoryInput, type Result } from './result.ts';
 
 export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
   const { manifest, entry, needs, client, diffs, memo } = attempt;
@@ -16,8 +16,8 @@ export async function create(attempt: Attempt, marks: Marks): Promise<Result> {
   const reason = isRepair ? 'it had been deleted' : 'new';
   const result = confirmed(attempt, created, resultOf(manifest, 'created', reason, { isRepair, change }));
   if (memo.takenOver ?? entry?.edits ?? entry?.annotations ?? entry?.operatorOwned) {
-    const evidence = { type: 'deleted', manifest, entry, created, lastSeen: memo.takenOver?.lastSeen } as const;
-    result.change = withEvidence(change, evidence);
+    const historyInput = { type: 'deleted', manifest, entry, created, lastSeen: memo.takenOver?.lastSeen } as const;
+    result.change = withHistoryInput(change, historyInput);
     result.memo = { ...result.memo, takenOver: undefined };
   }
   if (manifest.createdAsOperators) result.entry!.operatorOwned = true;

@@ -3,7 +3,7 @@ import type { KubeObject } from '../model/object.ts';
 import { differsOnlyByAdmission } from '../policy/fields/admission.ts';
 import { mutatedFields } from '../policy/fields/mutation.ts';
 import { contentFingerprint } from '../policy/fields/content.ts';
-import { surveyOwnership } from '../policy/fields/ownership.ts';
+import { parseManagedFields } from '../policy/fields/ownership.ts';
 import type { Target } from '../policy/fields/target.ts';
 import { isEqual, type Path } from '../util/json.ts';
 import type { Attempt } from './request.ts';
@@ -11,23 +11,23 @@ import { changeOf } from './result.ts';
 
 /** The questions about an object that only a dry run can answer. */
 
-/** Whether a restore would change nothing. One that the server would refuse is no match. */
+/** Whether a repair would change nothing. One that the server would refuse is no match. */
 export async function matchesBundle(attempt: Attempt, target: Target & { isSameManifest?: boolean }): Promise<boolean> {
-  const restored = await attempt.client.previewRestore(target).catch((error: unknown) => {
+  const repaired = await attempt.client.previewRepair(target).catch((error: unknown) => {
     if (!hasCode(error, 422) || isStale(error)) throw error;
   });
-  if (!restored) return false;
-  const { before, after } = changeOf(target, restored);
-  return isEqual(before, after) || (target.isSameManifest === true && isRewrittenOnly(attempt, target, restored));
+  if (!repaired) return false;
+  const { before, after } = changeOf(target, repaired);
+  return isEqual(before, after) || (target.isSameManifest === true && isRewrittenOnly(attempt, target, repaired));
 }
 
 /**
  * Whether the object differs only in values that admission changes on every write, as after another instance's write.
  */
-function isRewrittenOnly({ bundleName, manifest, entry }: Attempt, target: Target, restored: KubeObject): boolean {
-  if (!differsOnlyByAdmission(target, restored)) return false;
-  // If the restore gives what was recorded, admission is steady, and it is the live object that is off.
-  return contentFingerprint(restored, manifest, surveyOwnership(restored, bundleName, manifest)) !== entry?.content;
+function isRewrittenOnly({ bundleName, manifest, entry }: Attempt, target: Target, repaired: KubeObject): boolean {
+  if (!differsOnlyByAdmission(target, repaired)) return false;
+  // If the repair gives what was recorded, admission is steady, and it is the live object that is off.
+  return contentFingerprint(repaired, manifest, parseManagedFields(repaired, bundleName, manifest)) !== entry?.content;
 }
 
 /** Whether a declared value that admission changed would now be stored. It asks once for each start. */
@@ -37,8 +37,8 @@ export async function admissionHasStopped(
   mutated: Path[],
 ): Promise<boolean> {
   if (mutated.length === 0 || memo.isAdmissionChecked) return false;
-  const restored = await client.previewRestore(target).catch((error: unknown) => {
+  const repaired = await client.previewRepair(target).catch((error: unknown) => {
     if (!(error instanceof ApiError) || isStale(error)) throw error;
   });
-  return restored !== undefined && mutatedFields(target.desired.content, restored).length < mutated.length;
+  return repaired !== undefined && mutatedFields(target.desired.content, repaired).length < mutated.length;
 }

@@ -8,7 +8,7 @@ import { mutatedFields } from '../policy/fields/mutation.ts';
 import { contentFingerprint, restoredFingerprint } from '../policy/fields/content.ts';
 import { desiredOf, type Desired } from '../policy/fields/desired.ts';
 import { overridableOf } from '../policy/fields/overridable.ts';
-import { surveyOwnership, type Ownership } from '../policy/fields/ownership.ts';
+import { parseManagedFields, type Ownership } from '../policy/fields/ownership.ts';
 import { keepMarkerOf } from '../policy/prune/protection.ts';
 import type { Path } from '../util/json.ts';
 import { formatPointer } from '../util/pointer.ts';
@@ -28,7 +28,7 @@ export function newEntry(manifest: Manifest, previous?: Entry): Entry {
     tier,
     mode,
     ignore,
-    ...immediateDirectionsOf(manifest),
+    ...immediateDirectivesOf(manifest),
     orphans: previous?.orphans,
     problem: previous?.problem,
     sets: previous?.sets,
@@ -36,8 +36,8 @@ export function newEntry(manifest: Manifest, previous?: Entry): Entry {
   };
 }
 
-/** The directions that take effect at once, whether or not the object gets the manifest. */
-export function immediateDirectionsOf(
+/** The directives that take effect at once, whether or not the object gets the manifest. */
+export function immediateDirectivesOf(
   manifest: Manifest,
 ): Pick<Entry, 'prune' | 'namespaceSelector' | 'namespaceId' | 'isOptional' | 'after'> {
   const { body, prune, namespaceSelector, namespaceId, isOptional, after } = manifest;
@@ -51,7 +51,7 @@ export function immediateDirectionsOf(
 export function confirmed(attempt: Attempt, live: KubeObject, result: Result, record?: Desired['record']): Result {
   const { bundleName, manifest, observed } = attempt;
   const { uid } = live.metadata;
-  const ownership = surveyOwnership(live, bundleName, manifest);
+  const ownership = parseManagedFields(live, bundleName, manifest);
   const recorded = Object.assign(newEntry(manifest, attempt.entry), record ?? { sets: undefined, replaced: undefined });
   const desired = desiredOf(manifest, {
     bundleName,

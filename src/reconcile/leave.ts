@@ -6,7 +6,7 @@ import type { Decision } from '../policy/decide.ts';
 import { newEntry } from './entry.ts';
 import { setMarks } from './marks.ts';
 import type { Attempt } from './request.ts';
-import { predictRestore } from './cluster/prediction.ts';
+import { predictRepair } from './cluster/prediction.ts';
 import { changeOf, resultOf, type Result } from './result.ts';
 
 type Leave = Extract<Decision, { action: 'leave' }>;
@@ -35,8 +35,8 @@ export async function leave(attempt: Attempt, decision: Leave): Promise<Result> 
 }
 
 function previewAnyhow({ client }: Attempt, decision: Leave): Promise<KubeObject> {
-  return client.previewRestore(decision).catch((error: unknown) => {
+  return client.previewRepair(decision).catch((error: unknown) => {
     if (!(error instanceof ClusterError) || error.errorClass === 'transient') throw error;
-    return predictRestore(decision);
+    return predictRepair(decision);
   });
 }

@@ -10,7 +10,7 @@ import type { Decision } from '../policy/decide.ts';
 import { mergedFingerprint } from '../policy/fields/content.ts';
 import type { Observed } from '../policy/fields/observed.ts';
 import { overridableOf } from '../policy/fields/overridable.ts';
-import { surveyOwnership } from '../policy/fields/ownership.ts';
+import { parseManagedFields } from '../policy/fields/ownership.ts';
 import { conflictsOf } from '../policy/merge/conflicts.ts';
 import { droppedVersions } from '../policy/storage.ts';
 import * as clock from '../util/clock.ts';
@@ -21,7 +21,7 @@ import { newEntry, withDifferences } from './entry.ts';
 import { setMarks } from './marks.ts';
 import { checkBackends } from './needs.ts';
 import type { Attempt } from './request.ts';
-import { masked, resultOf, withEvidence, type RefusedMerge, type Result } from './result.ts';
+import { masked, resultOf, withHistoryInput, type RefusedMerge, type Result } from './result.ts';
 
 type Merge = Extract<Decision, { action: 'merge' }>;
 
@@ -66,7 +66,7 @@ async function findObstacle({ manifest, cluster }: Attempt, { live, desired }: M
 function write({ manifest, client, needs }: Attempt, decision: Merge): Promise<KubeObject | string> {
   checkBackends(needs, 'update');
   return client
-    .restore(decision, () => {})
+    .repair(decision, () => {})
     .catch((error: unknown) => {
       if (!isRefusal(error)) throw error;
       const message = redactMessage(error.message, [manifest.body, decision.live]);
@@ -89,7 +89,7 @@ function resultOfMerge(attempt: Attempt, decision: Merge, written: KubeObject, i
     entry: entryOf(attempt, decision, written, isApplied),
     change:
       comparison && newConflicts.length > 0
-        ? withEvidence(change, { type: 'conflict', live, written, comparison })
+        ? withHistoryInput(change, { type: 'conflict', live, written, comparison })
         : change,
   });
   return withDifferences(result, desired.prevailing, []);
@@ -104,7 +104,7 @@ function entryOf(
   const { desired, edits, conflicts, comparison, serverValues } = decision;
   const noted = { ...newEntry(manifest, entry), conflicts: isEmpty(conflicts) ? undefined : conflicts };
   if (!comparison) return { ...entry, ...noted, operatorOwned: false };
-  const ownership = surveyOwnership(live, bundleName, manifest);
+  const ownership = parseManagedFields(live, bundleName, manifest);
   // An edit may hide a default, which is the server's again once the edit is gone.
   const learnt = isApplied
     ? joinServerValues(serverValuesOf(desired.content, live, ownership), serverValues)

@@ -9,7 +9,7 @@ import { hasOthersFields, joinServerValues, serverValuesOf } from '../policy/com
 import { desiredOf } from '../policy/fields/desired.ts';
 import { ignoredTokens } from '../policy/fields/ignore.ts';
 import type { Observed } from '../policy/fields/observed.ts';
-import { surveyOwnership } from '../policy/fields/ownership.ts';
+import { parseManagedFields } from '../policy/fields/ownership.ts';
 import { savedAndDue } from '../policy/fields/replaced.ts';
 import { replicasUnlessAutoscaled } from '../policy/fields/replicas.ts';
 import { needsOtherBundles } from '../policy/rivals.ts';
@@ -59,7 +59,7 @@ export async function observe(attempt: Attempt, live: KubeObject | undefined): P
 
 function asExact(manifest: Manifest, observed: Observed): Observed {
   const mode = manifest.mode === 'patch' ? 'patch' : 'exact';
-  return { ...observed, ownership: surveyOwnership(observed.live, observed.bundleName, { ...manifest, mode }) };
+  return { ...observed, ownership: parseManagedFields(observed.live, observed.bundleName, { ...manifest, mode }) };
 }
 
 /** From a dry run of the manifest alone. Undefined if the server will not tell. */
@@ -71,7 +71,7 @@ async function askServerValues(
   const exact = asExact(manifest, observed);
   const desired = desiredOf(manifest, exact);
   const marks = { labels: {}, annotations: {}, owner: undefined };
-  const stored = await client.previewRestore({ ...exact, desired, marks }).catch((error: unknown) => {
+  const stored = await client.previewRepair({ ...exact, desired, marks }).catch((error: unknown) => {
     // A 500 that is terminal is about a field that the kind no longer has.
     if (!isRefusal(error) && !hasCode(error, 403) && !(hasCode(error, 500) && error.errorClass === 'terminal'))
       throw error;

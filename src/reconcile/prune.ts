@@ -6,7 +6,7 @@ import { keyOf, namespaceNamed, type KubeObject } from '../model/object.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { contentOf } from '../policy/fields/content.ts';
 import { marksPatch, type Marks } from '../policy/fields/marks.ts';
-import { surveyOwnership } from '../policy/fields/ownership.ts';
+import { parseManagedFields } from '../policy/fields/ownership.ts';
 import { baseIdsOf } from '../policy/compare/base.ts';
 import { baseOfOrphan, decidePrune } from '../policy/prune/prune.ts';
 import { referencesOf } from '../policy/prune/references.ts';
@@ -75,16 +75,16 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
   if (obstacle?.outcome === 'orphaned') return orphan(request, live, obstacle.reason);
   if (obstacle) return resultOf(entry, obstacle.outcome, obstacle.reason, { uid, ...obstacle });
 
-  const ownership = surveyOwnership(live, bundleName, entry);
+  const ownership = parseManagedFields(live, bundleName, entry);
   const { ours } = ownership;
   const before = contentOf(live, ours);
   const declared = { ...live, metadata: { name: entry.name, ...(before.metadata as JsonObject) } };
-  const evidence = { type: 'pruned', live, declared } as const;
+  const historyInput = { type: 'pruned', live, declared } as const;
   if (decision.action === 'delete') {
     await client.delete(live, { propagation: request.propagation() });
     return resultOf(entry, 'pruned', reason, {
       uid,
-      change: { ...masked(live, { before, after: undefined }), evidence },
+      change: { ...masked(live, { before, after: undefined }), historyInput },
     });
   }
   try {
@@ -101,7 +101,7 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
     await disown(request, unpatched, unlabelled(bundleName), withoutManager);
     const change = {
       ...masked(live, { before, after: contentOf(unpatched, ours) }),
-      evidence: { ...evidence, unpatched },
+      historyInput: { ...historyInput, unpatched },
     };
     return resultOf(entry, 'pruned', `${reason}, so the patch's fields go${entry.replaced ? back : ''}`, {
       uid,

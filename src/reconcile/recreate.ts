@@ -10,7 +10,7 @@ import { unique } from '../util/collections.ts';
 import { isEmpty, textAt, valueAt, type JsonObject } from '../util/json.ts';
 import { explainOwnedData } from './dependents.ts';
 import { confirmed } from './entry.ts';
-import { changeWithEvidence } from './overwritten.ts';
+import { changeForHistory } from './overwritten.ts';
 import type { Attempt } from './request.ts';
 import { resultOf, type Result } from './result.ts';
 import { isTakenByItself } from './taken.ts';
@@ -81,11 +81,11 @@ async function recreate(attempt: Attempt, target: Target, fields: string): Promi
   attempt.memo.carried = { uid: live.metadata.uid, metadata: othersMetadataOf(target) };
   await client.delete(live, { replacement });
   const created = await client.create(replacement).catch((error: unknown) => {
-    attempt.onUnconfirmed(changeWithEvidence(attempt, target, replacement));
+    attempt.onUnconfirmed(changeForHistory(attempt, target, replacement));
     throw error;
   });
   const reason = `recreated, as ${fields} cannot be changed`;
-  const change = changeWithEvidence(attempt, target, created);
+  const change = changeForHistory(attempt, target, created);
   return confirmed(
     attempt,
     created,

@@ -50,7 +50,7 @@ export interface Attempt extends Request, Settings {
   client: ObjectClient;
   /** What the decision rests on, if the object exists. */
   observed?: Observed;
-  /** What the first restore was decided on, if it broke off after a write. */
+  /** What the first repair was decided on, if it broke off after a write. */
   interrupted?: Target;
   /** For a write that may have changed something, though it failed. */
   onUnconfirmed: (change: Change) => void;

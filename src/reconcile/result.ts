@@ -14,11 +14,11 @@ export interface Change {
   before: JsonObject | undefined;
   after: JsonObject | undefined;
   /** Set if the write may have overwritten somebody else's content. */
-  evidence?: Evidence;
+  historyInput?: HistoryInput;
 }
 
 /** What the history makes a record of, later. Nothing in it is masked, so it must reach no log or report. */
-export type Evidence =
+export type HistoryInput =
   | { type: 'overwritten'; manifest: Manifest; target: Target; written: KubeObject }
   | { type: 'conflict'; live: KubeObject; written: KubeObject; comparison: Comparison }
   /** For a patch, `unpatched` is the object afterwards, and `declared` has the patch's labels and annotations. */
@@ -150,9 +150,9 @@ export function editsIn(result: Result | undefined): Pick<Result, 'edits' | 'con
   return { ...(edits?.length && { edits }), ...(conflicts?.length && { conflicts }) };
 }
 
-/** From an object to its restored form. Both sides cover the same labels and annotations. */
-export function changeOf({ live, desired, ownership }: Target, restored: KubeObject): Change {
-  const [before, after] = [live, restored].map((object) => contentOf(object, ownership.ours, desired.content));
+/** From an object to its repaired form. Both sides cover the same labels and annotations. */
+export function changeOf({ live, desired, ownership }: Target, repaired: KubeObject): Change {
+  const [before, after] = [live, repaired].map((object) => contentOf(object, ownership.ours, desired.content));
   return masked(live, { before, after });
 }
 
@@ -161,9 +161,9 @@ export function changeOfCreation(body: KubeObject): Change {
   return masked(body, { before: undefined, after: contentOf(body, undefined, body) });
 }
 
-/** The history needs the evidence even where there is no diff to show. */
-export function withEvidence(change: Change | undefined, evidence: Evidence): Change {
-  return { before: undefined, after: undefined, ...change, evidence };
+/** The history needs its input even where there is no diff to show. */
+export function withHistoryInput(change: Change | undefined, historyInput: HistoryInput): Change {
+  return { before: undefined, after: undefined, ...change, historyInput };
 }
 
 export function masked(object: KubeObject, change: Change): Change {

@@ -16,10 +16,10 @@ import { admissionHasStopped, matchesBundle } from './dry-runs.ts';
 import { confirmed, withDifferences } from './entry.ts';
 import { refusedMarksOf, setMarks } from './marks.ts';
 import { checkBackends } from './needs.ts';
-import { changeWithEvidence } from './overwritten.ts';
+import { changeForHistory } from './overwritten.ts';
 import { recreateIfImmutable, recreateIfValid } from './recreate.ts';
 import type { Attempt } from './request.ts';
-import { predict } from './restore.ts';
+import { predict } from './repair.ts';
 import { resultOf, type Change, type Result } from './result.ts';
 import type { Desired } from '../policy/fields/desired.ts';
 import { replacedBy } from '../policy/fields/replaced.ts';
@@ -71,10 +71,10 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
   const { live, isEdited, ownership } = decision;
   checkBackends(needs, 'update');
   const record = manifest.mode === 'patch' ? await recordReplaced(attempt, decision) : decision.desired.record;
-  let restored: KubeObject;
+  let repaired: KubeObject;
   let isHalfDone = false;
   try {
-    restored = await client.restore(decision, () => (isHalfDone = true));
+    repaired = await client.repair(decision, () => (isHalfDone = true));
   } catch (error) {
     if (client.hasWritten) attempt.interrupted ??= decision;
     if (isHalfDone || error instanceof ConnectionError) attempt.onUnconfirmed(unconfirmedChange(attempt, decision));
@@ -82,19 +82,20 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
     throw error;
   }
 
-  const memo = refusedMarksOf(attempt, decision, restored);
-  const change = changeWithEvidence(attempt, decision, restored);
+  const memo = refusedMarksOf(attempt, decision, repaired);
+  const change = changeForHistory(attempt, decision, repaired);
   // An item that the write adds overwrites none of the others, unless the list is managed as a whole.
-  const paths = editsOf(change.after, change.before, schemaOf(live, restored)).map(({ path, isShallow }) =>
+  const paths = editsOf(change.after, change.before, schemaOf(live, repaired)).map(({ path, isShallow }) =>
     isShallow ? [...path, -1] : path,
   );
   if (isEqual(change.before, change.after))
-    return confirmed(attempt, restored, unchanged(attempt, decision, memo), record);
+    return confirmed(attempt, repaired, unchanged(attempt, decision, memo), record);
   const overwrote = managersOf(live, paths, ownership.manager);
   // Most writes only bring a release, and need no look at the stored manifests.
   const mayBeScaled = paths.some((path) => isWithin(path, REPLICAS)) && isScaledAnonymously(live, ownership);
   const mayOverwrite = isEdited || mayBeScaled || decision.comparison !== undefined;
-  if (!mayOverwrite && overwrote.length === 0 && ownership.ours && !attempt.interrupted) change.evidence = undefined;
+  if (!mayOverwrite && overwrote.length === 0 && ownership.ours && !attempt.interrupted)
+    change.historyInput = undefined;
   const whose = overwrote.join(', ');
   const reason = isEdited
     ? `reverts an edit${whose && ` by ${whose}`}${hintAtMisspeltMark(live)}`
@@ -103,7 +104,7 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
       : cause;
   return confirmed(
     attempt,
-    restored,
+    repaired,
     resultOf(manifest, 'updated', reason, { isRepair: isEdited, overwrote, change, memo }),
     record,
   );
@@ -112,7 +113,7 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
 /** Saves the values that a patch is about to replace. Only the server knows which fields it treats as one value. */
 async function recordReplaced(attempt: Attempt, decision: Update): Promise<Desired['record']> {
   const { live, desired, isSameManifest } = decision;
-  const patched = await attempt.client.previewRestore(decision);
+  const patched = await attempt.client.previewRepair(decision);
   let replaced = replacedBy(desired, decision, patched, isSameManifest);
   if (replaced.length === 0) return desired.record;
   const isNew = (one: ReplacedField): boolean => !desired.record.replaced?.includes(one);
@@ -125,8 +126,8 @@ async function recordReplaced(attempt: Attempt, decision: Update): Promise<Desir
 
 /** A prediction lacks the server's defaults, so only an edit that is known of is worth a record. */
 function unconfirmedChange(attempt: Attempt, decision: Update): Change {
-  const change = changeWithEvidence(attempt, decision, predict(decision));
-  return decision.isEdited ? change : { ...change, evidence: undefined };
+  const change = changeForHistory(attempt, decision, predict(decision));
+  return decision.isEdited ? change : { ...change, historyInput: undefined };
 }
 
 /** The operator may have meant to keep the edit. */

@@ -149,7 +149,7 @@ export class Election {
     if (!this.store.renew) return;
     const sentAt = this.store.now();
     const vote = this.self;
-    this.obstacles.lease = await this.obstruction.of(async () => {
+    this.obstacles.lease = await this.obstruction.tryWrite(async () => {
       const { joinedAt } = await this.store.renew!(vote);
       if (this.hasLapsed()) this.members.forgive();
       this.renewedAt = sentAt;
@@ -163,7 +163,7 @@ export class Election {
   /** If the state cannot be written, the instance goes on unrecorded: its bundle may be the cure. */
   private async tryClaim(claim: () => Promise<boolean>): Promise<boolean> {
     let won = true;
-    this.obstacles.claim = await this.obstruction.of(async () => void (won = await claim()));
+    this.obstacles.claim = await this.obstruction.tryWrite(async () => void (won = await claim()));
     this.overruled = this.obstacles.claim && this.store.selection()?.revision;
     return won;
   }

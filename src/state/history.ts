@@ -6,7 +6,7 @@ import type { HistoryRecord } from '../model/history.ts';
 import { historyNameOf, STATE_LABEL } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
-import { retained } from '../policy/retention.ts';
+import { retained } from '../policy/history/retention.ts';
 import { stringifyJson } from '../util/json.ts';
 import { decodeHistory, encodeHistory, type Decoded } from './history-format.ts';
 import type { StateLocation } from './store.ts';

@@ -36,9 +36,9 @@ export interface SnapshotParts {
 /** Nothing is kept of what may be a mistyped Secret. */
 export function storedFormOf(manifest: StoredManifest): StoredManifest[] {
   const { fingerprint, body, tier, mode, ignore, namespaceSelector, isOptional } = manifest;
-  const directions = { fingerprint, tier, mode, ignore, namespaceSelector, isOptional };
-  if (isSecret(body)) return [{ ...directions, body: withBlankValues(body, isPlainName) }];
-  return mayBeSecret(body) ? [] : [{ ...directions, body }];
+  const directives = { fingerprint, tier, mode, ignore, namespaceSelector, isOptional };
+  if (isSecret(body)) return [{ ...directives, body: withBlankValues(body, isPlainName) }];
+  return mayBeSecret(body) ? [] : [{ ...directives, body }];
 }
 
 /**

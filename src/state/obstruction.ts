@@ -9,7 +9,7 @@ export class Obstruction {
   private hiccups = 0;
 
   /** Gives back a refusal that will last, and throws one that may pass. */
-  async of(write: () => Promise<void>): Promise<ClusterError | undefined> {
+  async tryWrite(write: () => Promise<void>): Promise<ClusterError | undefined> {
     try {
       await write();
       this.hiccups = 0;

@@ -20,7 +20,7 @@ export const digestOfPauses = (text: string | undefined): string => fingerprint(
 export class Pauses extends EventEmitter<Events> {
   inForce: Pause[] = [];
   problems: string[] = [];
-  /** The digest of the pauses before which no write of ours is still on its way. */
+  /** Hash of the pauses we have acknowledged: all earlier writes have finished. */
   acknowledged = digestOfPauses(undefined);
   of = indexPauses([]);
   private text: string | undefined;

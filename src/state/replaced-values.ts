@@ -10,9 +10,9 @@ import { describe, referenceTo, type KubeObject } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { managersOf } from '../policy/fields/ownership.ts';
-import { asNobodys } from '../policy/merge/undo.ts';
-import { allowanceFor, MAX_BYTES, recordOf, replacedPaths, smallValuesOf } from '../policy/replaced-values.ts';
-import { withReplaced, withValues, type Replaced } from '../policy/replaced-values.ts';
+import { stripForRecreate } from '../policy/history/undo.ts';
+import { allowanceFor, MAX_BYTES, recordOf, replacedPaths, smallValuesOf } from '../policy/history/replaced-values.ts';
+import { withReplaced, withValues, type Replaced } from '../policy/history/replaced-values.ts';
 import * as clock from '../util/clock.ts';
 import { isEmpty, isObject, textAt, type JsonObject, type Path } from '../util/json.ts';
 import { quote } from '../util/text.ts';
@@ -122,7 +122,10 @@ export class ReplacedValues {
       manager: managersOf(live, paths, managerOf(this.bundleName)).join(', ').slice(0, MAX_MANAGER),
       ...(next
         ? { content: withValues({}, live, paths) }
-        : { content: JSON.parse(JSON.stringify(asNobodys(live, this.bundleName))) as JsonObject, isWhole: true }),
+        : {
+            content: JSON.parse(JSON.stringify(stripForRecreate(live, this.bundleName))) as JsonObject,
+            isWhole: true,
+          }),
     };
     const allowance = allowanceFor(shipped);
     let kept = await this.add({ added, allowance });

@@ -103,7 +103,7 @@ export class State {
     const { claim } = this.election.obstacles;
     if (claim) return this.unwritable(claim);
     if (this.unreadable?.isReported) return this.unreadable.error;
-    return this.obstruction.of(() => this.commit(revision, isWanted));
+    return this.obstruction.tryWrite(() => this.commit(revision, isWanted));
   }
 
   /** A write that changes nothing, which admission and RBAC judge like any other. */

@@ -1,5 +1,5 @@
 // Builds what the pure decisions are given: manifests, live objects with managedFields, and inventory entries.
-import { readDirections } from '../../src/bundle/directions.ts';
+import { readDirectives } from '../../src/bundle/directives.ts';
 import { normalise } from '../../src/bundle/normalise.ts';
 import { canonicalText } from '../../src/bundle/revision.ts';
 import { keyOf, referenceTo } from '../../src/model/object.ts';
@@ -9,7 +9,7 @@ import { recordedEdits } from '../../src/policy/compare/recorded.ts';
 import { decide } from '../../src/policy/decide.ts';
 import { contentFingerprint } from '../../src/policy/fields/content.ts';
 import { fieldSetOf, membersOf } from '../../src/policy/fields/field-set.ts';
-import { surveyOwnership } from '../../src/policy/fields/ownership.ts';
+import { parseManagedFields } from '../../src/policy/fields/ownership.ts';
 import { fingerprint, isEqual, isObject } from '../../src/util/json.ts';
 import { directed, SWITCH } from './objects.js';
 
@@ -24,7 +24,7 @@ export function manifestOf(object, directions = {}) {
   const written = directed(object, directions);
   const body = normalise(written);
   const problems = [];
-  const read = readDirections(body, written.metadata.annotations, 'suggested', problems);
+  const read = readDirectives(body, written.metadata.annotations, 'suggested', problems);
   if (problems.length > 0) throw problems[0];
   const reference = referenceTo(body);
   const digest = fingerprint(canonicalText(body, read));
@@ -108,7 +108,7 @@ export const labelled = (live, labels) => writtenBy('kubectl-label', live, { met
 /** What the inventory holds once the server has confirmed that `live` agrees with the manifest. */
 export function entryOf(manifest, live) {
   const { apiVersion, kind, namespace, name, tier, mode, ignore, prune } = manifest;
-  const content = contentFingerprint(live, manifest, surveyOwnership(live, BUNDLE, manifest));
+  const content = contentFingerprint(live, manifest, parseManagedFields(live, BUNDLE, manifest));
   const confirmed = { uid: live.metadata.uid, manifest: manifest.fingerprint, content };
   return { apiVersion, kind, namespace, name, tier, mode, ignore, prune, ...confirmed };
 }
@@ -124,7 +124,10 @@ export const containers = (...items) => ({ spec: { template: { spec: { container
 export function decided(manifest, live, { isCompared, base = manifest, ...rest } = {}) {
   const request = { bundleName: BUNDLE, revision: 'r', manifest, adopt: false, ...rest };
   if (!live) return decide(request);
-  const observed = { ...observedOf(live, manifest, request), base: { id: base.fingerprint, body: base.body, withheld: [] } };
+  const observed = {
+    ...observedOf(live, manifest, request),
+    base: { id: base.fingerprint, body: base.body, withheld: [] },
+  };
   const comparison = isCompared ? compare(observed, manifest) : undefined;
   return decide({ ...request, observed, recordedEdits: recordedEdits(observed), comparison });
 }

@@ -4,7 +4,7 @@ import { compare, lacksChanges } from '../../src/policy/compare/compare.ts';
 import { observedOf } from '../../src/policy/compare/observed.ts';
 import { digestsOf } from '../../src/policy/compare/secret.ts';
 import { serverValuesOf } from '../../src/policy/compare/server-values.ts';
-import { surveyOwnership } from '../../src/policy/fields/ownership.ts';
+import { parseManagedFields } from '../../src/policy/fields/ownership.ts';
 import { BASE, CONFLICTS, IGNORE, objectsIn, SWITCH } from '../support/objects.js';
 import { annotated, BUNDLE, containers, createdBy, entryOf, labelled, liveOf } from '../support/policy.js';
 import { MANAGER, manifestOf, merged, writtenBy } from '../support/policy.js';
@@ -27,7 +27,7 @@ async function compared(
   const [base, release] = [first, next].map((object) => manifestOf(object));
   const digests = first.kind === 'Secret' && { [`${BASE}-digests`]: digestsOf(base.body, 'key', []) };
   const installed = merged(liveOf(base, { [SWITCH]: 'merge', [BASE]: base.fingerprint, ...digests }), stored);
-  const serverValues = serverValuesOf(base.body, installed, surveyOwnership(installed, BUNDLE, base));
+  const serverValues = serverValuesOf(base.body, installed, parseManagedFields(installed, BUNDLE, base));
   const entry = { ...entryOf(base, installed), serverValues, ...recorded };
   const live = changes.reduce((object, change) => change(object), installed);
   const observed = observedOf(live, release, { bundleName: BUNDLE, entry, digestKey: 'key' });

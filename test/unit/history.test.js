@@ -1,7 +1,7 @@
 import { jest } from '@jest/globals';
-import { HistoryWriter } from '../../src/controller/history-writer.ts';
+import { HistoryWriter } from '../../src/controller/history/writer.ts';
 import { ClusterError } from '../../src/model/errors.ts';
-import { retained } from '../../src/policy/retention.ts';
+import { retained } from '../../src/policy/history/retention.ts';
 import { stringifyJson } from '../../src/util/json.ts';
 import { range } from '../support/objects.js';
 

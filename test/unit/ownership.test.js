@@ -1,7 +1,7 @@
 // The expected values are those of "What a restore changes" in docs/policy.md.
 import fc from 'fast-check';
 import { membersOf } from '../../src/policy/fields/field-set.ts';
-import { surveyOwnership } from '../../src/policy/fields/ownership.ts';
+import { parseManagedFields } from '../../src/policy/fields/ownership.ts';
 import { planTakeOwnership } from '../../src/policy/fields/take-ownership.ts';
 import { object, objectsIn, validatingWebhook } from '../support/objects.js';
 import {
@@ -26,13 +26,13 @@ const MODES = ['default', 'exact', 'patch'];
 const kept = (shipped) => liveOf(manifestOf(shipped));
 const byMode = (answer) => Object.fromEntries(MODES.map((mode) => [mode, answer(mode)]));
 const standings = (live, mode) =>
-  surveyOwnership(live, BUNDLE, { tier: 'suggested', mode })
+  parseManagedFields(live, BUNDLE, { tier: 'suggested', mode })
     .claims.map(({ standing }) => standing)
     .join();
 
 /** The plan for a restore of `live` to the object `shipped`. */
 const planOf = (live, shipped, mode = 'default', unwanted = []) =>
-  planTakeOwnership(live, kept(shipped), surveyOwnership(live, BUNDLE, { tier: 'suggested', mode }), unwanted);
+  planTakeOwnership(live, kept(shipped), parseManagedFields(live, BUNDLE, { tier: 'suggested', mode }), unwanted);
 const removedBy = (plan) => plan?.removed.map(pathOf).sort() ?? [];
 const fieldsByManager = (entries) =>
   Object.fromEntries(entries.map(({ manager, fieldsV1 }) => [manager, membersOf(fieldsV1).map(pathOf).sort()]));
@@ -101,7 +101,7 @@ describe('in every mode', () => {
 
 test('the survey has no fields of ours on an object that the bundle never applied', () => {
   const live = writtenBy(MANAGER, createdBy('helm', settings), { metadata: { labels: { team: 'a' } } });
-  expect(surveyOwnership(live, BUNDLE, { tier: 'suggested', mode: 'default' }).ours).toBeUndefined();
+  expect(parseManagedFields(live, BUNDLE, { tier: 'suggested', mode: 'default' }).ours).toBeUndefined();
 });
 
 describe('taking ownership', () => {

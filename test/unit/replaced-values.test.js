@@ -1,4 +1,4 @@
-import { allowanceFor, MAX_BYTES, withReplaced } from '../../src/policy/replaced-values.ts';
+import { allowanceFor, MAX_BYTES, withReplaced } from '../../src/policy/history/replaced-values.ts';
 import { range } from '../support/objects.js';
 import { seededRandom } from '../support/random.js';
 

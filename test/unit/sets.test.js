@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { withOthersItems } from '../../src/policy/fields/sets.ts';
-import { surveyOwnership } from '../../src/policy/fields/ownership.ts';
+import { parseManagedFields } from '../../src/policy/fields/ownership.ts';
 import { objectsIn } from '../support/objects.js';
 import { appliedBy, BUNDLE, createdBy, MANAGER, writtenBy } from '../support/policy.js';
 
@@ -10,7 +10,7 @@ const storageClass = (mountOptions) => make('storage.k8s.io/v1', 'StorageClass',
 
 /** One pass: the object as the apply leaves it, and the entry afterwards. */
 function pass({ live, entry }, declared, mode) {
-  const ownership = surveyOwnership(live, BUNDLE, { tier: 'suggested', mode });
+  const ownership = parseManagedFields(live, BUNDLE, { tier: 'suggested', mode });
   const { content, sets } = withOthersItems(storageClass(declared), { live, ownership, entry });
   return { live: appliedBy(MANAGER, live, content), entry: { manifest: String(declared), sets } };
 }

@@ -1,7 +1,7 @@
-import type { Directions, Entry } from '../../model/bundle.ts';
+import type { Directives, Entry } from '../../model/bundle.ts';
 import { isSecret, type KubeObject } from '../../model/object.ts';
 import type { Observed } from '../fields/observed.ts';
-import { surveyOwnership } from '../fields/ownership.ts';
+import { parseManagedFields } from '../fields/ownership.ts';
 import { digestsAnnotationOf } from './base.ts';
 import { digestsIn } from './secret.ts';
 
@@ -14,12 +14,12 @@ interface Context {
 }
 
 /** All that the object and its entry tell, with no further request. */
-export function observedOf(live: KubeObject, directions: Directions, context: Context): Observed {
+export function observedOf(live: KubeObject, directives: Directives, context: Context): Observed {
   const { bundleName, entry, digestKey, adopt, otherBundles } = context;
-  const ownership = surveyOwnership(live, bundleName, directions, adopt);
+  const ownership = parseManagedFields(live, bundleName, directives, adopt);
   const observed = { bundleName, live, entry, ownership, otherBundles, serverValues: entry?.serverValues };
   if (!isSecret(live)) return observed;
-  const annotation = live.metadata.annotations?.[digestsAnnotationOf(bundleName, directions.mode)];
+  const annotation = live.metadata.annotations?.[digestsAnnotationOf(bundleName, directives.mode)];
   return {
     ...observed,
     digestKey,

@@ -13,17 +13,17 @@ import type { Target } from './target.ts';
 
 /** Mutating admission can store other values than those that were sent. Writing them again would never end. */
 
-/** Whether `restored` differs from the live object only in values that admission sets anew at every write. */
-export function differsOnlyByAdmission({ live, desired, ownership }: Target, restored: KubeObject): boolean {
-  const [before, after] = [live, restored].map((object) => contentOf(object, ownership.ours, desired.content));
-  const mutated = mutatedFields(desired.content, restored);
+/** Whether `repaired` differs from the live object only in values that admission sets anew at every write. */
+export function differsOnlyByAdmission({ live, desired, ownership }: Target, repaired: KubeObject): boolean {
+  const [before, after] = [live, repaired].map((object) => contentOf(object, ownership.ours, desired.content));
+  const mutated = mutatedFields(desired.content, repaired);
   const isScalar = (value: Json | undefined): boolean => value !== undefined && typeof value !== 'object';
   return differences(before, after).every(
     ({ path }) =>
       isScalar(valueAt(before, path)) &&
       isScalar(valueAt(after, path)) &&
       managersOf(live, [path], ownership.manager).length === 0 &&
-      (counterpartAt(restored, path, desired.content) === undefined ||
+      (counterpartAt(repaired, path, desired.content) === undefined ||
         mutated.some((field) => startsWith(path, field))),
   );
 }

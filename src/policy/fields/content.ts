@@ -1,4 +1,4 @@
-import type { Directions } from '../../model/bundle.ts';
+import type { Directives } from '../../model/bundle.ts';
 import {
   childOf,
   fingerprint,
@@ -55,10 +55,10 @@ export function contentOf(object: KubeObject, ours: FieldSet | undefined, declar
  */
 export function contentFingerprint(
   live: KubeObject,
-  directions: Directions,
+  directives: Directives,
   ownership: Pick<Ownership, 'ours' | 'claims'>,
 ): string {
-  const ignored = ignoredTokens(directions, live);
+  const ignored = ignoredTokens(directives, live);
   const content = contentOf(live, ownership.ours);
   // No fast hash of a Secret's values is stored. Whoever changes a value becomes its manager, and that is hashed.
   if (isSecret(live) && isObject(live.data)) {
@@ -70,8 +70,8 @@ export function contentFingerprint(
 }
 
 /** The same, as it comes out when the object has no `managedFields`. */
-export function restoredFingerprint(live: KubeObject, directions: Directions): string {
-  return contentFingerprint(live, directions, { ours: undefined, claims: [] });
+export function restoredFingerprint(live: KubeObject, directives: Directives): string {
+  return contentFingerprint(live, directives, { ours: undefined, claims: [] });
 }
 
 function keptPaths(live: KubeObject, { ours, claims }: Pick<Ownership, 'ours' | 'claims'>): Path[] {
@@ -101,13 +101,13 @@ function keptPaths(live: KubeObject, { ours, claims }: Pick<Ownership, 'ours' | 
  */
 export function mergedFingerprint(
   live: KubeObject,
-  directions: Directions,
+  directives: Directives,
   { manager, claims }: Ownership,
   edits: readonly string[],
 ): string {
   const values = isSecret(live)
     ? []
     : edits.map((pointer) => expand(live, parsePointer(pointer)!).map((path) => valueAt(live, path)));
-  const content = contentFingerprint(live, directions, { ours: writtenBy(manager, live), claims });
+  const content = contentFingerprint(live, directives, { ours: writtenBy(manager, live), claims });
   return fingerprint(stringifyJson([MERGE, content, values, stringDataKeysOf(live)]));
 }

@@ -26,12 +26,12 @@ export function driftOf(
   if (known.isStock && hasSameSpec(content, live) && isEqual(metadataOf(content), metadataOf(live))) return 'none';
 
   const marked = withMarks(content, marks);
-  const seemsRestored =
+  const seemsRepaired =
     ownership.ours !== undefined &&
     (seemsIncluded(content, live) || (known.isSameManifest && differsOnlyWhereWeWrote(target))) &&
     droppedFields(live, marked, ownership.ours).length === 0 &&
     !planTakeOwnership(live, marked, ownership, unwantedFields(target, live));
-  return seemsRestored ? 'unlikely' : 'likely';
+  return seemsRepaired ? 'unlikely' : 'likely';
 }
 
 /** Whoever edits a field takes it from our manager. One that is still ours was last written by an instance of ours. */

@@ -1,4 +1,4 @@
-import type { Directions } from '../../model/bundle.ts';
+import type { Directives } from '../../model/bundle.ts';
 import { childOf, isObject, setKey, type Json, type JsonObject } from '../../util/json.ts';
 import { IGNORE } from '../../model/names.ts';
 import type { KubeObject } from '../../model/object.ts';
@@ -6,19 +6,19 @@ import { parsePointer, splitPointers } from '../../util/pointer.ts';
 import { namesItem, pairItems } from './shapes.ts';
 
 /** What the operator has taken over, as they wrote it. A mandatory object cannot be taken over. */
-function operatorsPointers({ tier }: Directions, live: KubeObject): string[] {
+function operatorsPointers({ tier }: Directives, live: KubeObject): string[] {
   return tier === 'mandatory' ? [] : splitPointers(live.metadata.annotations?.[IGNORE]);
 }
 
 /** With one of these, the operator meant to keep something, and we cannot tell what. */
-export function garbledPointer(directions: Directions, live: KubeObject): string | undefined {
-  return operatorsPointers(directions, live).find((pointer) => !parsePointer(pointer));
+export function garbledPointer(directives: Directives, live: KubeObject): string | undefined {
+  return operatorsPointers(directives, live).find((pointer) => !parsePointer(pointer));
 }
 
 /** The tokens of every pointer in force. */
-export function ignoredTokens(directions: Directions, live: KubeObject): string[][] {
-  if (directions.ignore.length === 0 && live.metadata.annotations?.[IGNORE] === undefined) return [];
-  const pointers = [...directions.ignore, ...operatorsPointers(directions, live)];
+export function ignoredTokens(directives: Directives, live: KubeObject): string[][] {
+  if (directives.ignore.length === 0 && live.metadata.annotations?.[IGNORE] === undefined) return [];
+  const pointers = [...directives.ignore, ...operatorsPointers(directives, live)];
   return pointers.flatMap((pointer) => {
     const tokens = parsePointer(pointer);
     if (tokens?.[0] === 'stringData') return [['data', ...tokens.slice(1)]];

@@ -1,4 +1,4 @@
-import type { Directions, Mode, Tier } from '../../model/bundle.ts';
+import type { Directives, Mode, Tier } from '../../model/bundle.ts';
 import { unique } from '../../util/collections.ts';
 import { isEmpty, startsWith, valueAt, without, type Json, type Path } from '../../util/json.ts';
 import { traitsOf } from '../../model/kinds.ts';
@@ -122,10 +122,10 @@ export function isExactAt(path: Path, live: KubeObject, { tier, mode }: Pick<Own
 }
 
 /** With `adopt`, an installer's fields are removable on an object that the bundle has never applied. */
-export function surveyOwnership(
+export function parseManagedFields(
   live: KubeObject,
   bundleName: string,
-  { tier, mode }: Pick<Directions, 'tier' | 'mode'>,
+  { tier, mode }: Pick<Directives, 'tier' | 'mode'>,
   adopt = false,
 ): Ownership {
   const manager = managerOf(bundleName);

@@ -4,7 +4,7 @@ import type { Observed } from './observed.ts';
 import { locate, type FieldPath } from './field-set.ts';
 import { unwantedMarks, type Marks } from './marks.ts';
 
-/** What it takes to make, or to preview, a restore. */
+/** What it takes to make, or to preview, a repair. */
 export interface Target extends Observed {
   desired: Desired;
   marks: Marks;

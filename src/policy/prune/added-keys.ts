@@ -1,4 +1,4 @@
-import type { Directions } from '../../model/bundle.ts';
+import type { Directives } from '../../model/bundle.ts';
 import { managerOf } from '../../model/names.ts';
 import { groupKindOf, type Kind, type KubeObject } from '../../model/object.ts';
 import { isObject, valueAt } from '../../util/json.ts';
@@ -23,11 +23,11 @@ const hasKeys = (kind: Kind): boolean => ['Secret', 'ConfigMap'].includes(groupK
 export function addedKeysOf(
   live: KubeObject,
   bundleName: string,
-  directions: Directions,
+  directives: Directives,
   declared?: KubeObject,
 ): KeyPath[] {
   if (!hasKeys(live)) return [];
-  const ignored = ignoredTokens(directions, live);
+  const ignored = ignoredTokens(directives, live);
   const isAdded = ([field, key]: KeyPath): boolean => {
     if (live.type === 'kubernetes.io/service-account-token' && ISSUED.includes(key)) return false;
     const managers = (live.metadata.managedFields ?? [])

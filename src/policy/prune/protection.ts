@@ -1,4 +1,4 @@
-import type { Directions } from '../../model/bundle.ts';
+import type { Directives } from '../../model/bundle.ts';
 import { textAt } from '../../util/json.ts';
 import { traitsOf } from '../../model/kinds.ts';
 import { APF_SWITCH, IGNORE, LABEL_PREFIX, MANAGER_PREFIX, parseBool, PRUNE } from '../../model/names.ts';
@@ -66,7 +66,7 @@ export function operatorsProtection(live: KubeObject): string | undefined {
 }
 
 /** Why the kind or the manifest forbids a deletion. */
-export function manifestsProtection({ prune }: Directions, object: KubeObject): string | undefined {
+export function manifestsProtection({ prune }: Directives, object: KubeObject): string | undefined {
   if (isBuiltIn(object)) return 'it is built into kube-apiserver';
   if (prune === false) return `its manifest had ${PRUNE}: "false", or the like`;
   if (holdsData(object) && !prune) return `this ${object.kind} holds data, and its manifest had no ${PRUNE}: "true"`;

@@ -22,7 +22,7 @@ import { conflictsOf } from '../merge/conflicts.ts';
 import { reaches } from '../fields/field-set.ts';
 import { partyOf } from '../fields/managers.ts';
 import type { Marks } from '../fields/marks.ts';
-import { rivalOwners, surveyOwnership } from '../fields/ownership.ts';
+import { rivalOwners, parseManagedFields } from '../fields/ownership.ts';
 import { isKnownUnedited, matchesAsRestored } from '../compare/recorded.ts';
 import { hasOptedOut, manifestsProtection, operatorsProtection } from './protection.ts';
 import { lostInRollback } from '../rollback.ts';
@@ -142,7 +142,7 @@ export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, 
   if (operators) return orphan(operators);
   if (
     isMerge(annotations[SWITCH]) &&
-    !isKnownUnedited({ entry, live, ownership: surveyOwnership(live, bundleName, entry) })
+    !isKnownUnedited({ entry, live, ownership: parseManagedFields(live, bundleName, entry) })
   )
     return orphan(`it has ${entry.edits ? '' : 'changed, and may have '}the operator's edits, which ${MERGE} keeps`);
 

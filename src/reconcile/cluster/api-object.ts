@@ -11,7 +11,7 @@ import * as clock from '../../util/clock.ts';
 import type { JsonObject } from '../../util/json.ts';
 import type { Deletion, ObjectClient } from './cluster.ts';
 import { predictUnapply } from './prediction.ts';
-import { predict, preview, restore } from '../restore.ts';
+import { predict, preview, repair } from '../repair.ts';
 
 export interface Api {
   client: Client;
@@ -76,8 +76,8 @@ export class ApiObject implements ObjectClient {
     return this.noted(this.client.applyIfAbsent(this.address, body));
   }
 
-  restore(target: Target, onWritten: () => void): Promise<KubeObject> {
-    return this.restoring(target, () => this.noted(restore(this.client, this.address, target, onWritten)));
+  repair(target: Target, onWritten: () => void): Promise<KubeObject> {
+    return this.repairing(target, () => this.noted(repair(this.client, this.address, target, onWritten)));
   }
 
   patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject> {
@@ -109,7 +109,7 @@ export class ApiObject implements ObjectClient {
     return new Map(all.map(({ id, content }) => [id, content]));
   }
 
-  previewRestore(target: Target): Promise<KubeObject> {
+  previewRepair(target: Target): Promise<KubeObject> {
     return preview(this.client.with({ dryRun: true }), this.address, target);
   }
 
@@ -122,9 +122,9 @@ export class ApiObject implements ObjectClient {
     await this.client.with({ dryRun: true }).replace(this.address, body);
   }
 
-  protected restoring(target: Target, write: () => Promise<KubeObject>): Promise<KubeObject> {
+  protected repairing(target: Target, write: () => Promise<KubeObject>): Promise<KubeObject> {
     const { live, desired, ownership } = target;
-    // Keys that have no manager get one with the first apply, and the same restore then removes them.
+    // Keys that have no manager get one with the first apply, and the same repair then removes them.
     const losesAll = !live.metadata.managedFields?.length && ownership.mode !== 'patch';
     const next = (): KubeObject => ({ ...predict(target), ...(losesAll && { data: desired.content.data }) });
     return this.keepingValues(() => this.overwriting(live, next(), desired.content), write);

@@ -13,7 +13,7 @@ export interface Cluster {
   open(reference: Reference): Promise<ObjectClient>;
   /** Undefined if no version serves the kind. */
   openInAnyVersion(reference: Reference): Promise<ObjectClient | undefined>;
-  /** Another object than the one in hand, fresh. */
+  /** GET any object, bypassing the cache. */
   read(reference: Reference): Promise<KubeObject | undefined>;
   /** Likewise, but only if the informer cache has it. */
   peek(reference: Reference): KubeObject | undefined;
@@ -71,7 +71,7 @@ export interface ObjectClient {
   /** A conflict if it exists. */
   create(body: KubeObject): Promise<KubeObject>;
   /** `onWritten` is called after each step that may have changed content, as a later one can still fail. */
-  restore(target: Target, onWritten: () => void): Promise<KubeObject>;
+  repair(target: Target, onWritten: () => void): Promise<KubeObject>;
   patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject>;
   /** Removes the fields that we alone manage, but for those in `content`, which it sets. */
   unapply(live: KubeObject, content: KubeObject): Promise<KubeObject>;
@@ -82,7 +82,7 @@ export interface ObjectClient {
   /** By ID, all that is saved. */
   savedValues(): Promise<Map<string, JsonObject>>;
   /** These three are dry runs. They throw what the write would. */
-  previewRestore(target: Target): Promise<KubeObject>;
+  previewRepair(target: Target): Promise<KubeObject>;
   previewCreate(body: KubeObject): Promise<void>;
   previewReplace(body: KubeObject): Promise<void>;
 }

@@ -14,7 +14,7 @@ import { ApiCluster, type ClusterApi } from './api-cluster.ts';
 import { ApiObject, type Api } from './api-object.ts';
 import type { Deletion, ObjectClient, Test } from './cluster.ts';
 import { DryRunRights, isForbidden } from './forbidden.ts';
-import { predictRestore, predictUnapply } from './prediction.ts';
+import { predictRepair, predictUnapply } from './prediction.ts';
 
 /** What the dry runs so far would have done. The server knows nothing of it, so later ones are judged by this. */
 export class Plan {
@@ -103,7 +103,7 @@ export class DryRunCluster extends ApiCluster {
 
 class DryRunObject extends ApiObject {
   private readonly plan: Plan;
-  private lastPreview: { target: Target; restored: Promise<KubeObject> } | undefined;
+  private lastPreview: { target: Target; repaired: Promise<KubeObject> } | undefined;
 
   constructor(api: Api, resource: Resource, reference: Reference, plan: Plan) {
     super(api, resource, reference);
@@ -129,10 +129,10 @@ class DryRunObject extends ApiObject {
     return plan.write(reference, created);
   }
 
-  override async restore(target: Target): Promise<KubeObject> {
-    const restored = await this.previewRestore(target);
-    if (!this.hasPredicted) await this.restoring(target, () => Promise.resolve(restored));
-    return this.plan.write(this.reference, restored);
+  override async repair(target: Target): Promise<KubeObject> {
+    const repaired = await this.previewRepair(target);
+    if (!this.hasPredicted) await this.repairing(target, () => Promise.resolve(repaired));
+    return this.plan.write(this.reference, repaired);
   }
 
   override patchMetadata(live: KubeObject, metadata: JsonObject): Promise<KubeObject> {
@@ -160,17 +160,17 @@ class DryRunObject extends ApiObject {
     this.plan.objects.set(keyOf(this.reference), undefined);
   }
 
-  override previewRestore(target: Target): Promise<KubeObject> {
+  override previewRepair(target: Target): Promise<KubeObject> {
     if (this.lastPreview?.target !== target) {
-      const predictAnswer = (): KubeObject => predictRestore(target);
-      const restored = this.ask(() => super.previewRestore(target), predictAnswer).catch((error: unknown) => {
+      const predictAnswer = (): KubeObject => predictRepair(target);
+      const repaired = this.ask(() => super.previewRepair(target), predictAnswer).catch((error: unknown) => {
         if (!this.plan.explains(this.reference, error)) throw error;
         this.hasPredicted = true;
         return predictAnswer();
       });
-      this.lastPreview = { target, restored };
+      this.lastPreview = { target, repaired };
     }
-    return this.lastPreview.restored;
+    return this.lastPreview.repaired;
   }
 
   override saveValues(): Promise<undefined> {

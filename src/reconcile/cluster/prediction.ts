@@ -7,12 +7,12 @@ import { isAppliedBy } from '../../policy/fields/ownership.ts';
 import { mergeInto } from '../../policy/fields/shapes.ts';
 import { droppedFields, withoutFields } from '../../policy/fields/take-ownership.ts';
 import type { Target } from '../../policy/fields/target.ts';
-import { predict } from '../restore.ts';
+import { predict } from '../repair.ts';
 
 /** What a write would change, for whoever may send no dry run. No write rests on it, and it guesses at no refusal. */
 
 /** The live object, with all in which the desired content differs from the manifest that it has followed. */
-export function predictRestore(target: Target & Pick<Compared, 'comparison'>): KubeObject {
+export function predictRepair(target: Target & Pick<Compared, 'comparison'>): KubeObject {
   const applied = predict(target);
   if (!target.comparison) return applied;
   const { apiVersion, kind, metadata, status } = applied;

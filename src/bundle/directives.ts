@@ -1,5 +1,5 @@
 import { distance } from 'fastest-levenshtein';
-import { MODES, TIERS, type Directions, type Manifest, type Tier } from '../model/bundle.ts';
+import { MODES, TIERS, type Directives, type Manifest, type Tier } from '../model/bundle.ts';
 import { traitsOf } from '../model/kinds.ts';
 import {
   AFTER,
@@ -32,11 +32,11 @@ const KNOWN = [TIER, MODE, IGNORE, PRUNE, RECREATE, SWITCH, NAMESPACE_SELECTOR, 
 const CONDITION_TYPE = /^([a-z\d][-a-z\d.]*\/)?[a-z\d]([-\w.]*[a-z\d])?$/i;
 
 /** `after` can be read only once all the objects are known. */
-type AllDirections = Omit<Directions, 'after' | 'namespaceId'> &
+type AllDirections = Omit<Directives, 'after' | 'namespaceId'> &
   Pick<Manifest, 'recreate' | 'createdAsOperators' | 'shipsMerge' | 'ready'>;
 
 /** Reads a manifest's `kube-ensure.io/` annotations, adding what is wrong with them to `problems`. */
-export function readDirections(
+export function readDirectives(
   kind: Kind,
   annotations: Record<string, string>,
   inheritedTier: Tier,

@@ -1,8 +1,8 @@
-import type { HistoryRecord, RecordType } from '../model/history.ts';
-import { keyOf } from '../model/object.ts';
-import { groupBy } from '../util/collections.ts';
-import { stringifyJson } from '../util/json.ts';
-import { compareText } from '../util/text.ts';
+import type { HistoryRecord, RecordType } from '../../model/history.ts';
+import { keyOf } from '../../model/object.ts';
+import { groupBy } from '../../util/collections.ts';
+import { stringifyJson } from '../../util/json.ts';
+import { compareText } from '../../util/text.ts';
 
 /** Which records a history keeps. */
 

@@ -1,21 +1,21 @@
-import { hasCode } from '../kube/api-error.ts';
-import { isTransient, messageOf, retryAfterMsOf } from '../model/errors.ts';
-import type { Draft, HistoryRecord } from '../model/history.ts';
-import { describe, isSecret } from '../model/object.ts';
-import type { Logger } from '../observe/log.ts';
-import { baseIdFor, findBase } from '../policy/compare/base.ts';
-import type { Base } from '../policy/fields/observed.ts';
-import { recordOf } from '../policy/replaced-values.ts';
-import { retained } from '../policy/retention.ts';
-import type { Selection } from '../policy/selection.ts';
-import type { Evidence } from '../reconcile/result.ts';
-import { newRecordId, type History } from '../state/history.ts';
-import type { StoredManifests } from '../state/manifests.ts';
-import type { ReplacedValues } from '../state/replaced-values.ts';
-import { backoffMs, waitAtMost } from '../util/async.ts';
-import * as clock from '../util/clock.ts';
-import { countOf } from '../util/text.ts';
-import { draftOf } from './history-drafts.ts';
+import { hasCode } from '../../kube/api-error.ts';
+import { isTransient, messageOf, retryAfterMsOf } from '../../model/errors.ts';
+import type { Draft, HistoryRecord } from '../../model/history.ts';
+import { describe, isSecret } from '../../model/object.ts';
+import type { Logger } from '../../observe/log.ts';
+import { baseIdFor, findBase } from '../../policy/compare/base.ts';
+import type { Base } from '../../policy/fields/observed.ts';
+import { recordOf } from '../../policy/history/replaced-values.ts';
+import { retained } from '../../policy/history/retention.ts';
+import type { Selection } from '../../policy/selection.ts';
+import type { HistoryInput } from '../../reconcile/result.ts';
+import { newRecordId, type History } from '../../state/history.ts';
+import type { StoredManifests } from '../../state/manifests.ts';
+import type { ReplacedValues } from '../../state/replaced-values.ts';
+import { backoffMs, waitAtMost } from '../../util/async.ts';
+import * as clock from '../../util/clock.ts';
+import { countOf } from '../../util/text.ts';
+import { draftOf } from './drafts.ts';
 
 export interface HistoryWriterOptions {
   bundleName: string;
@@ -60,13 +60,13 @@ export class HistoryWriter {
     this.options = options;
   }
 
-  record(evidence: Evidence): void {
+  record(historyInput: HistoryInput): void {
     const { bundleName, logger } = this.options;
     const time = clock.wallTime();
     const work: Promise<void> = clock
       .nextTurn()
-      .then(() => this.findBase(evidence))
-      .then((base) => this.withSavedValues(draftOf(bundleName, evidence, base), evidence))
+      .then(() => this.findBase(historyInput))
+      .then((base) => this.withSavedValues(draftOf(bundleName, historyInput, base), historyInput))
       .then((draft) => this.add(draft, time))
       .catch((error: unknown) => logger.warn({}, `cannot make a record for the history: ${messageOf(error)}`))
       .finally(() => this.drafting.delete(work));
@@ -101,9 +101,9 @@ export class HistoryWriter {
   }
 
   /** Only a write that brought a release too needs it. */
-  private async findBase(evidence: Evidence): Promise<Base | undefined> {
-    if (evidence.type !== 'overwritten' || this.lookups >= MAX_LOOKUPS) return undefined;
-    const { manifest, target } = evidence;
+  private async findBase(historyInput: HistoryInput): Promise<Base | undefined> {
+    if (historyInput.type !== 'overwritten' || this.lookups >= MAX_LOOKUPS) return undefined;
+    const { manifest, target } = historyInput;
     if (baseIdFor(target, manifest) === manifest.fingerprint || isSecret(manifest)) return undefined;
     const reference = { ...manifest, annotations: target.live.metadata.annotations };
     this.lookups += 1;
@@ -113,9 +113,9 @@ export class HistoryWriter {
   }
 
   /** The values of a Secret that somebody else has deleted are only in memory by now, so its creation does not wait. */
-  private async withSavedValues(draft: Draft | undefined, evidence: Evidence): Promise<Draft | undefined> {
-    if (!draft || evidence.type !== 'deleted' || !evidence.lastSeen || !isSecret(draft)) return draft;
-    const { lastSeen: live, created: next } = evidence;
+  private async withSavedValues(draft: Draft | undefined, historyInput: HistoryInput): Promise<Draft | undefined> {
+    if (!draft || historyInput.type !== 'deleted' || !historyInput.lastSeen || !isSecret(draft)) return draft;
+    const { lastSeen: live, created: next } = historyInput;
     for (let failures = 1; ; failures += 1) {
       try {
         const kept = await this.options.replacedValues.save({ type: 'deleted', live, next, shipped: next });

@@ -12,7 +12,7 @@ import {
   type OwnershipTransfer,
 } from '../policy/fields/take-ownership.ts';
 import { withMarks } from '../policy/fields/marks.ts';
-import { surveyOwnership, type Ownership } from '../policy/fields/ownership.ts';
+import { parseManagedFields, type Ownership } from '../policy/fields/ownership.ts';
 import { mergeInto } from '../policy/fields/shapes.ts';
 import { fieldsInTheWay } from '../policy/fields/union.ts';
 
@@ -24,7 +24,7 @@ const MAX_ROUNDS = 3;
  * resourceVersion that the decision rests on, or those that our own last write left. `onWritten` is called after
  * each step that may have changed content, as a later one can still fail.
  */
-export async function restore(
+export async function repair(
   client: Client,
   address: Address,
   target: Target,
@@ -73,7 +73,7 @@ export async function preview(client: Client, address: Address, target: Target):
   return removed.length > 0 ? client.replace(address, withoutFields(applied, removed)) : applied;
 }
 
-/** What a restore comes to, worked out without the server, and so without defaults. */
+/** What a repair comes to, worked out without the server, and so without defaults. */
 export function predict(target: Target, live = target.live, blocking: Path[] = []): KubeObject {
   const marked = markedContentOf(target);
   const going: FieldPath[] = [
@@ -115,7 +115,7 @@ function markedContentOf({ desired, marks }: Target): KubeObject {
 function ownershipOf({ live: decidedOn, ownership }: Target, live: KubeObject): Ownership {
   return live === decidedOn
     ? ownership
-    : surveyOwnership(live, ownership.manager.slice(MANAGER_PREFIX.length), ownership, ownership.isAdopting);
+    : parseManagedFields(live, ownership.manager.slice(MANAGER_PREFIX.length), ownership, ownership.isAdopting);
 }
 
 function transferOf(target: Target, live: KubeObject): OwnershipTransfer | undefined {

@@ -1,20 +1,20 @@
-import type { Draft, RecordType } from '../model/history.ts';
-import { isSecret, keyOf, referenceTo, type KubeObject, type Reference } from '../model/object.ts';
-import { maskValues, mayBeSecret } from '../observe/redact.ts';
-import { compare } from '../policy/compare/compare.ts';
-import type { Base } from '../policy/fields/observed.ts';
-import { editsOf, pointersOf } from '../policy/merge/edits.ts';
-import { managersOf } from '../policy/fields/ownership.ts';
-import { schemaOf } from '../policy/fields/schema.ts';
-import { expand } from '../policy/fields/shapes.ts';
-import { asNobodys, editBetween, editSince, narrowed, type Edit } from '../policy/merge/undo.ts';
-import { operatorsAnnotationsOf, setByPeople } from '../policy/merge/undo.ts';
-import { hasOptedOut } from '../policy/prune/protection.ts';
-import { replacedPaths } from '../policy/replaced-values.ts';
-import type { Evidence } from '../reconcile/result.ts';
-import { IGNORE, managerOf, SWITCH } from '../model/names.ts';
-import { differences, fingerprint, isEmpty, valueAt, type JsonObject, type Path } from '../util/json.ts';
-import { parsePointer } from '../util/pointer.ts';
+import type { Draft, RecordType } from '../../model/history.ts';
+import { isSecret, keyOf, referenceTo, type KubeObject, type Reference } from '../../model/object.ts';
+import { maskValues, mayBeSecret } from '../../observe/redact.ts';
+import { compare } from '../../policy/compare/compare.ts';
+import type { Base } from '../../policy/fields/observed.ts';
+import { editsOf, pointersOf } from '../../policy/merge/edits.ts';
+import { managersOf } from '../../policy/fields/ownership.ts';
+import { schemaOf } from '../../policy/fields/schema.ts';
+import { expand } from '../../policy/fields/shapes.ts';
+import { stripForRecreate, editBetween, editSince, narrowed, type Edit } from '../../policy/history/undo.ts';
+import { operatorsAnnotationsOf, setByPeople } from '../../policy/history/undo.ts';
+import { hasOptedOut } from '../../policy/prune/protection.ts';
+import { replacedPaths } from '../../policy/history/replaced-values.ts';
+import type { HistoryInput } from '../../reconcile/result.ts';
+import { IGNORE, managerOf, SWITCH } from '../../model/names.ts';
+import { differences, fingerprint, isEmpty, valueAt, type JsonObject, type Path } from '../../util/json.ts';
+import { parsePointer } from '../../util/pointer.ts';
 
 /** Turns what a write has replaced into a record. */
 
@@ -22,26 +22,28 @@ const MAX_FIELDS = 10;
 const MAX_TEXT = 200;
 
 /** Undefined if the write overwrote nothing worth recording. */
-export function draftOf(bundleName: string, evidence: Evidence, base?: Base): Draft | undefined {
-  switch (evidence.type) {
+export function draftOf(bundleName: string, historyInput: HistoryInput, base?: Base): Draft | undefined {
+  switch (historyInput.type) {
     case 'overwritten': {
-      if (hasOwnRecord(bundleName, evidence.target.live, evidence.written)) return undefined;
-      const draft = editDraft(bundleName, 'overwritten', evidence.target.live, overwrittenEdit(evidence, base));
+      if (hasOwnRecord(bundleName, historyInput.target.live, historyInput.written)) return undefined;
+      const draft = editDraft(bundleName, 'overwritten', historyInput.target.live, overwrittenEdit(historyInput, base));
       // Identify the event by its result, as two instances may each do a part of one restore. Prefer the generation,
       // which a status write does not change.
-      const { uid, generation, resourceVersion } = evidence.written.metadata;
+      const { uid, generation, resourceVersion } = historyInput.written.metadata;
       const outcome = [uid, generation ?? resourceVersion, draft?.fields];
       return draft && { ...draft, event: fingerprint([keyOf(draft), ...outcome].join(' ')) };
     }
     case 'deleted':
-      return deletedDraft(bundleName, evidence);
+      return deletedDraft(bundleName, historyInput);
     case 'conflict':
-      return conflictDraft(bundleName, evidence);
+      return conflictDraft(bundleName, historyInput);
     case 'pruned': {
-      const { live, unpatched, declared } = evidence;
+      const { live, unpatched, declared } = historyInput;
       if (hasOwnRecord(bundleName, live, unpatched)) return undefined;
       if (unpatched) return editDraft(bundleName, 'pruned', live, editBetween(live, unpatched, [declared]));
-      const content = isSensitive(live) ? { omitted: 'secret' as const } : { before: asNobodys(live, bundleName) };
+      const content = isSensitive(live)
+        ? { omitted: 'secret' as const }
+        : { before: stripForRecreate(live, bundleName) };
       return { ...headOf('pruned', live), ...content };
     }
   }
@@ -52,8 +54,8 @@ function hasOwnRecord(bundleName: string, live: KubeObject, written: KubeObject 
   return isSecret(live) && replacedPaths(live, written, managerOf(bundleName)).length > 0;
 }
 
-function deletedDraft(bundleName: string, evidence: Extract<Evidence, { type: 'deleted' }>): Draft | undefined {
-  const { lastSeen, created, manifest, entry } = evidence;
+function deletedDraft(bundleName: string, historyInput: Extract<HistoryInput, { type: 'deleted' }>): Draft | undefined {
+  const { lastSeen, created, manifest, entry } = historyInput;
   const wasOff = lastSeen ? hasOptedOut(lastSeen) : entry?.operatorOwned;
   const set = {
     ...(lastSeen ? operatorsAnnotationsOf(manifest, lastSeen) : entry?.annotations),
@@ -73,7 +75,10 @@ function deletedDraft(bundleName: string, evidence: Extract<Evidence, { type: 'd
 }
 
 /** `base` is given if the write also brought a release, whose changes are no edits. */
-function overwrittenEdit({ target, written, manifest }: Extract<Evidence, { type: 'overwritten' }>, base?: Base): Edit {
+function overwrittenEdit(
+  { target, written, manifest }: Extract<HistoryInput, { type: 'overwritten' }>,
+  base?: Base,
+): Edit {
   const { live, ownership, desired } = target;
   if (base) return editSince(compare({ ...target, base }, manifest), target, written);
   const whole = editBetween(live, written, [desired.content]);
@@ -95,8 +100,8 @@ function editDraft(bundleName: string, type: RecordType, live: KubeObject, edit:
 }
 
 /** Each side maps the pointers to its values. */
-function conflictDraft(bundleName: string, evidence: Extract<Evidence, { type: 'conflict' }>): Draft {
-  const { live, written, comparison } = evidence;
+function conflictDraft(bundleName: string, historyInput: Extract<HistoryInput, { type: 'conflict' }>): Draft {
+  const { live, written, comparison } = historyInput;
   const { newConflicts: pointers, conflicts, release } = comparison;
   const pathsAt = (object: JsonObject, pointer: string): Path[] => expand(object, parsePointer(pointer) ?? []);
   const paths = pointers.flatMap((pointer) => pathsAt(live, pointer));

@@ -1,11 +1,11 @@
-import type { HistoryRecord } from '../model/history.ts';
-import type { KubeObject } from '../model/object.ts';
-import { groupBy } from '../util/collections.ts';
-import { fingerprint, isEqual, setKey, stringifyJson, valueAt, type JsonObject, type Path } from '../util/json.ts';
-import { formatPointer } from '../util/pointer.ts';
-import { isMark } from './fields/content.ts';
-import { managersOf } from './fields/ownership.ts';
-import { pathsIn } from './compare/secret.ts';
+import type { HistoryRecord } from '../../model/history.ts';
+import type { KubeObject } from '../../model/object.ts';
+import { groupBy } from '../../util/collections.ts';
+import { fingerprint, isEqual, setKey, stringifyJson, valueAt, type JsonObject, type Path } from '../../util/json.ts';
+import { formatPointer } from '../../util/pointer.ts';
+import { isMark } from '../fields/content.ts';
+import { managersOf } from '../fields/ownership.ts';
+import { pathsIn } from '../compare/secret.ts';
 
 /** Which values a write takes out of a Secret, and which of those are kept. */
 

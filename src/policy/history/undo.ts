@@ -1,4 +1,4 @@
-import type { Directions } from '../../model/bundle.ts';
+import type { Directives } from '../../model/bundle.ts';
 import { traitsOf } from '../../model/kinds.ts';
 import { IGNORE, isMerge, managerOf, PRUNE, SWITCH } from '../../model/names.ts';
 import type { KubeObject } from '../../model/object.ts';
@@ -8,11 +8,11 @@ import { parsePointer } from '../../util/pointer.ts';
 import { isMark } from '../fields/content.ts';
 import { fieldPathOf, reaches } from '../fields/field-set.ts';
 import { partyOf } from '../fields/managers.ts';
-import { pointersOf } from './edits.ts';
+import { pointersOf } from '../merge/edits.ts';
 import { marked } from '../fields/marks.ts';
 import type { Comparison } from '../compare/compare.ts';
 import { comparedContentOf, withContent } from '../compare/content.ts';
-import { mergeValues } from './merge.ts';
+import { mergeValues } from '../merge/merge.ts';
 import { schemaOf } from '../fields/schema.ts';
 import { expand } from '../fields/shapes.ts';
 import type { Target } from '../fields/target.ts';
@@ -30,7 +30,7 @@ const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 const MAX_ANNOTATION = 4096;
 
 /** Those that direct kube-ensure, but for an opt-out. Undefined if there are none. */
-export function operatorsAnnotationsOf({ tier }: Directions, live: KubeObject): Record<string, string> | undefined {
+export function operatorsAnnotationsOf({ tier }: Directives, live: KubeObject): Record<string, string> | undefined {
   const isHonoured = ([key, value]: [string, string]): boolean =>
     key === PRUNE || (tier === 'suggested' && (key === IGNORE || (key === SWITCH && isMerge(value))));
   const entries = Object.entries(live.metadata.annotations ?? {})
@@ -88,7 +88,7 @@ export function withEdit(live: KubeObject, { before, after }: Edit): { object: K
 }
 
 /** An object as it can be created again, with nothing on it of ours or of the server's. */
-export function asNobodys(live: KubeObject, bundleName: string): JsonObject {
+export function stripForRecreate(live: KubeObject, bundleName: string): JsonObject {
   const unmarked = marked(live, { labels: {}, annotations: {}, owner: undefined }, managerOf(bundleName), {
     ...live,
     metadata: { name: live.metadata.name },
