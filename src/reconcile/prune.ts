@@ -124,28 +124,34 @@ async function orphan(
   marks = unlabelled(request.bundleName),
 ): Promise<Result> {
   const { entry } = request;
-  const base = await baseAnnotationsOf(request, live);
-  await disown(request, live, { ...marks, annotations: { ...marks.annotations, ...base } }).catch((error: unknown) => {
-    // The object may be at the server's size limit, or admission may forbid the annotations.
-    if (!base || isStale(error) || !hasCode(error, 400, 403, 413, 422, 500)) throw error;
-    return disown(request, live, marks);
-  });
+  await disown(request, await withBase(request, live), marks);
   const orphanNeeds = [keyOf(namespaceNamed(entry.namespace)), ...referencesOf(live)];
   return resultOf(entry, 'orphaned', reason, { uid: live.metadata.uid, orphanNeeds });
 }
 
-/** What an orphan needs to be merged when it comes back, even after the stored manifests are gone. */
-async function baseAnnotationsOf(
-  { bundleName, entry, findStored }: PruneRequest,
+/**
+ * Gives an orphan what it needs to be merged when it comes back, even after the stored manifests are gone. It is a write
+ * of its own, as it would leave our field manager on the object if it came with the one that lets go.
+ */
+async function withBase(
+  { bundleName, entry, client, findStored }: PruneRequest,
   live: KubeObject,
-): Promise<Marks['annotations'] | undefined> {
+): Promise<KubeObject> {
   const id = baseOfOrphan(entry, live, bundleName);
-  if (id === undefined) return undefined;
+  if (id === undefined) return live;
   const { annotations } = live.metadata;
   const ids = unique(baseIdsOf({ ...entry, manifest: id }));
   const found = await Promise.all(ids.map((fingerprint) => findStored({ ...entry, annotations }, fingerprint)));
   const bases = found.filter((stored) => stored !== undefined);
-  return { [BASE]: id, [BASE_MANIFEST]: encodeBases(bases, annotations) ?? null };
+  const manifests = encodeBases(bases, annotations);
+  if (annotations?.[BASE] === id && annotations[BASE_MANIFEST] === manifests) return live;
+  return client
+    .patchMetadata(live, { annotations: { [BASE]: id, [BASE_MANIFEST]: manifests ?? null } })
+    .catch((error: unknown) => {
+      // The object may be at the server's size limit, or admission may forbid the annotations.
+      if (isStale(error) || !hasCode(error, 400, 403, 413, 422)) throw error;
+      return live;
+    });
 }
 
 function unlabelled(bundleName: string): Marks {
