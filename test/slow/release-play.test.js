@@ -201,6 +201,7 @@ function judgeReports(slot, live, { plan, once, status, differences }) {
   if (!showsEditsRightly(slot, live, differences)) faults.push(`diff gives as edits ${show(differences?.edits)}`);
   if (switchOf(live) !== 'false') {
     expectSame('that once reports a conflict', conflictsOf(once).length > 0, hasConflict);
+    expectSame('that the object lists a conflict', Boolean(switchOf(live, CONFLICTS)), hasConflict);
     for (const [command, said] of Object.entries({ plan, status, diff: differences }))
       expectSame(`the list of conflicts in ${command}`, conflictsOf(said), conflictsOf(once));
   }
@@ -263,7 +264,8 @@ async function play(seed) {
           switchOf(live, IGNORE) || random.chance(0.5) ? null : slot.kind.pointer(random.pick(slot.kind.fields)),
       }),
     function declineConflicts(slot, live) {
-      if (!slot.hasConflict || switchOf(live) !== 'merge' || switchOf(live, IGNORE)) return;
+      if (!slot.hasConflict || !switchOf(live, CONFLICTS) || switchOf(live) !== 'merge' || switchOf(live, IGNORE))
+        return;
       const pointers = switchOf(live, CONFLICTS).split(',');
       for (const field of slot.kind.fields)
         if (pointers.some((pointer) => pointer.startsWith(slot.kind.pointer(field))))
