@@ -39,8 +39,9 @@ export async function observe(attempt: Attempt, live: KubeObject | undefined): P
   if (savedAndDue(manifest.body, entry?.replaced).length > 0) observed.savedValues = await client.savedValues();
   if (isCompared) {
     const { annotations } = live.metadata;
-    const find = async (id: string) => (await attempt.storedManifests()).find({ ...manifest, annotations }, id);
-    observed.base = await findBase(observed, manifest, find);
+    observed.base = await findBase(observed, manifest, async (id) =>
+      (await attempt.storedManifests()).find({ ...manifest, annotations }, id),
+    );
   }
   const manifests = [manifest, { ...manifest, body: observed.base?.body ?? manifest.body }];
   const isScaled = manifests.some((it) => replicasUnlessAutoscaled(it, live, observed.ownership) !== undefined);

@@ -15,7 +15,6 @@ import {
 import {
   annotated,
   APF_MANAGER,
-  BUNDLE,
   containers,
   createdBy,
   decided,

@@ -1,7 +1,7 @@
 import type { Entry, Manifest, Mode, StoredManifest, Withheld } from '../../model/bundle.ts';
 import { BASE, labelOf, managerOf } from '../../model/names.ts';
 import { isSecret, type KubeObject } from '../../model/object.ts';
-import { fingerprint, isObject, tryParseJson } from '../../util/json.ts';
+import { fingerprint, isObject, textAt, tryParseJson } from '../../util/json.ts';
 import { parsePointer } from '../../util/pointer.ts';
 import { fieldPathOf, reaches } from '../fields/field-set.ts';
 import type { Base, Observed } from '../fields/observed.ts';
@@ -50,7 +50,7 @@ export function baseIdsOf({ manifest, withheld = [] }: Entry): string[] {
 }
 
 export const isWithheld = (value: unknown): value is Withheld =>
-  isObject(value) && typeof value.base === 'string' && parsePointer(String(value.field)) !== undefined;
+  isObject(value) && typeof value.base === 'string' && parsePointer(textAt(value, ['field']) ?? '') !== undefined;
 
 /** The fields that keep an earlier base. To take a pointer out of the conflicts declines that change. */
 export function withheldOf(located: Located, mode: Mode): Withheld[] {

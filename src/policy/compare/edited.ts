@@ -45,7 +45,7 @@ export function editedBase(
 function outdatedTest({ entry }: Observed, writers: Writers, ignored: string[][]): (deviation: Deviation) => boolean {
   return ({ path, declared, live }) =>
     ignored.some((tokens) => isWithin(path, tokens)) &&
-    [declared, live].every((value) => value !== undefined && !String(value).includes('\n')) &&
+    [declared, live].every((value) => value !== undefined && !(typeof value === 'string' && value.includes('\n'))) &&
     writers.isApplied(path) &&
     writers.of(path) === 'bundle' &&
     !entry?.edits?.includes(formatPointer(path));
