@@ -17,7 +17,7 @@ import { compareText } from '../util/text.ts';
 import { findExpected } from './expected.ts';
 import { notInstalled, withInstalled } from './installed.ts';
 import { findNamed, type Named } from './object-names.ts';
-import { statusOf } from './object-status.ts';
+import { currentConflicts, statusOf } from './object-status.ts';
 import type { Options } from './options.ts';
 import { manifestOf, Reader } from './reader.ts';
 import { unifiedDiff } from './unified-diff.ts';
@@ -119,10 +119,11 @@ async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefi
     return report(`it does not exist${waitOf(entry)}`, { missing: { before: {}, after: { ...heading, ...after } } });
   }
 
-  const { owner, conflicts } = statusOf(entry, live, bundleName);
+  const seen = statusOf(entry, live, bundleName);
   if (entry.mode !== 'patch' && apfRowInForce(live) === 'stock' && differsOnlyByServer(stored.body, live))
     return undefined;
   const { observed, manifest, comparison } = await reader.compare(entry, live, stored);
+  const conflicts = await currentConflicts(entry, live, seen, () => Promise.resolve(comparison));
   const added = findAdditions(observed, manifest, comparison);
   const differs = !isEqual(comparison.edited, comparison.release);
   // No command but a pass has the values of a Secret's release.
@@ -130,7 +131,7 @@ async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefi
   if (!differs && !conflicts && !added && !lacksValues) return undefined;
 
   const reasons = [
-    ...(differs ? [reasonOf(entry, live, owner, comparison)] : []),
+    ...(differs ? [reasonOf(entry, live, seen.owner, comparison)] : []),
     ...(lacksValues ? ['it lacks values of the release, which are not stored'] : []),
     ...(differs && !comparison.isBaseKnown ? ['its base is not stored, so nobody knows whose each difference is'] : []),
     ...(differs && observed.serverValues === undefined && !isSecret(entry) ? ['some edits may be defaults'] : []),

@@ -86,7 +86,7 @@ async function readHead(
   const concerns = [...entries.values()].map((entry) =>
     concernOf({
       outcome: problemOf(entry, pauseOf(keyOf(entry)))?.outcome,
-      conflicts: Object.keys(entry.conflicts ?? {}),
+      conflicts: Object.keys((!entry.operatorOwned && entry.conflicts) || {}),
       found: isUnconfirmed(entry) ? 'unknown' : undefined,
     }),
   );

@@ -14,6 +14,7 @@ import { dependsOnAutoscaler, prevailingOf } from '../policy/fields/overridable.
 import { parseManagedFields } from '../policy/fields/ownership.ts';
 import { recordedEdits } from '../policy/compare/recorded.ts';
 import { unique } from '../util/collections.ts';
+import { isEmpty } from '../util/json.ts';
 import { splitPointers } from '../util/pointer.ts';
 import { annotateCommand } from './object-names.ts';
 import { manifestOf, Reader } from './reader.ts';
@@ -70,6 +71,7 @@ export async function observe(reader: Reader, entry: Entry): Promise<Observation
     const isOptedOut = seen.owner === 'operator';
     let compared: Promise<Comparison | undefined> | undefined;
     const compare = (): Promise<Comparison | undefined> => (compared ??= compareWithRelease(reader, entry, live));
+    if (!isOptedOut) seen.conflicts = await currentConflicts(entry, live, seen, compare);
     Object.assign(seen, await judgeBehind(entry, seen, compare));
     return isOptedOut ? seen : { ...seen, ...(await judgeKept(reader, entry, live, seen, compare)) };
   } catch (error) {
@@ -100,6 +102,21 @@ async function compareWithRelease(reader: Reader, entry: Entry, live: KubeObject
   const release =
     (await reader.release(entry)) ?? (entry.manifest && (await reader.stored(entry, entry.manifest, live)));
   return release ? (await reader.compare(entry, live, release)).comparison : undefined;
+}
+
+/** The annotation is as of the last pass. If the object has changed since, these are what the next pass will find. */
+export async function currentConflicts(
+  entry: Entry,
+  live: KubeObject,
+  { conflicts, drift, owner }: ObjectStatus,
+  compare: Compare,
+): Promise<string[] | undefined> {
+  const isCurrent = drift === 'none' && !entry.operatorOwned && (conflicts !== undefined || !entry.conflicts);
+  // Only a pass has the values of a Secret's release.
+  if (isCurrent || owner !== 'bundle' || isSecret(entry) || !isSetToMerge(entry, live)) return conflicts;
+  const comparison = await compare();
+  if (!comparison?.isBaseKnown) return conflicts;
+  return isEmpty(comparison.conflicts) ? undefined : Object.keys(comparison.conflicts);
 }
 
 async function judgeBehind(entry: Entry, seen: ObjectStatus, compare: Compare): Promise<Partial<ObjectStatus>> {
@@ -164,7 +181,7 @@ export function statusOf(entry: Entry, live: KubeObject | undefined, bundleName:
     ...subject,
     owner: isOperators ? 'operator' : 'bundle',
     drift: entry.content === undefined ? 'unknown' : recorded ? 'none' : 'changed',
-    ...(conflicts.length > 0 && { conflicts }),
+    ...(conflicts.length > 0 && !isOperators && { conflicts }),
     ...(tier === 'suggested' && { command: switchCommand(entry, live, isOperators) }),
   };
 }

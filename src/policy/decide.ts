@@ -8,7 +8,7 @@ import { quote } from '../util/text.ts';
 import { differsOnlyByServer, isRevertedByServer } from './apf.ts';
 import { switchesAtCreation, type Autoupdate } from './autoupdate.ts';
 import { baseAnnotations, carriesBase } from './compare/annotations.ts';
-import { baseAnnotationOf, baseIdFor, withheldOf } from './compare/base.ts';
+import { baseAnnotationOf, baseIdFor, hasBaseAnnotation, withheldOf } from './compare/base.ts';
 import { lacksChanges, type Comparison } from './compare/compare.ts';
 import { withEdits, withoutDropped } from './compare/desired.ts';
 import { isKnownUnedited } from './compare/recorded.ts';
@@ -127,7 +127,7 @@ function leave(situation: Existing, target: Compared, cause: BehindCause, reason
 }
 
 function update(situation: Existing, compared: Compared, { merges, row, switches }: Autoupdate): Decision {
-  const { bundleName, manifest, entry, observed, comparison, recordedEdits } = situation;
+  const { manifest, entry, observed, comparison, recordedEdits } = situation;
   const { live, ownership } = observed;
   const isSameManifest = hasFollowed(situation, compared.desired.content);
   const isAsRecorded = recordedEdits?.length === 0;
@@ -140,7 +140,7 @@ function update(situation: Existing, compared: Compared, { merges, row, switches
 
   const isIgnoring = ignoredTokens(manifest, live).length > 0;
   const withheld = (comparison ?? compared).withheld.filter((it) => isIgnoring && !it.conflict);
-  const hasBase = live.metadata.annotations?.[baseAnnotationOf(bundleName, manifest.mode)] !== undefined;
+  const hasBase = hasBaseAnnotation(observed, manifest.mode);
   // An object at rest is not written just to give it annotations that it has done without.
   const isCarried =
     carriesBase(manifest, merges || isMerge(switches[SWITCH] ?? undefined)) && (hasBase || !isConfirmed);

@@ -3,7 +3,7 @@ import { isCrd, isSecret, type OwnerReference } from '../model/object.ts';
 import { isEqual } from '../util/json.ts';
 import { quote } from '../util/text.ts';
 import { autoupdateOf, type Autoupdate } from './autoupdate.ts';
-import { baseIdFor, wasKept, withheldOf } from './compare/base.ts';
+import { baseIdFor, hasBaseAnnotation, wasKept, withheldOf } from './compare/base.ts';
 import type { Comparison } from './compare/compare.ts';
 import { comparedDigestOf, hasRecordedValues } from './compare/recorded.ts';
 import { ignoredTokens } from './fields/ignore.ts';
@@ -79,8 +79,12 @@ export function needsComparison(situation: Existing, { follows, merges }: Autoup
   if (!follows)
     return !(isAtBase && !isSecret(live) && withheldOf(observed, manifest.mode).length === 0) && !isCompared();
   if (ignoredTokens(manifest, live).length > 0 && !isCompared()) return true;
-  // What the base had and the release has not goes with an apply, but only if our last write was one of the base.
-  if (!merges) return !isAtBase && entry?.manifest !== undefined && (!ownership.ours || entry.edits !== undefined);
+  if (!merges) {
+    // What the base had and the release has not goes with an apply, but only if our last write was one of the base.
+    const isUnlikeBase = !ownership.ours || entry?.edits !== undefined || !recordedEdits;
+    return entry?.manifest !== undefined && (isAtBase ? entry.withheld !== undefined && !recordedEdits : isUnlikeBase);
+  }
+  if (entry?.withheld && !hasBaseAnnotation(observed, manifest.mode)) return true;
 
   if (!isAtBase || !recordedEdits || entry?.uid !== live.metadata.uid || entry?.tier !== manifest.tier) return true;
   if (withheldOf(observed, manifest.mode).length !== (entry.withheld?.length ?? 0)) return true;

@@ -1,7 +1,6 @@
 import { ClusterError } from '../model/errors.ts';
 import type { KubeObject } from '../model/object.ts';
 import { baseIdFor } from '../policy/compare/base.ts';
-import { conflictsOf } from '../policy/merge/conflicts.ts';
 import type { Decision } from '../policy/decide.ts';
 import { newEntry } from './entry.ts';
 import { setMarks } from './marks.ts';
@@ -28,7 +27,6 @@ export async function leave(attempt: Attempt, decision: Leave): Promise<Result> 
     uid,
     change,
     memo,
-    conflicts: conflictsOf(live, attempt.bundleName, entry).own,
     entry: { ...kept, tier: manifest.tier, uid, operatorOwned, serverValues: decision.serverValues },
     isTakeOver: operatorOwned && !entry?.operatorOwned,
   });

@@ -1,9 +1,10 @@
-import { directed, IGNORE, SWITCH } from '../support/objects.js';
+import { directed, IGNORE, SWITCH, withMetadata } from '../support/objects.js';
+import { writeFiles } from '../support/product.js';
 import { changedLines, MERGES, releasesOn } from '../support/releases.js';
 import { createScenario, useCluster } from '../support/scenario.js';
 
 const cluster = useCluster({ concurrent: true });
-const { release, plannedRelease, diff, expectAtRest } = releasesOn(cluster);
+const { release, plannedRelease, diff, records, expectAtRest } = releasesOn(cluster);
 
 const dataOf = async (target) => (await cluster.api.get(target)).data;
 const verdictOf = ({ behind, edits, conflicts }) => ({ behind, edits, conflicts });
@@ -167,5 +168,64 @@ describe('behind', () => {
     const result = await plannedRelease(s, [settings('2')]);
     expect([result.of('a').behind, (await s.status()).of('a').behind]).not.toContain(true);
     expect(await dataOf(settings('2'))).toEqual({ mine: 'edited', theirs: '2' });
+  });
+});
+
+describe('every command agrees', () => {
+  const version = (s, x) => [s.configMap('a', { x, w: x })];
+  const edit = (s, x) => cluster.kubectl('-n', s.name, 'patch', 'configmap/a', '-p', JSON.stringify({ data: { x } }));
+
+  async function inConflict() {
+    const s = await cluster.scenario();
+    await release(s, version(s, '1'), MERGES);
+    await edit(s, 'mine');
+    expect((await release(s, version(s, '2'), MERGES)).of('a').conflicts).toEqual(['/data/x']);
+    return s;
+  }
+
+  test.concurrent('that a pin which a rollback had made too is overwritten, and can be had back', async () => {
+    const s = await cluster.scenario();
+    await release(s, version(s, '2'), MERGES);
+    await edit(s, '1');
+    await release(s, version(s, '1'), MERGES);
+    expect((await plannedRelease(s, version(s, '2'), MERGES)).of('a').overwritten).toEqual(['kubectl-patch']);
+    expect((await records(s, 'overwritten')).map(({ fields }) => fields)).toEqual([['/data/x']]);
+  });
+
+  test.concurrent('that the end of an ignore reverts no edit', async () => {
+    const s = await cluster.scenario();
+    await release(s, version(s, '1'));
+    await cluster.api.annotate(version(s)[0], { [IGNORE]: '/data/x' });
+    await release(s, version(s, '2'));
+    await cluster.api.annotate(version(s)[0], { [IGNORE]: null });
+    const result = (await plannedRelease(s, version(s, '2'))).of('a');
+    expect([result.reason, result.overwritten]).toEqual(['the bundle changed', undefined]);
+    expect(await records(s, 'overwritten')).toEqual([]);
+  });
+
+  test.concurrent('that an opt-out is no conflict', async () => {
+    const s = await inConflict();
+    await cluster.api.annotate(version(s)[0], { [SWITCH]: 'false' });
+    const { plan } = await plannedRelease(s, version(s, '2'), MERGES);
+    expect([plan.code, (await s.status('--exit-code')).code, plan.of('a').behindBecause]).toEqual([0, 0, 'opt-out']);
+  });
+
+  test.concurrent('that kubectl replace declines nothing', async () => {
+    const s = await inConflict();
+    const mine = withMetadata(s.configMap('a', { x: 'mine', w: '2' }), { annotations: { [SWITCH]: 'merge' } });
+    await cluster.kubectl('replace', '-f', `${writeFiles({ 'a.yaml': [mine] })}/a.yaml`);
+    expect((await plannedRelease(s, version(s, '2'), MERGES)).of('a').conflicts).toEqual(['/data/x']);
+    await expectAtRest(s);
+  });
+
+  test.concurrent('on a conflict that has come or gone since the last pass', async () => {
+    const s = await inConflict();
+    const seen = async () => [await s.status(), await diff(s), await s.plan()].map((it) => it.of('a').conflicts);
+    await edit(s, '1');
+    expect(await seen()).toEqual([undefined, undefined, undefined]);
+    await cluster.api.annotate(version(s)[0], { [SWITCH]: 'false' });
+    await release(s, version(s, '3'), MERGES);
+    await cluster.api.patch(version(s)[0], { metadata: { annotations: { [SWITCH]: 'merge' } }, data: { w: 'mine' } });
+    expect(await seen()).toEqual([['/data/w'], ['/data/w'], ['/data/w']]);
   });
 });

@@ -62,7 +62,8 @@ test.each(['mandatory', 'suggested'])('a missing %s object comes back, even afte
 
   expect((await s.once()).outcomes).toEqual({ 'ConfigMap/a': 'created' });
   const live = await cluster.api.get(wanted);
-  expect(live.metadata.annotations).toEqual({ [SWITCH]: 'true', [BASE]: expect.any(String) });
+  const base = tier === 'suggested' && { [BASE]: expect.any(String) };
+  expect(live.metadata.annotations).toEqual({ [SWITCH]: 'true', ...base });
   expect(live.metadata.managedFields.map(({ manager }) => manager)).toEqual([`kube-ensure/${s.name}`]);
 });
 

@@ -3,7 +3,7 @@ import { isTransient, messageOf, retryAfterMsOf } from '../../model/errors.ts';
 import type { Draft, HistoryRecord } from '../../model/history.ts';
 import { describe, isSecret } from '../../model/object.ts';
 import type { Logger } from '../../observe/log.ts';
-import { baseIdFor, findBase } from '../../policy/compare/base.ts';
+import { baseIdFor, findBase, withheldOf } from '../../policy/compare/base.ts';
 import type { Base } from '../../policy/fields/observed.ts';
 import { recordOf } from '../../policy/history/replaced-values.ts';
 import { retained } from '../../policy/history/retention.ts';
@@ -104,7 +104,8 @@ export class HistoryWriter {
   private async findBase(historyInput: HistoryInput): Promise<Base | undefined> {
     if (historyInput.type !== 'overwritten' || this.lookups >= MAX_LOOKUPS) return undefined;
     const { manifest, target } = historyInput;
-    if (baseIdFor(target, manifest) === manifest.fingerprint || isSecret(manifest)) return undefined;
+    const isAtBase = baseIdFor(target, manifest) === manifest.fingerprint;
+    if ((isAtBase && withheldOf(target, manifest.mode).length === 0) || isSecret(manifest)) return undefined;
     const reference = { ...manifest, annotations: target.live.metadata.annotations };
     this.lookups += 1;
     return findBase(target, manifest, (id) => this.options.manifests.find(reference, id))

@@ -52,7 +52,13 @@ export function baseIdsOf({ manifest, withheld = [] }: Entry): string[] {
 export const isWithheld = (value: unknown): value is Withheld =>
   isObject(value) && typeof value.base === 'string' && parsePointer(textAt(value, ['field']) ?? '') !== undefined;
 
-/** The fields that keep an earlier base. To take a pointer out of the conflicts declines that change. */
+export const hasBaseAnnotation = ({ live, bundleName }: Located, mode: Mode): boolean =>
+  live.metadata.annotations?.[baseAnnotationOf(bundleName, mode)] !== undefined;
+
+/**
+ * The fields that keep an earlier base. To take a pointer out of the conflicts declines that change. To lose all of our
+ * annotations, as by `kubectl replace`, does not.
+ */
 export function withheldOf(located: Located, mode: Mode): Withheld[] {
   const { live, bundleName, entry } = located;
   const annotated = live.metadata.annotations?.[withheldAnnotationOf(bundleName, mode)];
@@ -61,7 +67,7 @@ export function withheldOf(located: Located, mode: Mode): Withheld[] {
   const { own } = conflictsOf(live, bundleName, entry);
   return (Array.isArray(recorded) ? recorded : [])
     .filter(isWithheld)
-    .filter(({ conflict }) => conflict === undefined || own.includes(conflict));
+    .filter(({ conflict }) => conflict === undefined || own.includes(conflict) || !hasBaseAnnotation(located, mode));
 }
 
 /** Whether this bundle has had the object before. */

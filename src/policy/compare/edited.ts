@@ -42,8 +42,14 @@ export function editedBase(
 }
 
 /** We write an ignored field as we find it. If nobody else has ever written it, it is an earlier release's. */
-function outdatedTest({ entry }: Observed, writers: Writers, ignored: string[][]): (deviation: Deviation) => boolean {
-  return ({ path, declared, live }) =>
+function outdatedTest(
+  { entry, serverValues }: Observed,
+  writers: Writers,
+  ignored: string[][],
+): (deviation: Deviation) => boolean {
+  const isServers = isServersBy(serverValues);
+  return ({ path, declared, live, release }) =>
+    !isServers(withAnyValue({ path, declared, live, release })) &&
     ignored.some((tokens) => isWithin(path, tokens)) &&
     [declared, live].every((value) => value !== undefined && !(typeof value === 'string' && value.includes('\n'))) &&
     writers.isApplied(path) &&

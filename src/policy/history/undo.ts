@@ -2,13 +2,13 @@ import type { Directives } from '../../model/bundle.ts';
 import { traitsOf } from '../../model/kinds.ts';
 import { IGNORE, isMerge, managerOf, PRUNE, SWITCH } from '../../model/names.ts';
 import type { KubeObject } from '../../model/object.ts';
-import { childOf, isEqual, isObject, setKey, without } from '../../util/json.ts';
+import { childOf, isEqual, isObject, setKey, valueAt, without } from '../../util/json.ts';
 import type { JsonObject, Path } from '../../util/json.ts';
 import { parsePointer } from '../../util/pointer.ts';
 import { isMark } from '../fields/content.ts';
 import { fieldPathOf, reaches } from '../fields/field-set.ts';
 import { partyOf } from '../fields/managers.ts';
-import { pointersOf } from '../merge/edits.ts';
+import { editsOf, pointersOf, withFieldOf } from '../merge/edits.ts';
 import { marked } from '../fields/marks.ts';
 import type { Comparison } from '../compare/compare.ts';
 import { comparedContentOf, withContent } from '../compare/content.ts';
@@ -62,10 +62,22 @@ export function editBetween(live: KubeObject, written: KubeObject, declarations:
   return { before: before!, after: after! };
 }
 
-/** For a write that also brought a release: the written content, with the edits that the object had before. */
-export function editSince({ base, edited, schema }: Comparison, { live, desired }: Target, written: KubeObject): Edit {
-  const { after } = editBetween(live, written, [desired.content, withContent(desired.content, base)]);
-  return { before: mergeValues(base, edited, after, schema).value as JsonObject, after };
+/**
+ * For a write that also brought a release: the written content, with the edits that the object had before. A value that
+ * a person has set counts even if the base has come to have it too, as when a pinned image outlasts a rollback.
+ */
+export function editSince({ base, edited, schema }: Comparison, target: Target, written: KubeObject): Edit {
+  const { live, desired, ownership } = target;
+  const { before, after } = editBetween(live, written, [desired.content, withContent(desired.content, base)]);
+  const isSetByHand = (path: Path): boolean =>
+    typeof valueAt(before, path) !== 'object' &&
+    ownership.claims.some((claim) => isEqual([...claim.path], [...path]) && partyOf(claim.entry) === 'person');
+  const pinned = editsOf(after, before, schema).filter(({ path }) => isSetByHand(path));
+  const withEdits = mergeValues(base, edited, after, schema).value as JsonObject;
+  return {
+    before: pinned.reduce((into, { path }) => withFieldOf(before, into, before, path, schema), withEdits),
+    after,
+  };
 }
 
 /** Without the keys that are alike. A list that differs stays whole, as its items are told apart by their content. */
