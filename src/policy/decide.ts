@@ -7,8 +7,8 @@ import { formatPointer } from '../util/pointer.ts';
 import { quote } from '../util/text.ts';
 import { differsOnlyByServer, isRevertedByServer } from './apf.ts';
 import { switchesAtCreation, type Autoupdate } from './autoupdate.ts';
-import { baseAnnotations, carriesBase } from './compare/annotations.ts';
-import { baseAnnotationOf, baseIdFor, hasBaseAnnotation, withheldOf } from './compare/base.ts';
+import { baseAnnotations, carriesBase, rekeyedDigests } from './compare/annotations.ts';
+import { baseAnnotationOf, baseIdFor, hasBaseAnnotation, wasKept, withheldOf } from './compare/base.ts';
 import { lacksChanges, type Comparison } from './compare/compare.ts';
 import { withEdits, withoutDropped } from './compare/desired.ts';
 import { isKnownUnedited } from './compare/recorded.ts';
@@ -115,7 +115,10 @@ function leave(situation: Existing, target: Compared, cause: BehindCause, reason
   const isUnmarked = annotations?.[key] === undefined && labels?.[labelOf(bundleName)] === undefined;
   const isFirst = id === manifest.fingerprint && entry?.manifest === undefined;
   const base = isFirst ? baseAnnotations(manifest, observed, []) : { [key]: id ?? null };
-  const { marks } = target;
+  const marks = {
+    ...target.marks,
+    annotations: { ...target.marks.annotations, ...rekeyedDigests(manifest, observed) },
+  };
   const isAtBase = id === manifest.fingerprint && target.withheld.length === 0 && !isSecret(manifest);
   const lacks = comparison ? lacksChanges(comparison) : !isAtBase && entry?.compared?.lacks;
   return {
@@ -136,7 +139,8 @@ function update(situation: Existing, compared: Compared, { merges, row, switches
   const isScaled = replicasUnlessAutoscaled(manifest, live, ownership) !== undefined;
   // A new `ignore` changes the fingerprint too.
   const hasChanged = entry?.content !== undefined && (!isAsRecorded || (isScaled && isConfirmed));
-  const isEdited = hasChanged && !merges && comparison?.edits.length !== 0;
+  const hasEdits = comparison?.isBaseKnown && entry?.content === undefined && wasKept(observed);
+  const isEdited = (hasChanged || hasEdits === true) && !merges && comparison?.edits.length !== 0;
 
   const isIgnoring = ignoredTokens(manifest, live).length > 0;
   const withheld = (comparison ?? compared).withheld.filter((it) => isIgnoring && !it.conflict);

@@ -82,7 +82,8 @@ export function needsComparison(situation: Existing, { follows, merges }: Autoup
   if (!merges) {
     // What the base had and the release has not goes with an apply, but only if our last write was one of the base.
     const isUnlikeBase = !ownership.ours || entry?.edits !== undefined || !recordedEdits;
-    return entry?.manifest !== undefined && (isAtBase ? entry.withheld !== undefined && !recordedEdits : isUnlikeBase);
+    const hasBase = entry?.manifest !== undefined || hasBaseAnnotation(observed, manifest.mode);
+    return hasBase && (isAtBase ? entry?.withheld !== undefined && !recordedEdits : isUnlikeBase);
   }
   if (entry?.withheld && !hasBaseAnnotation(observed, manifest.mode)) return true;
 

@@ -93,7 +93,8 @@ async function overwrite(attempt: Attempt, decision: Update, cause = 'the bundle
   const overwrote = managersOf(live, paths, ownership.manager);
   // Most writes only bring a release, and need no look at the stored manifests.
   const mayBeScaled = paths.some((path) => isWithin(path, REPLICAS)) && isScaledAnonymously(live, ownership);
-  const mayOverwrite = isEdited || mayBeScaled || decision.comparison !== undefined;
+  const isUnrecorded = attempt.entry?.content === undefined && manifest.mode !== 'patch';
+  const mayOverwrite = isEdited || mayBeScaled || isUnrecorded || decision.comparison !== undefined;
   if (!mayOverwrite && overwrote.length === 0 && ownership.ours && !attempt.interrupted)
     change.historyInput = undefined;
   const whose = overwrote.join(', ');

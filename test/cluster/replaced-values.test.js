@@ -97,7 +97,9 @@ test('the first password outlasts many renders, under the printed RBAC, and undo
   expect(await undo(s, all.at(-1))).toMatchObject({ outcome: 'updated', keptBy: 'merge' });
   await release(s, render(13));
   expect(await valuesOf(s.secret('db'))).toEqual({ password: 'render-0' });
-  await undo(s, (await records(s))[0]);
+  const [conflict, replacedByUndo] = await records(s);
+  expect(conflict.type).toBe('conflict');
+  await undo(s, replacedByUndo);
   expect(await valuesOf(s.secret('db'))).toEqual({ password: 'render-12' });
 });
 

@@ -164,6 +164,11 @@ function judgeObject(slot, was, live, records) {
 
     // One line in conflict may keep the rest of its text out.
     const isContested = edited.some((other) => kind.pointer(other) === pointer && shipped[other] !== base[other]);
+    // Replicas that are no longer declared are left to whoever has scaled them.
+    if (field === 'replicas' && mode === 'true' && !isIgnored && !shipped.replicas && edited.includes(field)) {
+      slot.base = { ...slot.base, replicas: undefined };
+      continue;
+    }
     const isDue = shipped[field] !== base[field] || (mode === 'true' && shipped[field] !== undefined);
     if (isDue && !isShipped && !isLeftAlone && !(mode === 'merge' && isContested))
       faults.push(`nothing keeps ${show(shipped[field])} out of ${field}, and it has not arrived`);
@@ -197,7 +202,10 @@ function judgeReports(slot, live, { plan, once, status, differences }) {
     expectSame(`behind in ${command}`, said.behind ?? false, lacking.length > 0);
     if (lacking.length > 0 && /matches/.test(said.reason)) faults.push(`${command} says: ${said.reason}`);
   }
-  expectSame('that diff shows a missing change', Boolean(differences?.missing), lacking.length > 0);
+  // It has no values of a Secret's release to show.
+  const showsMissing =
+    Boolean(differences?.missing) || (kind === KINDS.secret && /lacks values/.test(differences?.reason));
+  expectSame('that diff shows a missing change', showsMissing, lacking.length > 0);
   if (!showsEditsRightly(slot, live, differences)) faults.push(`diff gives as edits ${show(differences?.edits)}`);
   if (switchOf(live) !== 'false') {
     expectSame('that once reports a conflict', conflictsOf(once).length > 0, hasConflict);

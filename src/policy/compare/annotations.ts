@@ -27,3 +27,10 @@ export function baseAnnotations(
   const isThere = (key: string): boolean => live?.metadata.annotations?.[key] !== undefined;
   return Object.fromEntries(Object.entries(all).filter(([key, value]) => value !== null || isThere(key)));
 }
+
+/** A Secret that comes from another bundle has digests under that one's key, which goes with its label. */
+export function rekeyedDigests({ mode }: Manifest, observed: Observed): Marks['annotations'] {
+  const { bundleName, base, digests, digestKey } = observed;
+  if (!base || !digests || !digestKey || digests.key === digestKey) return {};
+  return { [digestsAnnotationOf(bundleName, mode)]: digestsOf(base.body, digestKey, []) };
+}

@@ -79,6 +79,10 @@ function editTest(observed: Observed, writers: Writers): (deviation: Deviation) 
     const { path, declared, live, release } = deviation;
     if (isServers(deviation) || isSame(deviation, 'declared')) return false;
     const writer = writers.of(path);
+    // Admission pins a tag to the digest of the day, whoever installs it.
+    const isPinned = typeof live === 'string' && live.split('@sha256:')[0] === declared;
+    if (isPinned && isServers(withAnyValue(deviation)) && writer !== 'bundle' && !writers.isSetByHand(path))
+      return false;
     if (live === undefined) {
       // A removal leaves no manager. But the server drops many a `false` or `[]` that we apply.
       const isBlank = !declared || isEmpty(declared);

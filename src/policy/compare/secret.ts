@@ -2,7 +2,7 @@ import { createHmac } from 'node:crypto';
 import type { Manifest, Withheld } from '../../model/bundle.ts';
 import type { KubeObject } from '../../model/object.ts';
 import { textAt, tryParseJson, valueAt, type JsonObject, type Path } from '../../util/json.ts';
-import { formatPointer } from '../../util/pointer.ts';
+import { formatPointer, parsePointer } from '../../util/pointer.ts';
 import type { Digests, Observed } from '../fields/observed.ts';
 import { writersOf } from './writers.ts';
 
@@ -46,7 +46,10 @@ export function digestsOf(
   withheld: readonly Withheld[],
   earlier?: Digests,
 ): string | null {
-  const paths = pathsIn(declared);
+  const dropped = withheld
+    .map(({ field }) => parsePointer(field)!)
+    .filter((path) => valueAt(declared, path) === undefined);
+  const paths = [...pathsIn(declared), ...dropped];
   const entries = paths.map((path) => {
     const name = digestOf(key, path);
     const before = isAmong(withheld, path)
@@ -77,13 +80,14 @@ export function withBaseValues(
     const recorded = recordedAt(digests, path);
     if (recorded !== undefined) {
       const digest = isAmong(withheld, path) ? recorded.slice(-LENGTH) : recorded.slice(0, LENGTH);
+      if (digest === digestOf(digests!.key, path)) return undefined;
       return [wanted, actual].find((value) => digestOf(digests!.key, path, value) === digest) ?? NOT_STORED + digest;
     }
     if (valueAt(keys, path) === undefined) return undefined;
     if (actual !== undefined && (actual === wanted || writers.of(path) === 'bundle')) return actual;
     // Without digests, only an edit that an earlier pass has seen under this manifest is known to be no more than that.
     const isNoted = entry?.operatorOwned || entry?.edits?.includes(formatPointer(path));
-    if (isNoted && entry?.manifest === fingerprint) return wanted;
+    if (isNoted && entry?.manifest === fingerprint && !entry.behind) return wanted;
     return isCopy && wanted === NOT_STORED ? (actual ?? NOT_STORED) : NOT_STORED;
   };
   const { metadata, data } = mapValues([keys, declared, live], valueOf);

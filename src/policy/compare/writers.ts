@@ -1,9 +1,10 @@
 import { traitsOf } from '../../model/kinds.ts';
 import { labelOf, MANAGER_PREFIX } from '../../model/names.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../../model/object.ts';
-import { isEmpty, valueAt, type Path } from '../../util/json.ts';
+import { isEmpty, startsWith, valueAt, type Path } from '../../util/json.ts';
 import { formatPointer } from '../../util/pointer.ts';
 import { locate, membersOf, type FieldPath, type FieldSet } from '../fields/field-set.ts';
+import { partyOf } from '../fields/managers.ts';
 import { filledInOf, REPLICAS, stringDataKeysOf, type Claim, type Ownership } from '../fields/ownership.ts';
 import { isWithin } from '../fields/shapes.ts';
 
@@ -18,6 +19,8 @@ export interface Writers {
   of: (path: Path) => Writer;
   /** Whether we have applied this very field, even if the server did not store it. */
   isApplied: (path: Path) => boolean;
+  /** Whether a person's tool manages this very field. */
+  isSetByHand: (path: Path) => boolean;
 }
 
 export function writersOf(live: KubeObject, { manager, mode, ours, claims }: Ownership): Writers {
@@ -52,6 +55,10 @@ export function writersOf(live: KubeObject, { manager, mode, ours, claims }: Own
   const appliedPointers = new Set(applied.map((path) => path && formatPointer(path)));
   return {
     isApplied: (path) => appliedPointers.has(formatPointer(path)),
+    isSetByHand: (path) =>
+      claims.some(
+        (it) => it.path.length === path.length && startsWith(it.path, path) && partyOf(it.entry) === 'person',
+      ),
     of(path) {
       for (let length = path.length; length > 0; length -= 1) {
         const writer = writers.get(formatPointer(path.slice(0, length)));

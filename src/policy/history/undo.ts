@@ -12,6 +12,7 @@ import { editsOf, pointersOf, withFieldOf } from '../merge/edits.ts';
 import { marked } from '../fields/marks.ts';
 import type { Comparison } from '../compare/compare.ts';
 import { comparedContentOf, withContent } from '../compare/content.ts';
+import { writersOf } from '../compare/writers.ts';
 import { mergeValues } from '../merge/merge.ts';
 import { schemaOf } from '../fields/schema.ts';
 import { expand } from '../fields/shapes.ts';
@@ -69,10 +70,10 @@ export function editBetween(live: KubeObject, written: KubeObject, declarations:
 export function editSince({ base, edited, schema }: Comparison, target: Target, written: KubeObject): Edit {
   const { live, desired, ownership } = target;
   const { before, after } = editBetween(live, written, [desired.content, withContent(desired.content, base)]);
-  const isSetByHand = (path: Path): boolean =>
-    typeof valueAt(before, path) !== 'object' &&
-    ownership.claims.some((claim) => isEqual([...claim.path], [...path]) && partyOf(claim.entry) === 'person');
-  const pinned = editsOf(after, before, schema).filter(({ path }) => isSetByHand(path));
+  const { isSetByHand } = writersOf(live, ownership);
+  const pinned = editsOf(after, before, schema).filter(
+    ({ path }) => typeof valueAt(before, path) !== 'object' && isSetByHand(path),
+  );
   const withEdits = mergeValues(base, edited, after, schema).value as JsonObject;
   return {
     before: pinned.reduce((into, { path }) => withFieldOf(before, into, before, path, schema), withEdits),
