@@ -26,7 +26,7 @@ import { Owner } from '../reconcile/owner.ts';
 import { checkReady } from '../reconcile/ready.ts';
 import { createIfMissing, reconcile } from '../reconcile/reconcile.ts';
 import type { Result } from '../reconcile/result.ts';
-import { refuseSecondInventory } from '../state/second-inventory.ts';
+import { mayBeInstalled, refuseSecondInventory } from '../state/second-inventory.ts';
 import { State } from '../state/state.ts';
 import { Connection } from './connection.ts';
 import type { Options } from './options.ts';
@@ -198,7 +198,8 @@ export class Session extends Connection {
       if (hasCode(error, 403)) await refuseSecondInventory(this.client, bundle);
       throw error;
     });
-    if (!this.state.inventory.snapshot) await refuseSecondInventory(this.client, bundle);
+    if (!this.state.inventory.snapshot && (await mayBeInstalled(this.client, this.discovery, bundle)))
+      await refuseSecondInventory(this.client, bundle);
   }
 
   /** A bare namespace would look like somebody else's to a bundle that has it too, so then the manifest is used. */

@@ -1,14 +1,17 @@
 import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
+import type { Discovery } from '../kube/discovery.ts';
 import { CONFIG_MAPS } from '../kube/resources.ts';
-import type { Bundle, Entry } from '../model/bundle.ts';
+import type { Bundle, Entry, Manifest } from '../model/bundle.ts';
 import { InputError } from '../model/errors.ts';
-import { DEFAULT_STATE_NAMESPACE, inventoryNameOf, STATE_LABEL } from '../model/names.ts';
-import { keyIn, keyOf } from '../model/object.ts';
-import { unique } from '../util/collections.ts';
+import { isCustom } from '../model/kinds.ts';
+import { DEFAULT_STATE_NAMESPACE, inventoryNameOf, labelOf, STATE_LABEL } from '../model/names.ts';
+import { groupKindOf, isSecret, keyIn, keyOf } from '../model/object.ts';
+import { groupBy, unique } from '../util/collections.ts';
 import { Store } from './store.ts';
 
 const MAX_GUESSES = 8;
+const MAX_SAMPLED_KINDS = 4;
 
 /**
  * For a bundle whose state namespace shows no inventory: throws if another namespace has it. Two inventories would each
@@ -26,6 +29,21 @@ export async function refuseSecondInventory(client: Client, bundle: Bundle): Pro
       `pass --state-namespace ${first}, or give a second install its own --name. ` +
       `To move it, stop its instances and delete the ConfigMap ${first}/${inventoryNameOf(name)} first`,
   );
+}
+
+/** False if a few of the bundle's kinds show none of its objects. A first install then need not search the cluster. */
+export async function mayBeInstalled(client: Client, discovery: Discovery, bundle: Bundle): Promise<boolean> {
+  // The printed RBAC allows no list of Secrets, and a custom kind may not be served yet.
+  const listable = bundle.manifests.filter((it) => !isSecret(it) && !isCustom(it) && !it.isOptional);
+  const samples = [...groupBy(listable, groupKindOf).values()].slice(0, MAX_SAMPLED_KINDS).map(([first]) => first!);
+  const hasAny = async (manifest: Manifest): Promise<boolean> => {
+    const resource = await discovery.find(manifest);
+    if (!resource) return false;
+    const namespace = resource.namespaced ? manifest.namespace : '';
+    const labelled = { resource, namespace, labelSelector: labelOf(bundle.name) };
+    return (await client.list(labelled, 'metadata').catch(tolerate(403)))?.items.length !== 0;
+  };
+  return samples.length === 0 || (await Promise.all(samples.map(hasAny))).includes(true);
 }
 
 /** Those that have an inventory of that name. Undefined if RBAC forbids the list. */

@@ -53,3 +53,10 @@ test('installs of one name for different tenants stay separate', async () => {
     );
   }
 });
+
+test("a tenant's ConfigMap that looks like an inventory stops no first install", async () => {
+  const [s, tenant] = [await cluster.scenario(), await cluster.scenario()];
+  const labels = { 'kube-ensure.io/bundle': s.name };
+  await cluster.api.create(withMetadata(s.head, { namespace: tenant.name, labels }));
+  expect((await s.install([s.configMap('c')])).of('c').outcome).toBe('created');
+});
