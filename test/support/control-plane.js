@@ -63,7 +63,9 @@ export async function startControlPlane({ version = NEWEST, audit = true, ...fir
     const command = hostname
       ? ['unshare', '-ru', 'sh', '-c', 'hostname "$0" && exec "$@"', hostname, program, ...args]
       : [program, ...args];
-    const child = start(command[0], command.slice(1), { stdio: ['ignore', output, output] });
+    // The servers live for a minute, so memory is cheaper than collecting it.
+    const env = { ...process.env, GOGC: '400' };
+    const child = start(command[0], command.slice(1), { stdio: ['ignore', output, output], env });
     fs.closeSync(output);
     children.push(child);
     return Object.assign(child, { log });

@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import os from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { outcomesOf } from './outcomes.js';
@@ -7,11 +8,21 @@ import { eventually, freePort, scratchFolder, start } from './processes.js';
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const EXECUTABLE = path.join(ROOT, 'dist', 'kube-ensure.cjs');
 
+// Reading Node.js's own root certificates would take a sixth of each start, and the tests' servers need none of them.
+const QUICK_START = ['--use-openssl-ca', '--require', path.join(ROOT, 'test/support/code-cache.cjs')];
+let codeCache;
+
 /** Starts the built executable. It inherits neither a kubeconfig nor a home folder. */
-export function launch(args, { env, input, nodeFlags = [], cwd, executable = EXECUTABLE } = {}) {
-  const child = start(process.execPath, [...nodeFlags, executable, ...args], {
+export function launch(args, { env, input, nodeFlags, cwd, executable } = {}) {
+  const isUsual = !env && !nodeFlags && !executable;
+  const quick = isUsual && {
+    CODE_CACHE: (codeCache ??= path.join(scratchFolder(), 'code-cache')),
+    SSL_CERT_FILE: os.devNull,
+  };
+  const flags = isUsual ? QUICK_START : (nodeFlags ?? []);
+  const child = start(process.execPath, [...flags, executable ?? EXECUTABLE, ...args], {
     cwd,
-    env: { PATH: process.env.PATH, HOME: path.join(ROOT, 'no-such-home'), ...env },
+    env: { PATH: process.env.PATH, HOME: path.join(ROOT, 'no-such-home'), ...quick, ...env },
   });
   const output = { stdout: '', stderr: '' };
   for (const name of Object.keys(output)) child[name].setEncoding('utf8').on('data', (text) => (output[name] += text));
