@@ -6,6 +6,7 @@ import { eventually, scratchFolder } from '../support/processes.js';
 import { kubeEnsure, ROOT, writeFiles } from '../support/product.js';
 import { createScenario, useCluster } from '../support/scenario.js';
 
+const WITH_BASE = { 'kube-ensure.io/base': expect.any(String) };
 const SERVER = 'api-priority-and-fairness-config-producer-v1';
 const shares = (count) => ({ spec: { limited: { nominalConcurrencyShares: count } } });
 const sharesOf = (live) => live.spec.limited.nominalConcurrencyShares;
@@ -66,7 +67,10 @@ describe("beside the server's own ensurer", () => {
 
     await awaitServersPass(cluster);
     expect(sharesOf(await cluster.api.get(low))).toBe(150);
-    expect((await cluster.api.get(flowSchema('mine'))).metadata.annotations).toEqual({ [SWITCH]: 'true' });
+    expect((await cluster.api.get(flowSchema('mine'))).metadata.annotations).toEqual({
+      [SWITCH]: 'true',
+      ...WITH_BASE,
+    });
     await s.expectAtRest();
   });
 
@@ -133,13 +137,17 @@ describe('the three rows', () => {
       (await requests()).filter(({ name, isRead, dryRun }) => name === 'workload-low' && !isRead && !dryRun);
     s.editLow();
     await s.once();
-    expect((await cluster.api.get(low)).metadata.annotations).toEqual({ [SWITCH]: 'true', [APF_SWITCH]: 'false' });
+    expect((await cluster.api.get(low)).metadata.annotations).toEqual({
+      [SWITCH]: 'true',
+      [APF_SWITCH]: 'false',
+      ...WITH_BASE,
+    });
 
     s.reset();
     let requests = await cluster.recordRequests();
     expect(levelOf(await s.once(), 'workload-low')).toBe('updated');
     expect(await writesToLow(requests)).toHaveLength(1);
-    expect((await cluster.api.get(low)).metadata.annotations).toEqual({ [APF_SWITCH]: 'true' });
+    expect((await cluster.api.get(low)).metadata.annotations).toEqual({ [APF_SWITCH]: 'true', ...WITH_BASE });
 
     s.editLow();
     await s.once();
@@ -166,7 +174,7 @@ describe('the three rows', () => {
     await cluster.api.annotate(low, { [SWITCH]: 'true' });
     await s.once();
     const live = await cluster.api.get(low);
-    expect([sharesOf(live), live.metadata.annotations]).toEqual([100, { [APF_SWITCH]: 'true' }]);
+    expect([sharesOf(live), live.metadata.annotations]).toEqual([100, { [APF_SWITCH]: 'true', ...WITH_BASE }]);
   });
 
   test("an opt-out on our switch also stops the server's ensurer, and one on the server's stops us", async () => {

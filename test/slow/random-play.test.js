@@ -107,16 +107,17 @@ const textOf = (mine, theirs) => `${mine}\nbetween\n${theirs}\n`;
 function modelled(model, shipped) {
   const { mode, base, map } = model;
   if (mode === 'false') return model;
-  if (mode !== 'merge') return { mode: mode ?? 'merge', base: shipped, map: shipped, conflicts: [] };
+  if (mode !== 'merge') return { mode: mode ?? 'merge', base: shipped, latest: shipped, map: shipped, conflicts: [] };
   const [merged, conflicts] = [{}, []];
   for (const key of Object.keys({ ...base, ...map, ...shipped })) {
     if (key === 'text') merged.text = textOf(map.text.split('\n')[0], shipped.text.split('\n')[2]);
     else merged[key] = map[key] === base[key] ? shipped[key] : map[key];
-    const isContested = key !== 'text' && shipped[key] !== base[key];
-    if (merged[key] !== shipped[key] && (isContested || model.conflicts.includes(key))) conflicts.push(key);
+    if (key !== 'text' && merged[key] !== shipped[key] && shipped[key] !== base[key]) conflicts.push(key);
     if (merged[key] === undefined) delete merged[key];
   }
-  return { mode, base: shipped, map: merged, conflicts: conflicts.sort() };
+  // A key in conflict keeps its base.
+  const kept = Object.fromEntries(conflicts.map((key) => [key, base[key]]));
+  return { mode, base: { ...shipped, ...kept }, latest: shipped, map: merged, conflicts: conflicts.sort() };
 }
 
 test.each([1, 2])(
@@ -151,7 +152,10 @@ test.each([1, 2])(
       editValue,
       (slot) => edit(slot, { [random.pick(KEYS)]: null }),
       (slot) => slot.isSecret || edit(slot, { text: slot.model.map.text.replace(/.*/, `mine${++serial}`) }),
-      (slot) => ((slot.model = { ...slot.model, conflicts: [] }), api.annotate(slot.make(), { [CONFLICTS]: null })),
+      function declineConflicts(slot) {
+        slot.model = { ...slot.model, base: slot.model.latest, conflicts: [] };
+        return api.annotate(slot.make(), { [CONFLICTS]: null });
+      },
       (slot) => random.chance(0.3) && ((slot.model = MISSING), api.delete(slot.make())),
       (slot) => setSwitch(slot.model.mode === 'merge' ? random.pick(['true', 'false']) : 'merge')(slot),
       setSwitch('merge'),
@@ -181,16 +185,11 @@ test.each([1, 2])(
       const live = await api.get(slot.make());
       const map = live && slot.read(live);
       const next = modelled(slot.model, slot.shipped);
-      const isBehind = hasCrashed && !isDeepStrictEqual({ ...map }, { ...next.map });
       const pointers = (live && switchOf(live, CONFLICTS))?.split(',') ?? [];
       const conflicts = pointers.map((pointer) => pointer.split('/').at(-1)).sort();
-      const hasOldConflicts =
-        hasCrashed && next.base === slot.model.base && String(conflicts) === String(slot.model.conflicts);
-      slot.model =
-        isBehind || hasOldConflicts ? { ...(isBehind ? slot.model : next), conflicts: slot.model.conflicts } : next;
-      // Without a Secret's earlier values, not every conflict can be told from an edit.
-      const wanted = slot.model.conflicts.filter((key) => !slot.isSecret || conflicts.includes(key));
-      expect({ ...where, map, conflicts }).toEqual({ ...where, map: slot.model.map, conflicts: wanted });
+      if (!hasCrashed || isDeepStrictEqual([{ ...map }, conflicts], [{ ...next.map }, next.conflicts]))
+        slot.model = next;
+      expect({ ...where, map, conflicts }).toEqual({ ...where, map: slot.model.map, conflicts: slot.model.conflicts });
     }
 
     const ROUNDS = 15;
