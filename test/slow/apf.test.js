@@ -159,7 +159,7 @@ describe('the three rows', () => {
     requests = await cluster.recordRequests();
     expect(levelOf(await s.once(), 'workload-low')).toBe('orphaned');
     expect(await writesToLow(requests)).toHaveLength(1);
-    expect((await cluster.api.get(low)).metadata.annotations).toEqual({ [APF_SWITCH]: 'true' });
+    expect((await cluster.api.get(low)).metadata.annotations).toEqual({ [APF_SWITCH]: 'true', ...WITH_BASE });
   });
 
   test("an opt-out on the server's switch carries over into a spec of our own", async () => {
