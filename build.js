@@ -29,7 +29,11 @@ async function buildExecutable() {
     entryPoints: ['src/main.ts'],
     outfile: 'dist/kube-ensure.cjs',
     define,
-    alias: Object.fromEntries(SPLIT_OFF.map((name) => [name, `./${name}.cjs`])),
+    alias: {
+      ...Object.fromEntries(SPLIT_OFF.map((name) => [name, `./${name}.cjs`])),
+      // Its main file is UMD, whose imports cannot be bundled.
+      'jsonc-parser': 'jsonc-parser/lib/esm/main.js',
+    },
     external: SPLIT_OFF.map((name) => `./${name}.cjs`),
     // `require` gives a CommonJS chunk's exports by name, which `import()` does not.
     supported: { 'dynamic-import': false },

@@ -3,7 +3,15 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import fc from 'fast-check';
-import { MAX_EDIT_LENGTH, MAX_LINES, mergeText } from '../../src/policy/merge/merge-text.ts';
+import { MAX_EDIT_LENGTH } from '../../src/policy/merge/text/alignment.ts';
+import { MAX_LINES } from '../../src/policy/merge/text/lines.ts';
+import { mergeValues } from '../../src/policy/merge/merge.ts';
+
+/** Undefined for a conflict. */
+function mergeText(...sides) {
+  const { value, conflicts } = mergeValues(sides, []);
+  return conflicts.length > 0 ? undefined : value;
+}
 
 const dir = fs.mkdtempSync(path.join(os.tmpdir(), 'merge-text-'));
 afterAll(() => fs.rmSync(dir, { recursive: true }));
@@ -34,10 +42,6 @@ test.each([
   ['an added block that ends like the one before', 'ab}', 'ab}cd}', 'aY}', 'aY}cd}'],
   ['an addition to a run of equal lines', 'baaa', 'baaaa', 'Yaaa', 'Yaaaa'],
   ['different changes to a line', 'abc', 'aXc', 'aYc', undefined],
-  ['changes to adjacent lines', 'abcd', 'aXcd', 'abYd', undefined],
-  ['an addition next to a change', 'abc', 'abXc', 'aYc', undefined],
-  ['different additions in one place', 'ab', 'aXb', 'aYb', undefined],
-  ['an addition that starts like the other', 'ab', 'aXb', 'aXYb', undefined],
   ['a change to a removed line', 'abc', 'aXc', 'ac', undefined],
   ['a change to an emptied text', 'abc', '', 'abY', undefined],
   ['different texts from an empty one', '', 'X', 'Y', undefined],
@@ -56,14 +60,24 @@ test.each([
   ['a\nb\nc', 'X\nb\nc', 'a\nb\nY', 'X\nb\nY'],
   ['a\nb\nc', 'X\nb\nc', 'a\nb\nc\n', 'X\nb\nc\n'],
   ['a\nb\nc\n', 'a\nb\nc', 'Y\nb\nc\n', 'Y\nb\nc'],
-  ['a\nb\n', 'a\nb', 'a\nb\nY\n', undefined],
   ['a\r\nb\r\nc\r\n', 'X\nb\r\nc\r\n', 'a\r\nb\r\nY\r\n', 'X\nb\r\nY\r\n'],
-  ['a\nb\nc\n', 'a\r\nb\r\nc\r\n', 'a\nb\nY\n', undefined],
   ['a\rb\rc\r', 'X\rb\rc\r', 'a\rb\rY\r', undefined],
   ['a\u2028b\u2028c', 'X\u2028b\u2028c', 'a\u2028b\u2028Y', undefined],
   ['\n\n', 'é\n\n\n', '\n\n😀', 'é\n\n\n😀'],
 ])('line endings: %j, %j and %j give %j', (base, ours, theirs, merged) => {
   expect(gitMerge(base, ours, theirs)).toBe(merged);
+  expect(mergeText(base, ours, theirs)).toBe(merged);
+});
+
+test.each([
+  ['changes to adjacent lines', ...['abcd', 'aXcd', 'abYd', 'aXYd'].map(lines)],
+  ['an addition next to a change', ...['abc', 'abXc', 'aYc', 'aYXc'].map(lines)],
+  ['different additions in one place', ...['ab', 'aXb', 'aYb', 'aYXb'].map(lines)],
+  ['an addition that starts like the other', ...['ab', 'aXb', 'aXYb', 'aXYb'].map(lines)],
+  ['a dropped last line end', 'a\nb\n', 'a\nb', 'a\nb\nY\n', 'a\nb\nY'],
+  ['CRLF', 'a\nb\nc\n', 'a\r\nb\r\nc\r\n', 'a\nb\nY\n', 'a\r\nb\r\nY\r\n'],
+])('unlike in git, %s is no conflict', (_, base, ours, theirs, merged) => {
+  expect(gitMerge(base, ours, theirs)).toBeUndefined();
   expect(mergeText(base, ours, theirs)).toBe(merged);
 });
 
@@ -90,9 +104,9 @@ describe.each([
 ])('random edits of %s', (_, texts, share) => {
   const cases = fc.sample(texts, { seed: 1, numRuns: 120, unbiased: true });
 
-  test("a clean merge is git's, and most of git's are clean", () => {
+  test("where git merges, the result is git's, or rarely a conflict", () => {
     const results = cases.map((each) => ({ each, merged: mergeText(...each), git: gitMerge(...each) }));
-    const clean = results.filter(({ merged }) => merged !== undefined);
+    const clean = results.filter(({ merged, git }) => merged !== undefined && git !== undefined);
     expect(clean.filter(({ merged, git }) => merged !== git)).toEqual([]);
     expect(clean.length).toBeGreaterThan(share * results.filter(({ git }) => git !== undefined).length);
   });

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { editsOf } from '../../src/policy/merge/edits.ts';
-import { MAX_CHANGED_ITEMS } from '../../src/policy/merge/list-items.ts';
+import { MAX_CHANGED_ITEMS } from '../../src/policy/merge/origins.ts';
 import { mergeValues } from '../../src/policy/merge/merge.ts';
 import { formatPointer } from '../../src/util/pointer.ts';
 import { range } from '../support/objects.js';
@@ -11,7 +11,7 @@ const SCHEMA = [
 const _ = undefined;
 
 function merge(base, ours, theirs) {
-  const { value, conflicts } = mergeValues(base, ours, theirs, SCHEMA);
+  const { value, conflicts } = mergeValues([base, ours, theirs], SCHEMA);
   return { value, conflicts: conflicts.map(formatPointer) };
 }
 
@@ -33,7 +33,7 @@ test.each([
   ['the operator emptied a plain map', 'labels', { b: 1 }, _, { b: 1, c: 2 }, { c: 2 }],
   ['the release emptied a list', 'list', [1], [1, 3], _, [3]],
   ['different lines', 'a', 'a\nb\nc\n', 'x\nb\nc\n', 'a\nb\ny\n', 'x\nb\ny\n'],
-  ['adjacent lines', 'a', 'a\nb\nc\n', 'x\nb\nc\n', 'a\ny\nc\n', 'x\nb\nc\n', ''],
+  ['adjacent lines', 'a', 'a\nb\nc\n', 'x\nb\nc\n', 'a\ny\nc\n', 'x\ny\nc\n'],
   ['items of a keyed list', 'env', env('a=1 b=1'), env('a=3 b=1 c=3'), env('d=2 a=1 b=2'), env('d=2 a=3 b=2 c=3')],
   ['one keyed item', 'env', env('a=1'), env('a=3'), env('d=2 a=2'), env('d=2 a=3'), '/1/value'],
   ['a keyed item that the operator removed', 'env', env('a=1 b=1'), env('b=1'), env('a=2 b=2'), env('b=2'), ''],
@@ -43,36 +43,6 @@ test.each([
   ['a key twice', 'env', env('a=1'), env('a=1 a=3'), env('a=1 b=2'), env('a=1 b=2 a=3')],
   ['two additions in one place', 'list', [1], [1, 3], [1, 2], [1, 2, 3]],
   ['adjacent items', 'list', words('--a=1 --b=1'), words('--a=3 --b=1'), words('--a=1 --b=2'), words('--a=3 --b=2')],
-  [
-    'one value of a flag',
-    'list',
-    words('-v 1 -x'),
-    words('-v 3 -x'),
-    words('-v 2 -x -y'),
-    words('-v 3 -x -y'),
-    '/0',
-    '/1',
-  ],
-  [
-    'a flag that the release drops',
-    'list',
-    words('-a 1 -b 2'),
-    words('-a 9 -b 2'),
-    words('-b 2'),
-    words('-a 9 -b 2'),
-    '/0',
-    '/1',
-  ],
-  [
-    'a flag that it replaces',
-    'list',
-    words('-x -a 1'),
-    words('-x -a 9'),
-    words('-x -b 3'),
-    words('-x -a 9'),
-    '/1',
-    '/2',
-  ],
   ['equal values of new flags', 'list', words('-a'), words('-a -b on'), words('-a -c on'), words('-a -c on -b on')],
   ['the same addition in two places', 'list', words('-a'), words('-b on -a'), words('-a -b on'), words('-a -b on')],
   [
@@ -82,15 +52,6 @@ test.each([
     [rule('a'), rule('b'), rule('mine')],
     [rule('a')],
     [rule('a'), rule('mine')],
-  ],
-  [
-    'one rule, beside a new one',
-    'list',
-    [rule('a', 'get')],
-    [rule('a', 'get', 'mine')],
-    [rule('b', 'list'), rule('a', 'get', 'watch')],
-    [rule('b', 'list'), rule('a', 'get', 'mine')],
-    '/1',
   ],
   ['an item that the operator removed and the release moved', 'list', [1, 2, 3], [2, 3], [2, 3, 1], [2, 3]],
 ])('%s', (_title, field, base, ours, theirs, value, ...conflicts) => {

@@ -9,14 +9,15 @@ import { ignoredTokens, withIgnored } from '../fields/ignore.ts';
 import { partyOf } from '../fields/managers.ts';
 import type { Observed } from '../fields/observed.ts';
 import { schemaOf, type Schema } from '../fields/schema.ts';
-import { expand } from '../fields/shapes.ts';
+import { expand, isWithin } from '../fields/shapes.ts';
 import { caughtUp } from '../merge/caught-up.ts';
 import { conflictsOf, unresolved } from '../merge/conflicts.ts';
 import { editsOf, pathIn, pointersOf, withFieldOf } from '../merge/edits.ts';
-import { mergeValues } from '../merge/merge.ts';
+import type { Place, Side } from '../merge/kind.ts';
+import { mergeRelease, mergeValues } from '../merge/merge.ts';
 import { comparedContentOf, declaredContentOf } from './content.ts';
 import { editedBase } from './edited.ts';
-import { withheldAfter, withheldBefore } from './withheld.ts';
+import { isBareWord, withheldAfter, withheldBefore } from './withheld.ts';
 
 /** How an object differs from its manifests. Every side is in a manifest's terms, without the server's defaults. */
 export interface Comparison {
@@ -44,10 +45,18 @@ export interface Comparison {
   schema: Schema;
 }
 
+/** Whose value settles conflicts. */
+export interface Resolution {
+  side: Side;
+  /** JSON Pointers into the live object. Undefined: all of them. */
+  fields?: readonly string[];
+}
+
 /** The server takes a CRD's versions for one value, and then a printer column would conflict with any new field. */
 const VERSIONS_BY_NAME = { 'f:spec': { 'f:versions': { 'k:{"name":""}': {} } } };
 
-export function compare(observed: Observed, manifest: Manifest): Comparison {
+/** With a `resolution`, the conflicts that it names are settled. */
+export function compare(observed: Observed, manifest: Manifest, resolution?: Resolution): Comparison {
   const { live: object, base: followed } = observed;
   const schema = [...schemaOf(object), ...(isCrd(object) ? [VERSIONS_BY_NAME] : [])];
   const ignored = ignoredTokens(manifest, object);
@@ -57,16 +66,23 @@ export function compare(observed: Observed, manifest: Manifest): Comparison {
   const sides = { base: declaredContentOf(last), live, release: declaredContentOf(next) };
   const { base, edited, release } = editedBase(observed, sides, schema, ignored);
 
-  const merging = mergeValues(base, edited, release, schema);
-  const merged = withIgnored(merging.value as JsonObject, edited, ignored);
+  const merging = mergeRelease([base, edited, release], schema, {
+    take: resolution && takeOf(resolution, { edited, live, schema }),
+  });
+  const merged = withIgnored(merging.value, edited, ignored);
   const repaired = withIgnored(release, edited, ignored);
   const edits = editsOf(repaired, merged, schema);
 
   // The server may have list items of its own, so each pointer is given for the object as it will be.
   const stored = withChanges({ edited, live, schema }, merged);
   const pointerIn = (side: JsonObject, path: Path): string => formatPointer(pathIn(side, merged, path, schema));
+  // A flag's value may pass for another flag's that has moved, and then no edit is found at it.
+  const atValues = merging.conflicts.filter(
+    (path) => isBareWord(merged, path) && !ignored.some((it) => isWithin(path, it)),
+  );
+  const differing = [...edits, ...atValues.map((path) => ({ path }))];
   const conflictsAt = (paths: Path[]): Conflicts =>
-    Object.fromEntries(unresolved(paths, edits).map((path) => [pointerIn(stored, path), pointerIn(release, path)]));
+    Object.fromEntries(unresolved(paths, differing).map((path) => [pointerIn(stored, path), pointerIn(release, path)]));
   // With no base, nobody knows whose a difference is. It stays a conflict until it goes, or the operator says so.
   const found = conflictsAt(followed ? merging.conflicts : edits.map(({ path }) => path));
   const baseless = conflictsOf(object, observed.bundleName, observed.entry)
@@ -77,18 +93,33 @@ export function compare(observed: Observed, manifest: Manifest): Comparison {
     !(pointer in lasting) && !(followed && withheldBefore(followed, release, found[pointer]!, schema)?.conflict);
 
   const origin = baseless.reduce((into, path) => withFieldOf(edited, into, merged, path, schema), base);
-  const arrived = followed ? ((caughtUp(origin, edited, release, schema) ?? {}) as JsonObject) : edited;
-  const keptOut = editsOf(withIgnored(release, arrived, ignored), release, schema).map(({ path }) => path);
+  let caught: JsonObject | undefined;
+  const arrived = (): JsonObject =>
+    (caught ??= followed ? ((caughtUp(origin, edited, release, schema) ?? {}) as JsonObject) : edited);
+  const withoutIgnored = ignored.length > 0 ? withIgnored(release, arrived(), ignored) : release;
+  const keptOut = editsOf(withoutIgnored, release, schema).map(({ path }) => path);
   // A conflict that has no base gets none now, or it would pass for settled once a release takes its change back.
   const based = Object.fromEntries(Object.entries(found).filter(([pointer]) => !(pointer in lasting)));
   return {
-    ...{ base, edited, release, repaired, merged, arrived, live, schema },
+    ...{ base, edited, release, repaired, merged, live, schema },
+    // It takes three more merges, and a write does without it.
+    get arrived() {
+      return arrived();
+    },
     isBaseKnown: followed !== undefined,
     edits: pointersOf(edits.map(({ path }) => pathIn(stored, merged, path, schema))),
     conflicts: { ...lasting, ...found },
     newConflicts: Object.keys(found).filter(isNew),
     withheld: followed ? withheldAfter(followed, release, pointersOf(keptOut), based, schema) : [],
   };
+}
+
+function takeOf(
+  { side, fields }: Resolution,
+  { edited, live, schema }: Pick<Comparison, 'edited' | 'live' | 'schema'>,
+): Place['take'] {
+  const named = fields?.map((pointer) => pathIn(edited, live, parsePointer(pointer)!, schema));
+  return (path) => (!named || named.some((field) => startsWith(path, field)) ? side : undefined);
 }
 
 /** Whether the object as it is lacks some change of the release. */
@@ -99,7 +130,7 @@ export function withChanges(
   { edited, live, schema }: Pick<Comparison, 'edited' | 'live' | 'schema'>,
   next: JsonObject,
 ): JsonObject {
-  return (mergeValues(edited, next, live, schema).value ?? {}) as JsonObject;
+  return (mergeValues([edited, next, live], schema).value ?? {}) as JsonObject;
 }
 
 /** What the manifest asks of this object if nothing is ignored, but for what the bundle leaves to a controller. */

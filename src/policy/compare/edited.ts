@@ -38,7 +38,7 @@ export function editedBase(
   const isReleased = (deviation: Deviation): boolean => deviation.live !== undefined && isSame(deviation, 'release');
   const stored = asManifest({ declared: base, live, release }, schema, (it) => isChanged(it) || isReleased(it));
   const [before, present] = [edited, stored].map((content) => respelt(observed, content, release, schema));
-  return { base: mergeValues(before, base, present, schema).value as JsonObject, edited: present!, release };
+  return { base: mergeValues([before, base, present], schema).value as JsonObject, edited: present!, release };
 }
 
 /** We write an ignored field as we find it. If nobody else has ever written it, it is an earlier release's. */

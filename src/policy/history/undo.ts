@@ -74,7 +74,7 @@ export function editSince({ base, edited, schema }: Comparison, target: Target, 
   const pinned = editsOf(after, before, schema).filter(
     ({ path }) => typeof valueAt(before, path) !== 'object' && isSetByHand(path),
   );
-  const withEdits = mergeValues(base, edited, after, schema).value as JsonObject;
+  const withEdits = mergeValues([base, edited, after], schema).value as JsonObject;
   return {
     before: pinned.reduce((into, { path }) => withFieldOf(before, into, before, path, schema), withEdits),
     after,
@@ -96,7 +96,7 @@ export function narrowed({ before, after }: Edit): Edit {
 
 /** `changed` points to the fields of the edit that have a third value by now. */
 export function withEdit(live: KubeObject, { before, after }: Edit): { object: KubeObject; changed: string[] } {
-  const { value, conflicts } = mergeValues(after, live, before, schemaOf(live));
+  const { value, conflicts } = mergeValues([after, live, before], schemaOf(live));
   return { object: value as KubeObject, changed: pointersOf(conflicts) };
 }
 

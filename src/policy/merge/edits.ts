@@ -11,7 +11,8 @@ import {
   type Value,
 } from '../../util/json.ts';
 import { formatPointer } from '../../util/pointer.ts';
-import { identify, isReordered } from './list-items.ts';
+import { identify } from './list-items.ts';
+import { isReordered } from './order.ts';
 import { fieldSchema, isPlainMap, itemSchema, type Schema } from '../fields/schema.ts';
 
 /** Keeps an annotation and an inventory entry small. */
@@ -34,7 +35,8 @@ export function editsOf(original: Value, edited: Value, schema: Schema, path: Pa
     );
   }
   if (isEqual(original, edited)) return [];
-  const identified = Array.isArray(original) && original.length > 0 && Array.isArray(edited) && identify(schema, original, edited);
+  const identified =
+    Array.isArray(original) && original.length > 0 && Array.isArray(edited) && identify(schema, original, edited);
   if (!identified) return [{ path }];
 
   const [before, after] = identified.ids as [string[], string[]];

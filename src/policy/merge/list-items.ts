@@ -1,20 +1,22 @@
-import { diffArrays } from 'diff';
 import { groupBy } from '../../util/collections.ts';
-import { isObject, sortKeys, stringifyJson, type Json } from '../../util/json.ts';
+import { childOf, sortKeys, stringifyJson, type Json } from '../../util/json.ts';
 import { itemKeyOf, type Schema } from '../fields/schema.ts';
 import { pairItems } from '../fields/shapes.ts';
+import { nameOf } from './likeness.ts';
+import { originsOf, type Items, type Origins } from './origins.ts';
 
-/** Telling which item of a changed list is which of the original. */
-
-/** A diff is quadratic in the number of changes. */
-export const MAX_CHANGED_ITEMS = 2000;
-const MAX_COMPARISONS = 10_000;
+/** Gives the items of several versions of a list IDs, so that the same item has the same one in each. */
 
 interface Identified {
   /** For each list, an ID for each of its items. */
   ids: string[][];
   isKeyed: boolean;
+  /** The IDs under which the lists have items that are not alike. Their fields must not be mixed. */
+  replaced: Set<string>;
 }
+
+/** Items of one name that differ in one of these are different items, as subjects and tolerations are. */
+const QUALIFIERS = ['kind', 'namespace', 'effect'];
 
 const textOf = (value: Json): string => stringifyJson(sortKeys(value));
 
@@ -23,107 +25,57 @@ export function identify(schema: Schema, original: Json[], ...changed: Json[][])
   const keyOf = itemKeyOf(schema, [original, ...changed].flat());
   const keys = keyOf && [original, ...changed].map((list) => list.map((item) => textOf(keyOf(item))));
   // The server lets some keyed lists have a key twice.
-  if (keys?.every((list) => new Set(list).size === list.length)) return { ids: keys, isKeyed: true };
+  if (keys?.every((list) => new Set(list).size === list.length))
+    return { ids: keys, isKeyed: true, replaced: new Set() };
 
-  const texts = changed.map((list) => new Set(list.map(textOf)));
+  const [before, ...lists] = [original, ...changed].map((values) => ({ values, texts: values.map(textOf) }));
+  const texts = lists.map((list) => new Set(list.texts));
   const isInAll = (text: string): boolean => texts.length > 1 && texts.every((set) => set.has(text));
-  const origins = changed.map((list) => originsOf(original, list, isInAll));
-  if (!origins.every((list) => list !== undefined)) return undefined;
-  const ids = origins.map((list, index) => withIdsOfAdded(changed[index]!, list));
-  return { ids: [original.map((_item, index) => String(index)), ...ids], isKeyed: false };
+  const found = lists.map((list) => originsOf(before!, list, isInAll));
+  if (!found.every((side) => side !== undefined)) return undefined;
+
+  const replaced = new Set<string>();
+  const sides = found.map((side, which) => withoutUnrelated(before!, lists[which]!, side, found[1 - which]));
+  for (const { origins, replacements } of sides) for (const index of replacements) replaced.add(String(origins[index]));
+  const ids = idsOf(before!, lists, sides);
+  for (const id of ids.flat()) if (id.startsWith('+')) replaced.add(id);
+  return { ids: [original.map((_item, index) => String(index)), ...ids], isKeyed: false, replaced };
 }
 
-/** For each item, the index of the original that it is, or takes the place of; -1 for a new one. */
-function originsOf(original: Json[], changed: Json[], isInAll: (text: string) => boolean): number[] | undefined {
-  const [before, after] = [original.map(textOf), changed.map(textOf)];
-  const changes = diffArrays(before, after, { maxEditLength: MAX_CHANGED_ITEMS });
-  if (!changes) return undefined;
-  const origins = after.map(() => -1);
-  const hunks = [{ removed: [] as number[], added: [] as number[] }];
-  let [from, to] = [0, 0];
-  for (const { added, removed, count } of changes) {
-    if (!added && !removed) hunks.push({ removed: [], added: [] });
-    for (let done = 0; done < count; done += 1) {
-      if (removed) hunks.at(-1)!.removed.push(from++);
-      else if (added) hunks.at(-1)!.added.push(to++);
-      else origins[to++] = from++;
-    }
-  }
-
-  // An item that each list has once has only moved.
-  const [places, newPlaces] = [before, after].map((texts) => groupBy(texts.keys(), (index) => texts[index]));
-  for (const index of hunks.flatMap(({ added }) => added)) {
-    const place = places!.get(after[index]);
-    if (place?.length === 1 && newPlaces!.get(after[index])!.length === 1) origins[index] = place[0]!;
-  }
-
-  // Taking a replacement for a removal and an addition would let two replacements of one item both in.
-  const taken = new Set(origins);
-  for (const hunk of hunks) {
-    const removed = hunk.removed.filter((index) => !taken.has(index));
-    // What both sides have added is one addition, whatever it stands beside.
-    const added = hunk.added.filter((index) => origins[index] === -1 && !isInAll(after[index]!));
-    for (const [origin, index] of likeliestPairs(removed, added, original, changed)) {
-      if (origins[index] !== -1 || taken.has(origin)) continue;
-      origins[index] = origin;
-      taken.add(origin);
-    }
-  }
-  return origins;
+/** A replacement is a removal and an addition if the other side removed the item too, or it has another name. */
+function withoutUnrelated(original: Items, list: Items, side: Origins, other: Origins | undefined): Origins {
+  if (!other) return side;
+  const inOther = new Map(other.origins.map((origin, index) => [origin, index]));
+  const isUnrelated = (index: number): boolean => {
+    const origin = side.origins[index]!;
+    const at = inOther.get(origin);
+    if (at === undefined) return true;
+    return !other.replacements.has(at) && nameOf(original.values[origin]!) !== nameOf(list.values[index]!);
+  };
+  const unrelated = new Set([...side.replacements].filter(isUnrelated));
+  return {
+    origins: side.origins.map((origin, index) => (unrelated.has(index) ? -1 : origin)),
+    replacements: new Set([...side.replacements].filter((index) => !unrelated.has(index))),
+  };
 }
 
-function likeliestPairs(removed: number[], added: number[], original: Json[], changed: Json[]): [number, number][] {
-  if (removed.length * added.length > MAX_COMPARISONS)
-    return removed.slice(0, added.length).map((origin, at) => [origin, added[at]!]);
-  if (removed.length * added.length <= 1)
-    return removed.flatMap((origin) => added.map((index): [number, number] => [origin, index]));
-  const leaves = added.map((index) => leavesOf(changed[index]));
-  const scored = removed.flatMap((origin) => {
-    const old = new Set(leavesOf(original[origin]));
-    return added.map((index, at) => {
-      const shared = leaves[at]!.filter((leaf) => old.has(leaf)).length;
-      return { origin, index, score: shared / (old.size + leaves[at]!.length + 1) };
+/** Additions to two lists get the same ID if they are equal, or have a name that no other item has. */
+function idsOf(original: Items, lists: Items[], sides: Origins[]): string[][] {
+  const fullNameOf = (item: Json): string | undefined =>
+    nameOf(item) && textOf([nameOf(item)!, ...QUALIFIERS.map((field) => childOf(item, field) ?? null)]);
+  const namesakes = [original, ...lists].map(({ values }) => groupBy(values, fullNameOf));
+  const isUnique = (name: string): boolean => namesakes.every((groups) => (groups.get(name)?.length ?? 0) <= 1);
+  return sides.map(({ origins }, which) => {
+    const { values, texts } = lists[which]!;
+    const counts = new Map<string, number>();
+    return origins.map((origin, index) => {
+      if (origin >= 0) return String(origin);
+      const name = fullNameOf(values[index]!);
+      const text = name !== undefined && isUnique(name) ? `named ${name}` : texts[index]!;
+      counts.set(text, (counts.get(text) ?? 0) + 1);
+      return `+${text} ${counts.get(text)}`;
     });
   });
-  return scored.sort((left, right) => right.score - left.score).map(({ origin, index }) => [origin, index]);
-}
-
-/** Of `--flag=value`, only the flag counts. */
-function leavesOf(value: Json | undefined, field = ''): string[] {
-  if (Array.isArray(value)) return value.flatMap((item) => leavesOf(item, field));
-  if (isObject(value)) return Object.entries(value).flatMap(([key, item]) => leavesOf(item, `${field}/${key}`));
-  return [`${field} ${String(value).split('=', 1)[0]}`];
-}
-
-/** Equal additions to two lists get the same ID. */
-function withIdsOfAdded(list: Json[], origins: number[]): string[] {
-  const counts = new Map<string, number>();
-  return origins.map((origin, index) => {
-    if (origin >= 0) return String(origin);
-    const text = textOf(list[index]!);
-    counts.set(text, (counts.get(text) ?? 0) + 1);
-    return `${text} ${counts.get(text)}`;
-  });
-}
-
-export const isFlag = (item: Json | undefined): item is string => typeof item === 'string' && item.startsWith('-');
-
-/** A command line's flags, each with the value that follows it. */
-export function groupArguments(list: Json[]): Json[][] {
-  const groups: Json[][] = [];
-  for (const [index, item] of list.entries()) {
-    const before = list[index - 1];
-    if (!isFlag(item) && isFlag(before) && !before.includes('=')) groups.at(-1)!.push(item);
-    else groups.push([item]);
-  }
-  return groups;
-}
-
-/** Whether the items that both lists have are in another order. */
-export function isReordered(original: readonly string[], changed: readonly string[]): boolean {
-  const [inOriginal, inChanged] = [new Set(original), new Set(changed)];
-  const before = original.filter((id) => inChanged.has(id));
-  return changed.filter((id) => inOriginal.has(id)).some((id, index) => id !== before[index]);
 }
 
 /** For each item of a list, the index of the one that a merge would take for it in another, or -1. */

@@ -1,7 +1,7 @@
 import { diffArrays } from 'diff';
 
-/** The most lines that a text may have. */
-export const MAX_LINES = 50_000;
+/** Which lines of a text are which of its base, as git finds them. */
+
 /**
  * The most lines that one side may add and remove, not counting those that only it or only the base has. A little
  * past this, git stops looking for the shortest diff, so its result cannot be predicted.
@@ -13,7 +13,7 @@ const MAX_COMPARISONS = 10_000_000;
 /** A text, with one number for each distinct line. */
 type Lines = number[];
 /** For each line of the base, its index in the other text, or GONE, or UNSURE. */
-type Alignment = Int32Array;
+export type Alignment = Int32Array;
 /** For each line of two texts, whether a diff keeps it. */
 type Kept = [boolean[], boolean[]];
 /** One shortest diff, as it was found and after its changes slid. */
@@ -21,45 +21,27 @@ type Diff = { found: Alignment; slid: Alignment };
 type Equals = (a: number | undefined, b: number | undefined) => boolean;
 
 const GONE = -1;
-const UNSURE = -2;
+export const UNSURE = -2;
 
 class TooMuchEffort extends Error {}
 
 /**
- * Merges by line as `git merge-file` does, or returns undefined for a conflict. Two texts can have several shortest
- * diffs, and git's choice among them is arbitrary, so a merge that depends on the choice is a conflict too.
+ * Two texts can have several shortest diffs, and git's choice among them is arbitrary, so a line that depends on the
+ * choice counts as changed. Undefined if it would take too long.
  */
-export function mergeText(base: string, ours: string, theirs: string): string | undefined {
-  if (ours === base || ours === theirs) return theirs;
-  if (theirs === base) return ours;
-
-  const texts = [base, ours, theirs];
-  // To git, a text with a NUL is binary and has no lines.
-  if (texts.some((text) => text.includes('\0'))) return undefined;
-  const split = texts.map((text) => (text ? text.split(/(?<=\n)/, MAX_LINES + 1) : []));
-  if (split.some((lines) => lines.length > MAX_LINES)) return undefined;
-  const numbers = new Map<string, number>();
-  const numberOf = (line: string): number => numbers.get(line) ?? numbers.set(line, numbers.size).size - 1;
-  const [baseLines = [], ourLines = [], theirLines = []] = split.map((lines) => lines.map(numberOf));
-
+export function alignAll(base: Lines, sides: Lines[]): Alignment[] | undefined {
   let comparisons = 0;
   const equals: Equals = (a, b) => {
     if (++comparisons > MAX_COMPARISONS) throw new TooMuchEffort();
     return a === b;
   };
   try {
-    const toOurs = certain(diffs(baseLines, ourLines, equals), ourLines);
-    const toTheirs = certain(diffs(baseLines, theirLines, equals), theirLines);
-    const merged = mergeAligned(baseLines, ourLines, theirLines, toOurs, toTheirs);
-    const distinct = [...numbers.keys()];
-    return merged?.map((line) => distinct[line]).join('');
+    return sides.map((side) => certain(diffs(base, side, equals), side));
   } catch (error) {
     if (error instanceof TooMuchEffort) return undefined;
     throw error;
   }
 }
-
-const isSame = (a: Lines, b: Lines): boolean => a.length === b.length && a.every((line, i) => line === b[i]);
 
 /** What all the alignments agree on. */
 const common = (all: Alignment[]): Alignment =>
@@ -84,41 +66,6 @@ function certain(all: Diff[], side: Lines): Alignment {
     [start, changes] = [i + 1, 0];
   }
   return agreed;
-}
-
-/** Between two lines that both sides kept, only one side may have changed anything, or both alike. */
-function mergeAligned(
-  base: Lines,
-  ours: Lines,
-  theirs: Lines,
-  toOurs: Alignment,
-  toTheirs: Alignment,
-): Lines | undefined {
-  const merged: Lines = [];
-  let [start, ourStart, theirStart] = [0, 0, 0];
-  for (let end = 0; end <= toOurs.length; end++) {
-    const ourEnd = toOurs[end] ?? ours.length;
-    const theirEnd = toTheirs[end] ?? theirs.length;
-    if (ourEnd < 0 || theirEnd < 0) continue;
-    if (ourEnd > ourStart || theirEnd > theirStart) {
-      const [our, their] = [ours.slice(ourStart, ourEnd), theirs.slice(theirStart, theirEnd)];
-      const isUntouched = (part: Lines, to: Alignment): boolean =>
-        part.length === end - start && to.subarray(start, end).every((index) => index >= 0);
-      const unsure = new Set(
-        base.slice(start, end).filter((_, i) => toOurs[start + i] === UNSURE || toTheirs[start + i] === UNSURE),
-      );
-      // If such a line is there twice, git may match it with one on our side and the other on theirs, and conflict.
-      const choices = our.filter((line) => unsure.has(line));
-      const isAlike = isSame(our, their) && new Set(choices).size === choices.length;
-      const part = isUntouched(our, toOurs) ? their : isUntouched(their, toTheirs) || isAlike ? our : undefined;
-      if (!part) return undefined;
-      for (const line of part) merged.push(line);
-    }
-    const kept = ours[ourEnd];
-    if (kept !== undefined) merged.push(kept);
-    [start, ourStart, theirStart] = [end + 1, ourEnd + 1, theirEnd + 1];
-  }
-  return merged;
 }
 
 /** A shortest diff, and the two between which all the others lie. */

@@ -1,0 +1,131 @@
+import { parseTree, type Node as JsonNode, type ParseError } from 'jsonc-parser';
+import { isAlias, isCollection, isMap, isScalar, parseAllDocuments, type ParsedNode } from 'yaml';
+import { toInteger, type Json } from '../../../util/json.ts';
+
+/** A JSON or YAML file's values, each with its place in the text. */
+
+export interface Syntax {
+  text: string;
+  isJson: boolean;
+  documents: Node[];
+}
+
+export interface Node {
+  value: Json;
+  start: number;
+  end: number;
+  /** Of a map or a list. */
+  entries?: Entry[];
+  /** It is laid out by indentation, not with brackets. */
+  isBlock?: boolean;
+}
+
+/** From its key or dash to the end of its value. In a block, a comment on its last line is part of it. */
+export interface Entry {
+  key?: string;
+  start: number;
+  end: number;
+  node: Node;
+}
+
+/** Starts the text that stands for an alias, or for a value with a tag. Aliases are never expanded. */
+export const OPAQUE = '\u{F8FF}kube-ensure:';
+
+export const MAX_DEPTH = 100;
+/** Counted by line ends, commas and brackets. The `yaml` package needs kilobytes of memory for each value. */
+export const MAX_YAML_VALUES = 20_000;
+export const MAX_JSON_VALUES = 100_000;
+
+class Unreadable extends Error {}
+
+/** Undefined unless it is made of maps or lists, has no key twice, and is within the limits. */
+export function parseSyntax(text: string, mayBeYaml: boolean): Syntax | undefined {
+  const size = text.split(/[\n,[{]|- (?=- )/, MAX_JSON_VALUES + 1).length;
+  try {
+    const json = /^\s*[[{]/.test(text) && size <= MAX_JSON_VALUES ? readJson(text) : undefined;
+    const documents = json ? [json] : mayBeYaml && size <= MAX_YAML_VALUES ? readYaml(text) : undefined;
+    const isStructured = documents?.every(({ value }) => typeof value === 'object');
+    return isStructured ? { text, isJson: json !== undefined, documents: documents! } : undefined;
+  } catch (error) {
+    // The parsers recurse, so deep nesting overflows the stack.
+    if (error instanceof Unreadable || error instanceof RangeError) return undefined;
+    throw error;
+  }
+}
+
+function collection(start: number, end: number, entries: Entry[], isKeyed: boolean, isBlock = false): Node {
+  if (isKeyed && new Set(entries.map(({ key }) => key)).size < entries.length) throw new Unreadable();
+  const value = isKeyed
+    ? Object.fromEntries(entries.map(({ key, node }) => [key!, node.value]))
+    : entries.map(({ node }) => node.value);
+  return { value, start, end, entries, isBlock };
+}
+
+function readJson(text: string): Node | undefined {
+  function convert({ type, offset: start, length, children, value }: JsonNode, depth: number): Node {
+    if (depth > MAX_DEPTH) throw new Unreadable();
+    const end = start + length;
+    if (!children) return { start, end, value: type === 'number' ? numberIn(text.slice(start, end)) : (value as Json) };
+    const entries = children.map((child): Entry => {
+      const [key, item] = type === 'object' ? child.children! : [undefined, child];
+      const node = convert(item!, depth + 1);
+      return { key: key?.value as string | undefined, start: child.offset, end: node.end, node };
+    });
+    return collection(start, end, entries, type === 'object');
+  }
+  const errors: ParseError[] = [];
+  const root = parseTree(text, errors);
+  return root && errors.length === 0 ? convert(root, 0) : undefined;
+}
+
+const numberIn = (source: string): Json => (/^-?\d+$/.test(source) ? toInteger(BigInt(source)) : Number(source));
+
+function readYaml(text: string): Node[] {
+  const anchors = new Set<string>();
+  const endOfLine = (at: number): number => (text.includes('\n', at) ? text.indexOf('\n', at) : text.length);
+
+  function convert(node: ParsedNode | null, at: number, depth: number): Node {
+    if (depth > MAX_DEPTH) throw new Unreadable();
+    if (!node) return { value: null, start: at, end: at };
+    const [start] = node.range;
+    const end = start + text.slice(start, node.range[1]).trimEnd().length;
+    if (isAlias(node)) {
+      if (!anchors.has(node.source)) throw new Unreadable();
+      return { value: `${OPAQUE}*${node.source}`, start, end };
+    }
+    if (node.anchor) anchors.add(node.anchor);
+    if (!isCollection(node)) {
+      const value = typeof node.value === 'bigint' ? toInteger(node.value) : (node.value as Json);
+      const isOpaque = node.tag !== undefined || (typeof value === 'number' && !Number.isFinite(value));
+      return { value: isOpaque ? `${OPAQUE}${node.tag ?? ''} ${node.source}` : value, start, end };
+    }
+
+    const isBlock = !node.flow;
+    const tokens = node.srcToken?.type === 'block-seq' ? node.srcToken.items : [];
+    const dashes = tokens.flatMap(({ start: before }) => before.filter(({ type }) => type === 'seq-item-ind'));
+    const entryOf = (key: string | undefined, from: number, child: Node): Entry => ({
+      ...{ key, start: from, node: child },
+      end: isBlock ? endOfLine(child.end) : child.end,
+    });
+    const entries = isMap(node)
+      ? node.items.map(({ key, value }) => {
+          if (!isScalar(key) || key.anchor || key.tag) throw new Unreadable();
+          return entryOf(String(key.value), key.range[0], convert(value, key.range[1], depth + 1));
+        })
+      : node.items.map((item, index) => {
+          const child = convert(item, start, depth + 1);
+          return entryOf(undefined, dashes[index]?.offset ?? child.start, child);
+        });
+    return isBlock
+      ? collection(entries[0]!.start, entries.at(-1)!.end, entries, isMap(node), true)
+      : collection(start, end, entries, isMap(node));
+  }
+
+  const options = { intAsBigInt: true, uniqueKeys: false, keepSourceTokens: true, prettyErrors: false };
+  const documents = parseAllDocuments(text, { ...options, logLevel: 'silent' }).map(({ errors, contents, range }) => {
+    if (errors.length > 0) throw new Unreadable();
+    const root = convert(contents, range[1], 0);
+    return root.value === null ? { ...root, value: {} } : root;
+  });
+  return documents.length > 0 ? documents : [{ value: {}, start: text.length, end: text.length }];
+}
