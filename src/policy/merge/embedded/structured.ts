@@ -20,8 +20,7 @@ export function mergeStructured(texts: Sides<string>, place: Place, mayBeYaml: b
   // Nothing but comments is any file's syntax.
   if ([base, ours, theirs].every((side) => side?.documents.every(({ start, end }) => start === end))) return undefined;
 
-  const side = place.take(place.path);
-  const byLine = mergeLines(texts, side ?? 'ours');
+  const byLine = mergeLines(texts, 'ours');
   const draft = parse(byLine?.lines.map(({ text }) => text).join(''));
   if (!base) return draft ? undefined : conflictBetween(ours.text, theirs.text, place);
 

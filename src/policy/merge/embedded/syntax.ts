@@ -33,8 +33,8 @@ export const OPAQUE = '\u{F8FF}kube-ensure:';
 
 export const MAX_DEPTH = 100;
 /** Counted by line ends, commas and brackets. The `yaml` package needs kilobytes of memory for each value. */
-export const MAX_YAML_VALUES = 20_000;
-export const MAX_JSON_VALUES = 100_000;
+export const MAX_YAML_VALUES = 15_000;
+export const MAX_JSON_VALUES = 50_000;
 
 class Unreadable extends Error {}
 

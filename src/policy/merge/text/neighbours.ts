@@ -1,6 +1,6 @@
 import { diffArrays } from 'diff';
 import type { Side } from '../kind.ts';
-import { firstWordOf, indentOf, isBlankOrComment, isContinuedBy } from './outline.ts';
+import { firstWordOf, indentOf, isBlankOrComment, isContinuedBy, isSectionHeader } from './outline.ts';
 
 /** Merges changes that touch each other, which git takes for a conflict even if they are to different lines. */
 
@@ -77,7 +77,8 @@ function clash(hunk: Hunk, other: Hunk): boolean {
   // Side by side, two lines that start alike may be two values of one setting.
   const subjectsOf = (it: Hunk, subjectOf: (line: string) => string): string[] => {
     const lines = textsOf(it).filter((line) => !isBlankOrComment(line) && /\w/.test(line));
-    return lines.filter((line) => indentOf(line) <= indentOf(lines[0]!)).map(subjectOf);
+    const untilSection = lines.slice(0, lines.findIndex(isSectionHeader) + 1 || undefined);
+    return untilSection.filter((line) => indentOf(line) <= indentOf(lines[0]!)).map(subjectOf);
   };
   const subjectOf = isAddition(hunk) && isAddition(other) ? firstWordOf : (line: string): string => line.trim();
   const subjects = new Set(subjectsOf(hunk, subjectOf));
