@@ -68,7 +68,7 @@ function readJson(text: string): Node | undefined {
     if (!children) return { start, end, value: type === 'number' ? numberIn(text.slice(start, end)) : (value as Json) };
     const entries = children.map((child): Entry => {
       const [key, item] = type === 'object' ? child.children! : [undefined, child];
-      const node = convert(item!, depth + 1);
+      const node = convert(item, depth + 1);
       return { key: key?.value as string | undefined, start: child.offset, end: node.end, node };
     });
     return collection(start, end, entries, type === 'object');

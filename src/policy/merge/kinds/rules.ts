@@ -25,7 +25,7 @@ export const mergeRules: Kind = (sides, place) => {
   const wanted = side === 'theirs' ? [...granted, ...contested] : granted;
   const byItem = mergeList(sides, { ...place, take: () => 'ours' })?.value ?? [];
   const draft = Array.isArray(byItem) && areRules(byItem) ? byItem : lists[2];
-  const value = orAbsent(fitted(draft, wanted) as Json[], sides);
+  const value = orAbsent(fitted(draft, wanted), sides);
   return side ? clean(value) : { value, conflicts: [[]] };
 };
 
