@@ -2,7 +2,7 @@ import { isTemplate, type Manifest } from '../model/bundle.ts';
 import { AFTER } from '../model/names.ts';
 import { describe, groupKindOf, groupOf, isNamespace, keyIn } from '../model/object.ts';
 import { labelsOfNamespace, matcherOf } from '../model/selector.ts';
-import { Dependencies } from '../policy/dependencies.ts';
+import { Dependencies, holdsBack } from '../policy/dependencies.ts';
 import { resourcesOf, type ResourceOf } from '../policy/rbac/resources.ts';
 import { groupBy, unique } from '../util/collections.ts';
 import { sortTopologically } from '../util/graph.ts';
@@ -73,7 +73,7 @@ function needsAmong(manifests: readonly Manifest[]): (manifest: Manifest) => Man
   const dependencies = new Dependencies(manifests);
   const namespaces = manifests.filter(isNamespace);
   return (manifest) => {
-    const needs = dependencies.edgesFrom(manifest).flatMap(({ type, to }) => (type === 'after' ? [] : to));
+    const needs = dependencies.edgesFrom(manifest).flatMap(({ type, to }) => (holdsBack(type) ? [] : to));
     if (!isTemplate(manifest)) return needs;
     const isSelected = matcherOf(manifest.namespaceSelector!);
     const selected = namespaces.filter(({ body }) => isSelected(labelsOfNamespace(body.metadata)));

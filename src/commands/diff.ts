@@ -150,14 +150,18 @@ async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefi
   };
 }
 
-const waitOf = ({ after, problem }: Entry): string => (after && problem ? `: ${problem.reason}` : '');
+const waitOf = ({ after, behind, problem }: Entry): string =>
+  (after || behind === 'waiting') && problem ? `: ${problem.reason}` : '';
 
 function reasonOf(entry: Entry, live: KubeObject, owner: string, { base, edited }: Comparison): string {
   if (owner === 'other') return 'it belongs to another bundle';
   if (owner === 'operator') return "it is the operator's, and gets no releases";
   if (isSetToMerge(entry, live))
-    return entry.problem?.outcome === 'operator-owned' ? entry.problem.reason : 'under merge, so its edits stay';
-  if (ignoredTokens(entry, live).length > 0) return 'its ignored fields stay, and any other edit will be undone';
+    return entry.problem && ['operator-owned', 'deferred'].includes(entry.problem.outcome)
+      ? entry.problem.reason
+      : 'under merge, so its edits stay';
+  if (ignoredTokens(entry, live).length > 0)
+    return `its ignored fields stay, and any other edit will be undone${waitOf(entry)}`;
   return isEqual(base, edited) ? `it has yet to be updated${waitOf(entry)}` : 'drifted, and its edits will be undone';
 }
 

@@ -3,15 +3,17 @@ import { isCopy, type Manifest } from '../model/bundle.ts';
 import { AbsentError, ClusterError, messageOf } from '../model/errors.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
-import { errorOfWait, type AfterWait } from '../model/wait.ts';
+import { errorOfWait, isForConflict, waitOf, type AfterWait } from '../model/wait.ts';
 import { lastAppliedOf, wouldMove, type Facts } from '../policy/last-applied.ts';
 import * as clock from '../util/clock.ts';
 import type { Request } from '../reconcile/request.ts';
 import { changeOfCreation, failureOf, resultOf, type Result } from '../reconcile/result.ts';
-import { assumesReady, findWait, prerequisitesOf, waitOf, type View } from './prerequisites.ts';
+import { doubtfulAmongUsed, isIndispensable, waitsForUsed } from './conflicts.ts';
+import { assumesReady, findWait, prerequisitesOf } from './prerequisites.ts';
 import type { Status } from './statuses.ts';
+import type { View } from './view.ts';
 
-/** While an object's `after` dependencies are not ready, it is reconciled against its previous manifest. */
+/** While an object waits for what it is `after` or uses, it is reconciled against its previous manifest. */
 
 interface Waiting {
   wait: AfterWait;
@@ -22,14 +24,25 @@ interface Waiting {
 // A kind that is still not served after this long is a failure.
 const UNSERVED_MS = 60_000;
 
+/** False for most objects, and then nothing is read to find out. */
+export const mayWait = ({ manifest, wait }: Status, view: View): boolean =>
+  manifest.after !== undefined || wait?.on === 'after' || doubtfulAmongUsed(manifest, view).length > 0;
+
 /** Undefined if the object has its manifest already, or may move to it. */
 export async function examine(status: Status, request: Request, view: View): Promise<Waiting | undefined> {
   const facts = await readIfMoving(request, view.desired().release);
-  const wait = facts && (await findWait(status, request, view).catch((error: unknown) => unchecked(error).wait));
+  if (!facts) return undefined;
+  const { manifest, cluster } = request;
+  const isNew = lastAppliedOf(facts) === undefined;
+  const forUsed = isNew && isIndispensable(manifest, view) ? [] : await waitsForUsed(manifest, cluster, view);
+  const wait = await findWait(status, request, view, forUsed).catch((error: unknown) => unchecked(error).wait);
   if (!wait) return undefined;
   // In a plan the dependency gets its result soon, and a repair in the meantime would show as a false change.
   if (assumesReady(view) && wait.state === 'pending') return { wait };
-  return { wait, previous: await asLastApplied(request, facts) };
+  const previous = await asLastApplied(request, facts);
+  // A deleted workload must come back, if need be from the only manifest that there is.
+  const isLost = !isNew && !facts.live && !previous;
+  return isLost && !manifest.after && isForConflict(wait) ? undefined : { wait, previous };
 }
 
 /** Fails closed: if the dependencies cannot be checked, the object keeps waiting. */
@@ -115,14 +128,14 @@ export function resultOfWait(
   view: View,
 ): Result {
   if (kept && (isFailure(kept.outcome) || kept.outcome === 'operator-owned')) return kept;
-  const { uid, edits, conflicts } = kept ?? {};
+  const { uid = entry?.uid, edits, conflicts } = kept ?? {};
   const { state, cause } = wait;
   const error = errorOfWait(wait);
   if (cause.is === 'unserved' && assumesReady(view)) return predictUnserved(manifest, error, view);
   const isOverdue = cause.is === 'unserved' && clock.now() - cause.since > UNSERVED_MS;
   if (state === 'failed' || isOverdue) return { ...failureOf(manifest, error), uid, edits, conflicts };
   const isAbsent = state === 'absent' && entry?.manifest === undefined;
-  // The wait blocks pruning: the object may still need, or be about to replace, an obsolete one.
+  // Pruning heeds the wait: the object may still need, or be about to replace, an obsolete one.
   return resultOf(manifest, 'deferred', messageOf(error), isAbsent ? { isAbsent } : { uid, edits, conflicts, wait });
 }
 

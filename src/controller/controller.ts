@@ -5,13 +5,13 @@ import { isCopy, type Manifest } from '../model/bundle.ts';
 import { messageOf, retryAfterMsOf } from '../model/errors.ts';
 import { isCrd, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure, MATCHES } from '../model/outcome.ts';
-import type { Wait } from '../model/wait.ts';
+import { isForConflict, type Wait } from '../model/wait.ts';
 import type { Request } from '../reconcile/request.ts';
 import { editsIn, errorOf, failureOf, resultOf, type Memo, type Result } from '../reconcile/result.ts';
 import { SupersededError } from '../state/store.ts';
 import { unlessAborted } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
-import { endWait, examine, isAwaited, resultOfWait, unchecked } from './after.ts';
+import { endWait, examine, isAwaited, mayWait, resultOfWait, unchecked } from './after.ts';
 import { behindCauseOf } from './behind.ts';
 import type { ControllerOptions } from './options.ts';
 import { WorkQueue } from './queue.ts';
@@ -21,6 +21,7 @@ import { Resolver } from './resolver.ts';
 import { Rollouts, type Rollout } from './rollout.ts';
 import { Stages } from './stages.ts';
 import { stateOf, Statuses, type Status } from './statuses.ts';
+import type { View } from './view.ts';
 
 interface Events {
   /** There is a new desired set. */
@@ -242,7 +243,7 @@ export class Controller extends EventEmitter<Events> {
   }
 
   private async process(key: string): Promise<void> {
-    const { signal } = this.options;
+    const { inventory, startup, signal } = this.options;
     const status = this.statuses.get(key);
     if (!status || status.wait?.on === 'stage') return;
     if (!status.result && this.statuses.awaitedBy(status.manifest, this.desired)) return;
@@ -250,7 +251,9 @@ export class Controller extends EventEmitter<Events> {
     if (throttledMs > 0) return this.queue.addAfter(throttledMs, key, laneOf(status.manifest, 'event'));
 
     const request = this.reconciler.requestFor(status);
-    if (!request.manifest.after || !(await this.keepWaiting(status, request))) await this.ensure(status, request);
+    const { statuses, rollouts } = this;
+    const view = { inventory, statuses, rollouts, desired: () => this.desired, startup: startup() };
+    if (!mayWait(status, view) || !(await this.keepWaiting(status, request, view))) await this.ensure(status, request);
     if (!signal.aborted) this.stages.done(status);
   }
 
@@ -269,12 +272,10 @@ export class Controller extends EventEmitter<Events> {
     return !this.options.signal.aborted && this.isCurrent(status) && request.memo === status.memo;
   }
 
-  /** Keeps an object as it was last applied while it is `after` something that is not ready. False if it may move. */
-  private async keepWaiting(status: Status, request: Request): Promise<boolean> {
-    const { inventory, pauses, reporter, startup, signal } = this.options;
+  /** Keeps an object as it was last applied while it waits for another. False if it may move. */
+  private async keepWaiting(status: Status, request: Request, view: View): Promise<boolean> {
+    const { pauses, reporter, signal } = this.options;
     const { manifest } = request;
-    const { statuses, rollouts } = this;
-    const view = { inventory, statuses, rollouts, desired: () => this.desired, startup: startup() };
     const waiting = pauses.of(manifest.key)
       ? undefined
       : await unlessAborted(examine(status, request, view), signal).catch(unchecked);
@@ -288,6 +289,8 @@ export class Controller extends EventEmitter<Events> {
     const { wait } = waiting;
     const result = resultOfWait(request, wait, kept, view);
     if (status.wait?.on !== 'after') this.wakeDependents(manifest.key, true);
+    // It had a result and no wait, so the end of the conflict would not have woken it during this try.
+    if (status.wait?.on !== 'after' && status.result && isForConflict(wait)) this.queue.add(manifest.key);
     status.wait = result.outcome === 'deferred' || result.outcome === 'failed' ? wait : undefined;
     if (status.wait && isAwaited(manifest, wait, view)) {
       this.queue.addAfter(Math.min(wait.recheckMs ?? Infinity, this.limiter.whenUrgent(manifest.key)), manifest.key);

@@ -1,10 +1,9 @@
-import type { DesiredSet } from '../desired/desired-set.ts';
 import type { Entry, Manifest } from '../model/bundle.ts';
 import { AbsentError, isRetryable } from '../model/errors.ts';
 import { isCustom, traitsOf } from '../model/kinds.ts';
 import type { KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
-import { errorOfWait, type AfterWait, type Cause } from '../model/wait.ts';
+import { errorOfWait, isForConflict, waitBehind, waitOf, type AfterWait } from '../model/wait.ts';
 import { hasAlreadyRun } from '../policy/runs-once.ts';
 import { readinessOf, type Readiness } from '../policy/readiness.ts';
 import type { Cluster } from '../reconcile/cluster/cluster.ts';
@@ -12,18 +11,9 @@ import { needOf } from '../reconcile/needs.ts';
 import type { Request } from '../reconcile/request.ts';
 import { errorOf } from '../reconcile/result.ts';
 import * as clock from '../util/clock.ts';
-import type { InventoryWriter } from './inventory-writer.ts';
-import type { Startup } from './options.ts';
-import type { Rollouts } from './rollout.ts';
-import type { Status, Statuses } from './statuses.ts';
-
-export interface View {
-  desired: () => DesiredSet;
-  statuses: Statuses;
-  inventory: Pick<InventoryWriter, 'entry' | 'recordFinished'>;
-  rollouts: Rollouts;
-  startup: Startup | undefined;
-}
+import { waitForConflict } from './conflicts.ts';
+import type { Status } from './statuses.ts';
+import type { View } from './view.ts';
 
 export const assumesReady = ({ startup }: View): boolean => startup?.awaits === 'none';
 
@@ -36,37 +26,42 @@ export function prerequisitesOf(manifest: Manifest, { desired, statuses }: View)
   return edges.flatMap(({ type, to }) => (type === 'after' ? statuses.get(to.key)! : []));
 }
 
-/** Why an object may not move to its manifest yet. Undefined if all that it is `after` is ensured and ready. */
-export async function findWait(status: Status, request: Request, view: View): Promise<AfterWait | undefined> {
-  const targets = prerequisitesOf(request.manifest, view);
-  let waits = targets.flatMap((target) => waitForResult(target, view) ?? []);
+/**
+ * Why an object may not move to its manifest yet. Undefined if all that it is `after` is ensured and ready, and there is
+ * no wait among `forUsed`.
+ */
+export async function findWait(
+  status: Status,
+  request: Request,
+  view: View,
+  forUsed: readonly AfterWait[],
+): Promise<AfterWait | undefined> {
+  const heedsConflicts = request.manifest.tier !== 'mandatory';
+  // What a conflict keeps from being created will not become ready.
+  const targets = prerequisitesOf(request.manifest, view).filter(
+    ({ wait, result }) => heedsConflicts || !isForConflict(wait) || !result || result.uid !== undefined,
+  );
+  let waits = [
+    ...targets.flatMap(
+      (target) => waitForResult(target, view) ?? (heedsConflicts ? waitForConflict(target, view) : undefined) ?? [],
+    ),
+    ...forUsed,
+  ];
   if (waits.length === 0) {
     const found = await Promise.all(targets.map((target) => waitForReadiness(target, request.cluster, view)));
     waits = found.filter((wait) => wait !== undefined);
   }
   return (
     waits.find(({ state }) => state === 'failed') ??
-    waits.find(({ recheckMs }) => !recheckMs) ??
+    waits.find((wait) => !wait.recheckMs && !isForConflict(wait)) ??
     waits[0] ??
     waitForKind(status, request)
   );
 }
 
-export const waitOf = (state: AfterWait['state'], cause: Cause, recheckMs?: number): AfterWait => ({
-  on: 'after',
-  state,
-  cause,
-  recheckMs,
-});
-
 function waitForResult({ manifest: target, result, wait }: Status, { rollouts }: View): AfterWait | undefined {
   const isPending = rollouts.awaiting(target.key) !== undefined;
-  if (wait?.on === 'after') {
-    const { cause } = wait;
-    const state = isPending ? 'pending' : wait.state;
-    if ('root' in cause) return waitOf(state, { is: 'waiting-indirectly', target, root: cause.root });
-    return waitOf(state, { is: 'waiting', target, root: cause });
-  }
+  if (wait?.on === 'after' && !isForConflict(wait)) return waitBehind(target, wait, isPending ? 'pending' : wait.state);
   if (!result || wait?.on === 'readiness' || isPending) {
     const error = errorOfWait(wait) ?? errorOf(result);
     return waitOf('pending', { is: 'unensured', target, detail: error instanceof Error ? error.message : undefined });
@@ -76,7 +71,8 @@ function waitForResult({ manifest: target, result, wait }: Status, { rollouts }:
     return waitOf('failed', { is: isRetryable(errorOf(result)) ? 'failing' : 'failed', target, detail });
   if (result.isAbsent) return waitOf('absent', { is: 'absent', target });
   // A CRD that waits for a migration serves its new versions already.
-  if (result.wait && result.wait.on !== 'migration') return waitOf('deferred', { is: 'deferred', target, detail });
+  if (result.wait && result.wait.on !== 'migration' && !isForConflict(result.wait))
+    return waitOf('deferred', { is: 'deferred', target, detail });
   return undefined;
 }
 

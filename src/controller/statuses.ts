@@ -2,7 +2,7 @@ import type { DesiredSet } from '../desired/desired-set.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { isFailure } from '../model/outcome.ts';
 import { errorOfWait, type Wait } from '../model/wait.ts';
-import type { Edge } from '../policy/dependencies.ts';
+import { holdsBack, type Edge } from '../policy/dependencies.ts';
 import { blockedBy, type Need } from '../reconcile/needs.ts';
 import { errorOf, type Memo, type Result } from '../reconcile/result.ts';
 import { isEqual } from '../util/json.ts';
@@ -61,7 +61,8 @@ export class Statuses {
         previous.isResolved(manifest) === desired.isResolved(manifest) &&
         (previous.release.revision === desired.release.revision || stateOf(status) !== 'failed');
       if (!status || !isKept) {
-        const memo = { takenOver: status?.memo.takenOver, applied: manifest.after && status && appliedOf(status) };
+        const applied = status && (manifest.after || desired.usedBy(manifest)[0]) && appliedOf(status);
+        const memo = { takenOver: status?.memo.takenOver, applied };
         status = { manifest, result: undefined, wait: { on: 'stage' }, changedAt: 0, memo, noticedAt: undefined };
         changed.push(status);
       }
@@ -76,10 +77,10 @@ export class Statuses {
 
   needsOf(manifest: Manifest, desired: DesiredSet): Need[] {
     return desired.edgesFrom(manifest).flatMap(({ type, to }) => {
-      if (type === 'after') return [];
+      if (holdsBack(type)) return [];
       const status = this.byKey.get(to.key)!;
       // What needs a waiting object is `after` it too, and must still be repaired.
-      const state = status.wait?.on === 'after' ? 'ready' : stateOf(status);
+      const state = status.wait?.on === 'after' && to.after ? 'ready' : stateOf(status);
       return { type, manifest: to, state, result: status.result };
     });
   }
@@ -91,14 +92,14 @@ export class Statuses {
     );
   }
 
-  /** Dependents to requeue after news of an object. Only those `after` it care for more than a new state. */
+  /** Dependents to requeue after news of an object. Only those that it can hold back care for more than a new state. */
   dependentsToWake(key: string, desired: DesiredSet, hasNewState: boolean): Manifest[] {
     const mayProceed = ({ type, from }: Edge): boolean => {
       const dependent = this.byKey.get(from.key)!;
       const state = stateOf(dependent);
       if (dependent.wait?.on === 'stage') return false;
       // One without a result may be about to wait, on what it saw before this news.
-      if (type === 'after') return state === 'pending' || dependent.wait?.on === 'after';
+      if (holdsBack(type)) return state === 'pending' || dependent.wait?.on === 'after';
       return hasNewState && (state === 'pending' || (state === 'failed' && stateOf(this.byKey.get(key)!) === 'ready'));
     };
     return desired

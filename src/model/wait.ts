@@ -8,9 +8,11 @@ export type Wait =
   | AfterWait
   /** It is written, but not yet served or ready. */
   | { on: 'readiness'; error: unknown; since: number }
+  /** A conflict of its own is about what it runs. */
+  | { on: 'conflict' }
   | { on: 'migration' | 'peers' | 'pause' };
 
-/** It stays on the manifest that it last followed. */
+/** It stays on the manifest that it last followed, for something that it is `after` or uses. */
 export interface AfterWait {
   on: 'after';
   /** Of the dependency. `pending`: it has no final result yet. `deferred` and `absent` are no failures. */
@@ -26,6 +28,7 @@ const PHRASES = {
   failed: 'failed',
   absent: 'is optional, and does not exist',
   deferred: 'is deferred',
+  conflict: 'is in conflict',
   unhealthy: 'has failed',
   paused: 'is paused, and not ready',
   unready: 'is not ready',
@@ -39,6 +42,26 @@ export type Cause =
   | { is: 'unserved'; error: Error; since: number }
   /** The dependencies could not be checked. */
   | { is: 'unknown'; error: unknown };
+
+export const waitOf = (state: AfterWait['state'], cause: Cause, recheckMs?: number): AfterWait => ({
+  on: 'after',
+  state,
+  cause,
+  recheckMs,
+});
+
+/** The wait for a target that waits itself. */
+export function waitBehind(target: Reference, wait: AfterWait, state = wait.state): AfterWait {
+  const { cause } = wait;
+  if ('root' in cause) return waitOf(state, { is: 'waiting-indirectly', target, root: cause.root });
+  return waitOf(state, { is: 'waiting', target, root: cause });
+}
+
+/** Such a wait may last for months, as only a person or another release ends it. */
+export function isForConflict(wait: Wait | undefined): boolean {
+  if (wait?.on !== 'after') return wait?.on === 'conflict';
+  return ('root' in wait.cause ? wait.cause.root : wait.cause).is === 'conflict';
+}
 
 /** Puts a wait into words, as the error that a deadline or a failed dependency turns it into. */
 export function errorOfWait(wait: Wait | undefined): unknown {

@@ -7,7 +7,7 @@ import { formatPointer } from '../util/pointer.ts';
 import { quote } from '../util/text.ts';
 import { differsOnlyByServer, isRevertedByServer } from './apf.ts';
 import { switchesAtCreation, type Autoupdate } from './autoupdate.ts';
-import { baseAnnotations, carriesBase, rekeyedDigests } from './compare/annotations.ts';
+import { baseAnnotations, carriesBase, heldAnnotations, rekeyedDigests } from './compare/annotations.ts';
 import { baseAnnotationOf, baseIdFor, hasBaseAnnotation, wasKept, withheldOf } from './compare/base.ts';
 import { lacksChanges, type Comparison } from './compare/compare.ts';
 import { withEdits, withoutDropped } from './compare/desired.ts';
@@ -41,6 +41,8 @@ export type Decision =
   | ({ action: 'update'; drift: Drift; isConfirmed: boolean; isSameManifest: boolean; isEdited: boolean } & Compared)
   /** With no comparison, nothing has changed since the last merge. */
   | ({ action: 'merge'; edits: string[]; conflicts: Conflicts } & Compared)
+  /** A workload stays on its last release. */
+  | ({ action: 'hold'; comparison: Comparison } & Compared)
   | ({ action: 'leave'; outcome: 'operator-owned' | 'deferred'; reason: string } & Compared)
   | { action: 'skip' | 'wait' | 'pause' | 'refuse'; reason: string };
 
@@ -178,6 +180,10 @@ function merge(situation: Existing, compared: Compared, edits: string[]): Decisi
   const behind = pointers.length > 0 ? 'conflict' : withheld.length > 0 ? 'ignore' : undefined;
   const decision = { ...compared, action: 'merge', edits, conflicts, withheld, behind } as const;
   if (!comparison) return decision;
+  if (comparison.held) {
+    const marks = withAnnotations(situation, compared.marks, heldAnnotations(manifest, observed, comparison), pointers);
+    return { ...compared, action: 'hold', comparison, marks };
+  }
   return {
     ...decision,
     desired: withEdits(compared.desired, comparison, manifest, observed),

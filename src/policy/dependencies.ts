@@ -6,16 +6,20 @@ import { groupBy, unique } from '../util/collections.ts';
 import { isObject, textAt, valueAt } from '../util/json.ts';
 import { parsePointer } from '../util/pointer.ts';
 import { expand, seemsIncluded } from './fields/shapes.ts';
+import { hasPodSpec, referencesOf } from './prune/references.ts';
 
 /**
- * `after`: `to` must be ready before `from` moves to a new manifest. The other types follow from what the objects are,
- * and only have `to` tried first.
+ * `after`: `to` must be ready before `from` moves to a new manifest. `uses`: the workload `from` does not move while
+ * a conflict keeps a change from the ConfigMap or Secret `to`. The other types only have `to` tried first.
  */
 export interface Edge {
-  type: 'namespace' | 'crd' | 'serviceAccount' | 'backend' | 'after';
+  type: 'namespace' | 'crd' | 'serviceAccount' | 'backend' | 'after' | 'uses';
   from: Manifest;
   to: Manifest;
 }
+
+/** Whether such an edge can keep an object on its last manifest. */
+export const holdsBack = (type: Edge['type']): boolean => type === 'after' || type === 'uses';
 
 /** The dependency graph of some manifests. */
 export class Dependencies {
@@ -23,6 +27,7 @@ export class Dependencies {
   protected readonly byKey: ReadonlyMap<string, Manifest>;
   private readonly definitions: ReadonlyMap<string, Manifest>;
   private readonly namespaces: ReadonlyMap<string, Manifest>;
+  private readonly used = new Map<Manifest, readonly Manifest[]>();
   private incoming: ReadonlyMap<string, Edge[]> | undefined;
   private namesakes: ReadonlyMap<string, Manifest[]> | undefined;
   private byNamespace: ReadonlyMap<string, Manifest[]> | undefined;
@@ -47,7 +52,19 @@ export class Dependencies {
     add('serviceAccount', this.serviceAccountOf(from));
     for (const to of this.backendsOf(from)) add('backend', to);
     if (from.after) for (const to of this.afterTargetsOf(from)) add('after', to);
+    for (const to of this.usedBy(from)) add('uses', to);
     return edges;
+  }
+
+  /** The targets of its `uses` edges. One that waits for the workload is left out, or each would wait for the other. */
+  usedBy(from: Manifest): readonly Manifest[] {
+    if (from.tier === 'mandatory' || !(from.body.spec ?? from.body.template)) return [];
+    if (!this.used.has(from))
+      this.used.set(
+        from,
+        this.configurationOf(from).filter((to) => !this.waitsFor(to, from)),
+      );
+    return this.used.get(from)!;
   }
 
   edgesTo(key: string): readonly Edge[] {
@@ -56,6 +73,20 @@ export class Dependencies {
       ({ to }) => to.key,
     );
     return this.incoming.get(key) ?? [];
+  }
+
+  /** The ConfigMaps and Secrets of a workload that can have a conflict. */
+  private configurationOf({ body }: Manifest): Manifest[] {
+    return [...(hasPodSpec(body) ? referencesOf(body) : [])]
+      .flatMap((key) => this.get(key) ?? [])
+      .filter((to) => to.tier === 'suggested' && ['ConfigMap', 'Secret'].includes(groupKindOf(to)));
+  }
+
+  private waitsFor(from: Manifest, to: Manifest): boolean {
+    const reached = new Set([from]);
+    for (const next of reached)
+      for (const target of [...this.afterTargetsOf(next), ...this.configurationOf(next)]) reached.add(target);
+    return reached.has(to);
   }
 
   /** The Services that the API server calls for a webhook or an APIService, and the workloads behind them. */

@@ -3,7 +3,7 @@ import { isCrd, isSecret, type OwnerReference } from '../model/object.ts';
 import { isEqual } from '../util/json.ts';
 import { quote } from '../util/text.ts';
 import { autoupdateOf, type Autoupdate } from './autoupdate.ts';
-import { baseIdFor, hasBaseAnnotation, wasKept, withheldOf } from './compare/base.ts';
+import { baseIdFor, hasBaseAnnotation, heldOf, wasKept, withheldOf } from './compare/base.ts';
 import type { Comparison } from './compare/compare.ts';
 import { comparedDigestOf, hasRecordedValues } from './compare/recorded.ts';
 import { ignoredTokens } from './fields/ignore.ts';
@@ -86,6 +86,7 @@ export function needsComparison(situation: Existing, { follows, merges }: Autoup
     return hasBase && (isAtBase ? entry?.withheld !== undefined && !recordedEdits : isUnlikeBase);
   }
   if (entry?.withheld && !hasBaseAnnotation(observed, manifest.mode)) return true;
+  if (heldOf(observed, manifest.mode)) return true;
 
   if (!isAtBase || !recordedEdits || entry?.uid !== live.metadata.uid || entry?.tier !== manifest.tier) return true;
   if (withheldOf(observed, manifest.mode).length !== (entry.withheld?.length ?? 0)) return true;

@@ -15,7 +15,7 @@ export async function checkReady(
   result: Result,
   wait: boolean,
 ): Promise<void> {
-  if (result.isPaused || result.isAbsent) return;
+  if (result.isPaused || result.isAbsent || result.wait?.on === 'conflict') return;
   if (isCrd(manifest)) await cluster.checkServed(manifest);
   if (!wait) return;
 

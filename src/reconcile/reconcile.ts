@@ -14,6 +14,7 @@ import type { ObjectClient } from './cluster/cluster.ts';
 import { withComparison } from './compared.ts';
 import { updateCrd } from './crd.ts';
 import { create } from './create.ts';
+import { hold } from './hold.ts';
 import { leave } from './leave.ts';
 import { merge } from './merge.ts';
 import { checkCrd, explainNotFound, explainUnserved } from './needs.ts';
@@ -169,6 +170,8 @@ async function act(attempt: Attempt, live: KubeObject | undefined): Promise<Resu
       return withComparison(attempt, decision, await (isCrd(manifest) ? updateCrd : update)(attempt, decision));
     case 'merge':
       return withComparison(attempt, decision, await merge(attempt, decision));
+    case 'hold':
+      return hold(attempt, decision);
     case 'leave':
       return withComparison(attempt, decision, await leave(attempt, decision));
     case 'skip':

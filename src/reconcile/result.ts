@@ -56,7 +56,7 @@ export interface Memo {
   refusedMerge?: RefusedMerge;
   /** The UID and generation of a CRD whose dropped versions are no longer in use. */
   migrated?: string;
-  /** The manifest that the object follows while this one waits for what it is `after`. */
+  /** The manifest that the object follows while this one waits for another. */
   applied?: Manifest;
   /** The labels and annotations that others had on an object that is being recreated. */
   carried?: { uid: string | undefined; metadata: Pick<Metadata, 'labels' | 'annotations'> };
@@ -65,7 +65,7 @@ export interface Memo {
 /** All that came of reconciling one object. */
 export interface Result extends Omit<ObjectReport, 'behind' | 'overwritten'> {
   next: Next;
-  /** Why part of the manifest is still to be written. It keeps obsolete objects from being pruned. */
+  /** Why part of the manifest is still to be written. It can keep obsolete objects from being pruned. */
   wait?: Wait;
   /** The new inventory entry. Absent if it stays as it is. */
   entry?: Entry;

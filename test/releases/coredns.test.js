@@ -186,8 +186,10 @@ test('another upstream address conflicts once, at 1.7.0, and is in sight until i
   for (const release of LATER.slice(at)) {
     await upgrade(release, IN_CONFLICT);
     expect(await textNow()).toBe(mine);
-    await s.expectHolds(release, {}, ['Deployment', 'ClusterRole']);
-    expect(await inSight()).toMatchObject({ status: IN_CONFLICT, diff: [{ ...edited, ...lacking }] });
+    await s.expectHolds(release, {}, ['ClusterRole']);
+    await s.expectHolds(LATER[at - 1], {}, ['Deployment']);
+    const waiting = { kind: 'Deployment', reason: expect.stringContaining('in conflict: /data/Corefile') };
+    expect(await inSight()).toMatchObject({ status: IN_CONFLICT, diff: [{ ...edited, ...lacking }, waiting] });
   }
   expect(await s.events('kube-system')).toEqual(['Conflict coredns']);
 
@@ -200,6 +202,53 @@ test('another upstream address conflicts once, at 1.7.0, and is in sight until i
   const { status, diff } = await inSight();
   expect(diff).toMatchObject([{ ...edited, missing: '' }]);
   expect([status, diff[0].conflicts]).toEqual([{}, undefined]);
+  await s.expectAtRest();
+});
+
+test('under run, a mirrored CoreDNS waits at its one true conflict, and one resolve lets it go on', async () => {
+  const s = await coredns();
+  const run = await (await s.run(['--interval', '1h'])).ready();
+  const deployment = ofKind(FIRST, 'Deployment');
+  const at = LATER.findIndex(({ version }) => version === '1.7.0');
+  const edits = {
+    ConfigMap: (target) => [UPSTREAM, SIX_EDITS].forEach(({ ConfigMap }) => ConfigMap(target)),
+    Deployment({ spec }) {
+      const [container] = spec.template.spec.containers;
+      container.image = `mirror.example/${container.image}`;
+    },
+  };
+  async function expectRuns(release, kinds) {
+    await eventually(() => s.expectHolds(release, edits, kinds));
+    const { containers } = (await cluster.api.get(deployment)).spec.template.spec;
+    expect(containers[0].image).toBe(`mirror.example/coredns/coredns:${release.version}`);
+  }
+  await s.edit(edits);
+  for (const release of LATER.slice(0, at)) {
+    s.ship(release);
+    await expectRuns(release);
+  }
+
+  s.ship(LATER[at]);
+  await eventually(async () => {
+    const status = await s.status();
+    expect(listed(status, 'conflicts')).toEqual({ ConfigMap: ['/data/Corefile'] });
+    const reason = expect.stringMatching(/coredns, which is in conflict: \/data\/Corefile/);
+    expect(ofKind(status.report, 'Deployment')).toMatchObject({ outcome: 'deferred', behind: true, reason });
+  });
+  await expectRuns(LATER[at - 1], ['Deployment']);
+  await cluster.api.delete(deployment);
+  await eventually(() => s.expectHolds(LATER[at - 1], {}, ['Deployment']));
+  await s.edit({ Deployment: edits.Deployment });
+
+  await cluster.api.annotate(ofKind(FIRST, 'ConfigMap'), { [CONFLICTS]: null });
+  for (const release of LATER.slice(at)) {
+    s.ship(release);
+    await expectRuns(release, ['Deployment', 'ClusterRole']);
+  }
+  const { data } = await cluster.api.get(ofKind(FIRST, 'ConfigMap'));
+  expect(data.Corefile).toMatch(/forward \. 10\.0\.0\.2\b.*corp\.example:53/s);
+  await eventually(async () => expect((await s.status('--exit-code')).code).toBe(0));
+  expect(await run.stop('SIGTERM')).toBe(0);
   await s.expectAtRest();
 });
 

@@ -141,6 +141,16 @@ function judgeObject(slot, was, live, records) {
   if (live.spec && !isDeepStrictEqual(live.spec.template.spec.tolerations, [TOLERATION]))
     faults.push('it does not have the one toleration');
 
+  // A conflict about the image keeps the whole workload, and its base, as they are.
+  const isHeld =
+    mode === 'merge' &&
+    edited.includes('image') &&
+    ![base.image, before.image].includes(shipped.image) &&
+    switchOf(live, IGNORE) !== kind.pointer('image');
+  slot.isHeld = isHeld;
+  if (isHeld && !isDeepStrictEqual(after, before)) faults.push('it has changed in spite of a conflict about its image');
+  if (isHeld) return faults;
+
   for (const field of kind.fields) {
     const pointer = kind.pointer(field);
     const isIgnored = switchOf(live, IGNORE) === pointer;
@@ -198,6 +208,7 @@ function judgeReports(slot, live, { plan, once, status, differences }) {
   const conflictsOf = (said) => said?.conflicts?.toSorted() ?? [];
 
   expectSame("plan's outcome", plan.outcome, once.outcome);
+  expectSame('that it is deferred', once.outcome === 'deferred', slot.isHeld);
   for (const [command, said] of Object.entries({ plan, once, status })) {
     expectSame(`behind in ${command}`, said.behind ?? false, lacking.length > 0);
     if (lacking.length > 0 && /matches/.test(said.reason)) faults.push(`${command} says: ${said.reason}`);

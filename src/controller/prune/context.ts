@@ -1,6 +1,6 @@
 import type { DesiredSet } from '../../desired/desired-set.ts';
 import { hasCode } from '../../kube/api-error.ts';
-import type { Entry } from '../../model/bundle.ts';
+import type { Entry, Manifest } from '../../model/bundle.ts';
 import type { KubeObject, Reference } from '../../model/object.ts';
 import type { PruneOrder } from '../../policy/prune/prune.ts';
 import type { Cluster } from '../../reconcile/cluster/cluster.ts';
@@ -43,6 +43,8 @@ export interface PrunePass {
   failed: ByScope;
   /** The desired objects that were waiting for a migration, a recreation, a pause or `after` when the pass began. */
   blocked: ByScope;
+  /** Those that were waiting for a conflict. That can take months, so only a new one counts as `blocked` too. */
+  waitingForConflict: readonly Manifest[];
   /** How many objects have left the bundle since pruning last completed. */
   dropped: number;
   /** The number of entries when pruning last completed. */

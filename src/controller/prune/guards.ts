@@ -10,6 +10,7 @@ import { boundByCopy } from './copies.ts';
 import { hasAddedKeys, ownsData } from './data.ts';
 import { awaitsCustomResource, awaitsFinalizers, awaitsFollowers } from './finalizers.ts';
 import { usedByCachedWorkload, usedByObsoleteObject, usedByOrphan, usedByWorkload } from './in-use.ts';
+import { grantsToWaiting } from './permissions.ts';
 import { usedByKnownPod, usedByPod } from './pods.ts';
 
 /**
@@ -73,6 +74,7 @@ export const GUARDS = [
   { name: 'used-by-workload', before: 'deleting', check: usedByWorkload },
   { name: 'used-by-obsolete-object', before: 'deleting', check: usedByObsoleteObject },
   { name: 'bound-by-copy', before: 'deleting', check: boundByCopy },
+  { name: 'grants-to-waiting-workload', before: 'deleting', check: grantsToWaiting },
   { name: 'used-by-pod', before: 'deleting', check: usedByPod },
   { name: 'owns-data', before: 'deleting', check: ownsData },
 ] as const satisfies readonly Guard[];

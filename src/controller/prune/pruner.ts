@@ -2,6 +2,7 @@ import { DeadlineError } from '../../kube/retry.ts';
 import { isCopy } from '../../model/bundle.ts';
 import { isRetryable, isTransient, messageOf, retryAfterMsOf } from '../../model/errors.ts';
 import { isChange, isFailure } from '../../model/outcome.ts';
+import { isForConflict } from '../../model/wait.ts';
 import { errorOf } from '../../reconcile/result.ts';
 import { SupersededError } from '../../state/store.ts';
 import { backoffMs, Notifier, scopeOf, waitAtMost } from '../../util/async.ts';
@@ -153,7 +154,9 @@ export class Pruner {
       cluster: options.clusterFor(() => view.desired.release.revision, signal),
       desiredUids: new Set(view.desired.manifests.map(({ key }) => inventory.entry(key)?.uid)),
       failed: byScope(statuses.filter((status) => stateOf(status) !== 'ready')),
-      blocked: byScope(statuses.filter(({ result }) => result?.wait)),
+      // A new object may be about to replace an obsolete one.
+      blocked: byScope(statuses.filter(({ result }) => result?.wait && !(isForConflict(result.wait) && result.uid))),
+      waitingForConflict: statuses.filter(({ result }) => isForConflict(result?.wait)).map(({ manifest }) => manifest),
       lastManifestOf: async (entry) =>
         entry.manifest
           ? (await (await inventory.storedManifests(view.desired)).find(entry, entry.manifest))?.body

@@ -2,7 +2,8 @@ import type { Manifest, Withheld } from '../../model/bundle.ts';
 import { isSecret } from '../../model/object.ts';
 import type { Marks } from '../fields/marks.ts';
 import type { Observed } from '../fields/observed.ts';
-import { baseAnnotationOf, digestsAnnotationOf, withheldAnnotationOf } from './base.ts';
+import { baseAnnotationOf, digestsAnnotationOf, heldAnnotationOf, withheldAnnotationOf } from './base.ts';
+import type { Comparison } from './compare.ts';
 import { digestsOf } from './secret.ts';
 
 type Context = Pick<Observed, 'bundleName' | 'digestKey' | 'digests'> & Partial<Pick<Observed, 'live'>>;
@@ -22,10 +23,24 @@ export function baseAnnotations(
   const all = {
     [baseAnnotationOf(bundleName, mode)]: withheld ? manifest.fingerprint : null,
     [withheldAnnotationOf(bundleName, mode)]: withheld?.length ? JSON.stringify(withheld) : null,
+    [heldAnnotationOf(bundleName, mode)]: null,
     [digestsAnnotationOf(bundleName, mode)]: hasDigests ? digestsOf(body, digestKey, withheld, digests) : null,
   };
   const isThere = (key: string): boolean => live?.metadata.annotations?.[key] !== undefined;
   return Object.fromEntries(Object.entries(all).filter(([key, value]) => value !== null || isThere(key)));
+}
+
+/** The annotations of a workload whose base stays where it is. */
+export function heldAnnotations(
+  { mode }: Manifest,
+  { bundleName, base }: Observed,
+  { held, withheld }: Comparison,
+): Marks['annotations'] {
+  return {
+    [baseAnnotationOf(bundleName, mode)]: base!.id,
+    [withheldAnnotationOf(bundleName, mode)]: withheld.length > 0 ? JSON.stringify(withheld) : null,
+    [heldAnnotationOf(bundleName, mode)]: JSON.stringify(held),
+  };
 }
 
 /** A Secret that comes from another bundle has digests under that one's key, which goes with its label. */

@@ -1,7 +1,7 @@
 import type { Entry, Manifest, Mode, StoredManifest, Withheld } from '../../model/bundle.ts';
 import { BASE, labelOf, managerOf } from '../../model/names.ts';
 import { isSecret, type KubeObject } from '../../model/object.ts';
-import { fingerprint, isObject, textAt, tryParseJson } from '../../util/json.ts';
+import { fingerprint, isObject, textAt, tryParseJson, type JsonObject } from '../../util/json.ts';
 import { parsePointer } from '../../util/pointer.ts';
 import { fieldPathOf, reaches } from '../fields/field-set.ts';
 import type { Base, Observed } from '../fields/observed.ts';
@@ -27,6 +27,16 @@ export function baseAnnotationOf(bundleName: string, mode: Mode): string {
 
 export const withheldAnnotationOf = (bundleName: string, mode: Mode): string =>
   `${baseAnnotationOf(bundleName, mode)}-withheld`;
+
+export const heldAnnotationOf = (bundleName: string, mode: Mode): string =>
+  `${baseAnnotationOf(bundleName, mode)}-held`;
+
+/** Of a workload that stays on its last release: by each conflict's pointer, a digest of the release's value. */
+export function heldOf({ live, bundleName }: Located, mode: Mode): JsonObject | undefined {
+  const text = live.metadata.annotations?.[heldAnnotationOf(bundleName, mode)];
+  const held = text === undefined ? undefined : tryParseJson(text);
+  return isObject(held) ? held : undefined;
+}
 
 export const digestsAnnotationOf = (bundleName: string, mode: Mode): string =>
   `${baseAnnotationOf(bundleName, mode)}-digests`;

@@ -1,7 +1,8 @@
 import type { Conflicts, Manifest, Withheld } from '../../model/bundle.ts';
 import { IGNORE } from '../../model/names.ts';
 import { isCrd, isSecret, type KubeObject } from '../../model/object.ts';
-import { isEqual, startsWith, without, type JsonObject, type Path } from '../../util/json.ts';
+import { fingerprint, isEqual, startsWith, stringifyJson, valueAt, without } from '../../util/json.ts';
+import type { JsonObject, Path } from '../../util/json.ts';
 import { formatPointer, parsePointer } from '../../util/pointer.ts';
 import { withAdmittedValues } from '../fields/admission.ts';
 import { desiredOf } from '../fields/desired.ts';
@@ -15,8 +16,10 @@ import { conflictsOf, unresolved } from '../merge/conflicts.ts';
 import { editsOf, pathIn, pointersOf, withFieldOf } from '../merge/edits.ts';
 import type { Place, Side } from '../merge/kind.ts';
 import { mergeRelease, mergeValues } from '../merge/merge.ts';
+import { heldOf } from './base.ts';
 import { comparedContentOf, declaredContentOf } from './content.ts';
 import { editedBase } from './edited.ts';
+import { mayRunPods, runTheSame } from './what-runs.ts';
 import { isBareWord, withheldAfter, withheldBefore } from './withheld.ts';
 
 /** How an object differs from its manifests. Every side is in a manifest's terms, without the server's defaults. */
@@ -40,6 +43,11 @@ export interface Comparison {
   newConflicts: string[];
   /** The release's changes that `ignore` or a conflict keeps out of the merged object. */
   withheld: Withheld[];
+  /**
+   * Set if a conflict is about what a workload runs, so that `merged` must not be written. By pointer, it has a digest
+   * of the release's value in each conflict, also in those that are declined.
+   */
+  held?: Record<string, string>;
   /** The live content, and what tells its list items apart. */
   live: JsonObject;
   schema: Schema;
@@ -73,24 +81,56 @@ export function compare(observed: Observed, manifest: Manifest, resolution?: Res
   const repaired = withIgnored(release, edited, ignored);
   const edits = editsOf(repaired, merged, schema);
 
-  // The server may have list items of its own, so each pointer is given for the object as it will be.
-  const stored = withChanges({ edited, live, schema }, merged);
   const pointerIn = (side: JsonObject, path: Path): string => formatPointer(pathIn(side, merged, path, schema));
+  const inLive = (path: Path): string => pointerIn(live, path);
   // A flag's value may pass for another flag's that has moved, and then no edit is found at it.
   const atValues = merging.conflicts.filter(
     (path) => isBareWord(merged, path) && !ignored.some((it) => isWithin(path, it)),
   );
   const differing = [...edits, ...atValues.map((path) => ({ path }))];
-  const conflictsAt = (paths: Path[]): Conflicts =>
-    Object.fromEntries(unresolved(paths, differing).map((path) => [pointerIn(stored, path), pointerIn(release, path)]));
   // With no base, nobody knows whose a difference is. It stays a conflict until it goes, or the operator says so.
-  const found = conflictsAt(followed ? merging.conflicts : edits.map(({ path }) => path));
-  const baseless = conflictsOf(object, observed.bundleName, observed.entry)
-    .own.filter((pointer) => !followed?.withheld.some(({ conflict }) => conflict === pointer))
+  const all = unresolved(followed ? merging.conflicts : edits.map(({ path }) => path), differing);
+  const { own, others } = conflictsOf(object, observed.bundleName, observed.entry);
+  const wasHeld = (followed && heldOf(observed, manifest.mode)) ?? {};
+  const baseless = own
+    .filter((pointer) => !(pointer in wasHeld) && !followed?.withheld.some(({ conflict }) => conflict === pointer))
     .map((pointer) => pathIn(merged, live, parsePointer(pointer)!, schema));
-  const lasting = conflictsAt(baseless);
+
+  // The base of a held workload has not moved, so only the digest tells which change the operator has declined.
+  const digestAt = (pointer: string): string => {
+    const paths = all.filter((path) => inLive(path) === pointer);
+    return fingerprint(stringifyJson(paths.map((path) => valueAt(release, pathIn(release, merged, path, schema)))));
+  };
+  const declined = Object.keys(wasHeld).filter(
+    (pointer) => ![...own, ...others].includes(pointer) && wasHeld[pointer] === digestAt(pointer),
+  );
+  const open = declined.length > 0 ? all.filter((path) => !declined.includes(inLive(path))) : all;
+  /** The merged object, had the release won each conflict that is still open. */
+  const yielded = (): JsonObject => {
+    const resolutions: Resolution[] = [
+      ...(resolution ? [resolution] : []),
+      { side: 'theirs', fields: open.map(inLive) },
+      { side: 'ours', fields: declined },
+    ];
+    const takes = resolutions.map((it) => takeOf(it, { edited, live, schema }));
+    const take: Place['take'] = (path) => takes.map((it) => it(path)).find((side) => side) ?? 'theirs';
+    const { value } = mergeRelease([base, edited, release], schema, { take });
+    const whole = baseless.reduce((into, path) => withFieldOf(release, into, merged, path, schema), value);
+    return withIgnored(whole, edited, ignored);
+  };
+  const isMoving = followed !== undefined && followed.id !== manifest.fingerprint;
+  const isHeld = isMoving && open.length + baseless.length > 0 && mayRunPods(object) && !runTheSame(merged, yielded());
+
+  // The server may have list items of its own, so each pointer is given for the object as it will be.
+  const stored = isHeld ? live : withChanges({ edited, live, schema }, merged);
+  const conflictsAt = (paths: Path[]): Conflicts =>
+    Object.fromEntries(paths.map((path) => [pointerIn(stored, path), pointerIn(release, path)]));
+  const found = conflictsAt(open);
+  const lasting = conflictsAt(unresolved(baseless, differing));
+  const known = conflictsAt(open.filter((path) => own.includes(inLive(path)) && inLive(path) in wasHeld));
   const isNew = (pointer: string): boolean =>
-    !(pointer in lasting) && !(followed && withheldBefore(followed, release, found[pointer]!, schema)?.conflict);
+    !(pointer in lasting || pointer in known) &&
+    !(followed && withheldBefore(followed, release, found[pointer]!, schema)?.conflict);
 
   const origin = baseless.reduce((into, path) => withFieldOf(edited, into, merged, path, schema), base);
   let caught: JsonObject | undefined;
@@ -111,6 +151,11 @@ export function compare(observed: Observed, manifest: Manifest, resolution?: Res
     conflicts: { ...lasting, ...found },
     newConflicts: Object.keys(found).filter(isNew),
     withheld: followed ? withheldAfter(followed, release, pointersOf(keptOut), based, schema) : [],
+    ...(isHeld && {
+      held: Object.fromEntries([...Object.keys(based), ...declined].sort().map((it) => [it, digestAt(it)])),
+      // Each field keeps the base that it has, and `held` tells what is declined.
+      withheld: followed.withheld.map(({ field, base: id }) => ({ field, base: id })),
+    }),
   };
 }
 
