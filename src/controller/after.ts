@@ -136,7 +136,14 @@ export function resultOfWait(
   if (state === 'failed' || isOverdue) return { ...failureOf(manifest, error), uid, edits, conflicts };
   const isAbsent = state === 'absent' && entry?.manifest === undefined;
   // Pruning heeds the wait: the object may still need, or be about to replace, an obsolete one.
-  return resultOf(manifest, 'deferred', messageOf(error), isAbsent ? { isAbsent } : { uid, edits, conflicts, wait });
+  const result = resultOf(
+    manifest,
+    'deferred',
+    messageOf(error),
+    isAbsent ? { isAbsent } : { uid, edits, conflicts, wait },
+  );
+  // A deleted object that was the operator's comes back only with a later try.
+  return kept?.next.state === 'again' ? { ...result, next: kept.next } : result;
 }
 
 /** A plan starts no controller that could define the kind. If it changes a dependency, assume that this would. */
