@@ -2,6 +2,7 @@
 import { startControlPlane } from '../support/control-plane.js';
 import { benchApply } from './apply.js';
 import { benchCorpus } from './corpus.js';
+import { benchEdits } from './edits.js';
 import { benchLimits } from './limits.js';
 import { benchMemory } from './memory.js';
 import { benchMerge } from './merge.js';
@@ -20,6 +21,7 @@ const apply = (options) => onServer((cluster) => benchApply(cluster, options), {
 
 const PAIR = ['kube-ensure', 'kubectl'];
 const PARTS = {
+  edits: onServer(benchEdits),
   corpus: benchCorpus,
   19: apply({ count: 19, rounds: 15, repeats: 2, tools: [...PAIR, 'helm'] }),
   1000: apply({ count: 1000, rounds: 5, tools: [...PAIR, 'helm', 'floor'] }),
