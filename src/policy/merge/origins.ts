@@ -107,7 +107,10 @@ function alikePairs(original: Json[], changed: Json[], hunks: Hunk[]): Candidate
   if (removed.length * added.length > MAX_PAIRS || values > MAX_COMPARED_VALUES) return [];
   const isOnlyItem = original.length === 1 && changed.length === 1 && isObject(original[0]) && isObject(changed[0]);
 
-  const candidates = removed.flatMap((old) =>
+  const [inRemoved, inAdded] = [removed, added].map(distinctiveLeaves) as [Set<string>, Set<string>];
+  const marks = removed.map(({ leaves }) => [...leaves].filter((leaf) => inRemoved.has(leaf) && inAdded.has(leaf)));
+
+  const candidates = removed.flatMap((old, which) =>
     added.flatMap((item): Candidate[] => {
       const { shared, ofBoth, ofSmaller } = likenessOf(old.leaves, item.leaves);
       const isInPlace = old.hunk === item.hunk;
@@ -117,11 +120,20 @@ function alikePairs(original: Json[], changed: Json[], hunks: Hunk[]): Candidate
           : old.name !== undefined ||
             (isInPlace ? ofSmaller >= 0.5 || isOnlyItem : ofBoth > 0.5 && isObject(changed[item.index]));
       const isAtSameOffset = isInPlace && old.at === item.at && old.hunk.removed.length === old.hunk.added.length;
-      const score = ofBoth + (Number(isInPlace) + Number(isAtSameOffset)) / 100 + Number(old.name === item.name);
+      // Where the items are much the same, one value that only these two have says more than the rest.
+      const likeness = ofBoth + Number(marks[which]!.some((leaf) => item.leaves.has(leaf))) / 5;
+      const score = likeness + (Number(isInPlace) + Number(isAtSameOffset)) / 100 + Number(old.name === item.name);
       return isAlike ? [{ origin: old.index, index: item.index, score }] : [];
     }),
   );
   return candidates.sort((left, right) => right.score - left.score);
+}
+
+/** The values that only one of the items has. */
+function distinctiveLeaves(items: Described[]): Set<string> {
+  const isOnce = new Map<string, boolean>();
+  for (const { leaves } of items) for (const leaf of leaves) isOnce.set(leaf, !isOnce.has(leaf));
+  return new Set([...isOnce.keys()].filter((leaf) => isOnce.get(leaf)));
 }
 
 interface Described {

@@ -22,6 +22,8 @@ const valuesOf = (rule: Rule, field: Field): (string | undefined)[] =>
 
 export const sizeOf = (rule: Rule): number => FIELDS.reduce((size, field) => size * valuesOf(rule, field).length, 1);
 
+export const lengthOf = (rule: Rule): number => FIELDS.reduce((sum, field) => sum + (rule[field]?.length ?? 0), 0);
+
 function combine(valuesIn: (field: Field) => (string | undefined)[]): Permission[] {
   return FIELDS.reduce<Permission[]>(
     (partial, field) => {
@@ -52,14 +54,17 @@ export const grants = (rules: readonly Rule[], permission: Permission): boolean 
 
 /** The parts of a permission that the rules grant. */
 export function partsGranted(rules: readonly Rule[], permission: Permission): Permission[] {
-  return rules.flatMap((rule) =>
-    combine((field) =>
-      valuesOf(rule, field).flatMap((value) => {
-        const own = permission[field];
-        return includes(field, value, own) ? [own] : includes(field, own, value) ? [value] : [];
-      }),
-    ),
-  );
+  const overlaps = (field: Field, value: string | undefined): boolean =>
+    includes(field, value, permission[field]) || includes(field, permission[field], value);
+  return rules
+    .filter((rule) => FIELDS.every((field) => valuesOf(rule, field).some((value) => overlaps(field, value))))
+    .flatMap((rule) =>
+      combine((field) =>
+        valuesOf(rule, field)
+          .filter((value) => overlaps(field, value))
+          .map((value) => (includes(field, value, permission[field]) ? permission[field] : value)),
+      ),
+    );
 }
 
 /** Few rules that grant just these permissions. */

@@ -90,6 +90,28 @@ describe('YAML', () => {
       'a: &x 1|m: 1|b: *x',
       '',
     ],
+    [
+      'aliases that a tool has written out',
+      'a: &x {k: 1, m: 1}|b: *x|c:|  <<: *x|  m: 5',
+      'a:|  k: 1|  m: 1|b:|  k: 1|  m: 3|c:|  k: 1|  m: 5',
+      'a: &x {k: 2, m: 1}|b: *x|c:|  <<: *x|  m: 5|d: *x',
+      'a:|  k: 2|  m: 1|b:|  k: 2|  m: 3|c:|  k: 2|  m: 5|d:|  k: 2|  m: 1',
+    ],
+    ['an anchor that is new in a rewritten file', 'a: 1|m: 1', 'a:  1|m:  3', 'a: &x 1|b: *x|m: 1', 'a:  1|b: 1|m:  3'],
+    [
+      'a comment in an item that the release moves',
+      '- name: a|  t: 1|  u: 1|- name: b|  v: 1|  w: 1|  x: 1',
+      '- name: a|  t: 1|  u: 1|  # mine|  k: 3|- name: b|  v: 1|  w: 1|  x: 1',
+      '- name: b|  v: 1|  w: 1|  x: 1|- name: a|  t: 1|  u: 1',
+      '- name: b|  v: 1|  w: 1|  x: 1|- name: a|  t: 1|  u: 1|  # mine|  k: 3',
+    ],
+    [
+      'the tag that yq gives to <<',
+      'd: &d {k: 1}|x:|  <<: *d|  a: 1',
+      'd: &d {k: 1}|x:|    !!merge <<: *d|    a: 3',
+      'd: &d {k: 1}|x:|  <<: *d|  a: 1|  n: 2',
+      'd: &d {k: 1}|x:|    !!merge <<: *d|    a: 3|    n: 2',
+    ],
     ['several documents', 'a: 1|k: 1|---|b: 1', 'a: 3|k: 1|---|b: 1', 'a: 1|k: 2|---|b: 2', 'a: 3|k: 2|---|b: 2'],
     [
       'a large number',
@@ -104,6 +126,11 @@ describe('YAML', () => {
     const sides = ['a: 1', 'a: 3', 'b: 2'];
     expect(mergeField('x.yaml', ['', ...sides.slice(1)])).toEqual({ value: 'b: 2\na: 3', conflicts: [] });
     expect(mergeField('note', sides)).toEqual({ value: 'a: 3', conflicts: [''] });
+  });
+
+  test('comments do not make a file too large to merge by key', () => {
+    const comments = '# one, two, three|'.repeat(4000);
+    check('f.yaml')('', ...['a: 1', 'a:  1 # mine', 'a: 2', 'a:  2 # mine'].map((line) => comments + line));
   });
 
   test('a text inside it is merged by line', () => {
@@ -237,6 +264,11 @@ describe('a file that is too much to merge by key', () => {
 
   test.each([
     ['full of aliases', (a, b) => `a: ${a}\nl0: &l0 x\n${levels}b: ${b}\n`, true],
+    [
+      'full of aliases that the operator took out',
+      (a, b) => `a: ${a}\n${a === 3 ? '' : `l0: &l0 x\n${levels}`}b: ${b}\n`,
+      false,
+    ],
     ['deeply nested JSON', (a, b) => `[${a},${'['.repeat(50_000)}${']'.repeat(50_000)},${b}]`, false],
     ['deeply nested YAML', (a, b) => `a: ${a}\nm: ${'['.repeat(9000)}${']'.repeat(9000)}\nb: ${b}\n`, true],
     ['a line of half a million values', (a, b) => `[${a},${'0,'.repeat(500_000)}${b}]`, false],

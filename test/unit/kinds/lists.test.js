@@ -18,6 +18,7 @@ describe('a list without keys', () => {
   const [mine, expr] = [{ for: '1h' }, { expr: 'new' }];
   const scrape = (port, rest) => ({ port, interval: '30s', path: '/metrics', ...rest });
   const ports = (...numbers) => numbers.map((port) => ({ port }));
+  const common = { a: 1, b: 1, c: 1, d: 1, e: 1 };
 
   test.each([
     [
@@ -43,6 +44,19 @@ describe('a list without keys', () => {
       [scrape('a'), scrape('b', { interval: '1s' })],
       [scrape('new'), scrape('a'), scrape('b', { scheme: 'https' })],
       [scrape('new'), scrape('a'), scrape('b', { interval: '1s', scheme: 'https' })],
+    ],
+    [
+      'items that are much the same by the value that tells them apart',
+      [
+        { ...common, x: 1, y: 1 },
+        { ...common, path: '/b' },
+      ],
+      [
+        { ...common, x: 1, y: 1 },
+        { ...common, path: '/b', ...mine },
+      ],
+      [common, { ...common, path: '/b', a: 2 }],
+      [common, { ...common, path: '/b', a: 2, ...mine }],
     ],
     [
       "an edit does not go to the item that takes its item's place",

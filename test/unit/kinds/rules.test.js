@@ -36,6 +36,13 @@ test('a URL under a prefix that the operator removed is a conflict', () => {
   });
 });
 
+test("a large operator's role is merged, and one beyond the limit is a conflict", () => {
+  const role = (count) => Array.from({ length: count }, (_, n) => rules(`a${n},b${n},c${n}:a,b,c,d,e,f,g`)[0]);
+  const merge = (base) => mergeField('rules', [base, [...base, ...rules('mine:get')], base.slice(1)]);
+  expect(merge(role(120))).toEqual({ value: [...role(120).slice(1), ...rules('mine:get')], conflicts: [] });
+  expect(merge(role(1000)).conflicts).toEqual(['']);
+});
+
 const REQUESTS = ['a', 'b', 'c', 'other'].flatMap((resource) =>
   ['get', 'list', 'other'].flatMap((verb) => ['x', 'y', 'other'].map((name) => ({ resource, verb, name }))),
 );

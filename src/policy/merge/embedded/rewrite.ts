@@ -139,7 +139,7 @@ const indented = (text: string, by: number): string =>
   text.replace(/\n( *)(?=[^\n])/g, (_all, spaces: string) => `\n${' '.repeat(Math.max(0, spaces.length + by))}`);
 
 // YAML 1.1 quotes more, such as `yes`, and most programs in a cluster read that version.
-const inBlock = (value: Json): string =>
+export const inBlock = (value: Json): string =>
   stringify(value, { lineWidth: 0, compat: 'yaml-1.1', aliasDuplicateObjects: false }).replace(/\n$/, '');
 
 /** As JSON, indented as the line at `at` is, if that is the first thing on it. */

@@ -8,6 +8,7 @@ export interface Syntax {
   text: string;
   isJson: boolean;
   documents: Node[];
+  hasAnchors: boolean;
 }
 
 export interface Node {
@@ -18,6 +19,8 @@ export interface Node {
   entries?: Entry[];
   /** It is laid out by indentation, not with brackets. */
   isBlock?: boolean;
+  /** Of an alias. */
+  target?: Node;
 }
 
 /** From its key or dash to the end of its value. In a block, a comment on its last line is part of it. */
@@ -28,7 +31,7 @@ export interface Entry {
   node: Node;
 }
 
-/** Starts the text that stands for an alias, or for a value with a tag. Aliases are never expanded. */
+/** Starts the text that stands for an alias, or for a value with a tag. */
 export const OPAQUE = '\u{F8FF}kube-ensure:';
 
 export const MAX_DEPTH = 100;
@@ -36,16 +39,27 @@ export const MAX_DEPTH = 100;
 export const MAX_YAML_VALUES = 15_000;
 export const MAX_JSON_VALUES = 50_000;
 
+/** A line with a quote may be the end of a string, with values after it. */
+const COMMENT_LINES = /(?<![^\n]) *#[^\n\r"']*\n/g;
+/** yq writes this before each `<<`. */
+const MERGE_TAG = '!!merge ';
+
+const sizeOf = (text: string): number => text.split(/[\n,[{]|- (?=- )/, MAX_JSON_VALUES + 1).length;
+
 class Unreadable extends Error {}
 
 /** Undefined unless it is made of maps or lists, has no key twice, and is within the limits. */
 export function parseSyntax(text: string, mayBeYaml: boolean): Syntax | undefined {
-  const size = text.split(/[\n,[{]|- (?=- )/, MAX_JSON_VALUES + 1).length;
+  if (sizeOf(text) > MAX_JSON_VALUES) return undefined;
+  const isYaml = (): boolean => mayBeYaml && sizeOf(text.replace(COMMENT_LINES, '')) <= MAX_YAML_VALUES;
   try {
-    const json = /^\s*[[{]/.test(text) && size <= MAX_JSON_VALUES ? readJson(text) : undefined;
-    const documents = json ? [json] : mayBeYaml && size <= MAX_YAML_VALUES ? readYaml(text) : undefined;
+    const json = /^\s*[[{]/.test(text) ? readJson(text) : undefined;
+    const anchors = new Map<string, Node>();
+    const documents = json ? [json] : isYaml() ? readYaml(text, anchors) : undefined;
     const isStructured = documents?.every(({ value }) => typeof value === 'object');
-    return isStructured ? { text, isJson: json !== undefined, documents: documents! } : undefined;
+    return isStructured
+      ? { text, isJson: json !== undefined, documents: documents!, hasAnchors: anchors.size > 0 }
+      : undefined;
   } catch (error) {
     // The parsers recurse, so deep nesting overflows the stack.
     if (error instanceof Unreadable || error instanceof RangeError) return undefined;
@@ -80,20 +94,24 @@ function readJson(text: string): Node | undefined {
 
 const numberIn = (source: string): Json => (/^-?\d+$/.test(source) ? toInteger(BigInt(source)) : Number(source));
 
-function readYaml(text: string): Node[] {
-  const anchors = new Set<string>();
+function readYaml(text: string, anchors: Map<string, Node>): Node[] {
   const endOfLine = (at: number): number => (text.includes('\n', at) ? text.indexOf('\n', at) : text.length);
 
   function convert(node: ParsedNode | null, at: number, depth: number): Node {
     if (depth > MAX_DEPTH) throw new Unreadable();
     if (!node) return { value: null, start: at, end: at };
+    const converted = read(node, depth);
+    if (node.anchor) anchors.set(node.anchor, converted);
+    return converted;
+  }
+
+  function read(node: ParsedNode, depth: number): Node {
     const [start] = node.range;
     const end = start + text.slice(start, node.range[1]).trimEnd().length;
     if (isAlias(node)) {
       if (!anchors.has(node.source)) throw new Unreadable();
-      return { value: `${OPAQUE}*${node.source}`, start, end };
+      return { value: `${OPAQUE}*${node.source}`, start, end, target: anchors.get(node.source) };
     }
-    if (node.anchor) anchors.add(node.anchor);
     if (!isCollection(node)) {
       const value = typeof node.value === 'bigint' ? toInteger(node.value) : (node.value as Json);
       const isOpaque = node.tag !== undefined || (typeof value === 'number' && !Number.isFinite(value));
@@ -109,8 +127,11 @@ function readYaml(text: string): Node[] {
     });
     const entries = isMap(node)
       ? node.items.map(({ key, value }) => {
-          if (!isScalar(key) || key.anchor || key.tag) throw new Unreadable();
-          return entryOf(String(key.value), key.range[0], convert(value, key.range[1], depth + 1));
+          const tagAt = key.range[0] - MERGE_TAG.length;
+          const isTaggedMerge = isScalar(key) && key.tag !== undefined && text.startsWith(`${MERGE_TAG}<<`, tagAt);
+          if (!isScalar(key) || key.anchor || (key.tag && !isTaggedMerge)) throw new Unreadable();
+          const child = convert(value, key.range[1], depth + 1);
+          return isTaggedMerge ? entryOf('<<', tagAt, child) : entryOf(String(key.value), key.range[0], child);
         })
       : node.items.map((item, index) => {
           const child = convert(item, start, depth + 1);

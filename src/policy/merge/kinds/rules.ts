@@ -1,6 +1,6 @@
 import type { Json } from '../../../util/json.ts';
 import { areAll, clean, mergeWhole, type Kind, type Sides } from '../kind.ts';
-import { grants, idOf, isRule, partsGranted, permissionsOf, rulesFor, sizeOf } from '../permissions.ts';
+import { grants, idOf, isRule, lengthOf, partsGranted, permissionsOf, rulesFor, sizeOf } from '../permissions.ts';
 import type { Permission, Rule } from '../permissions.ts';
 import { asLists, mergeList, orAbsent } from './list.ts';
 
@@ -9,16 +9,16 @@ import { asLists, mergeList, orAbsent } from './list.ts';
  * the other adds, which nobody granted.
  */
 
-/** Each permission is checked against each rule. */
-const MAX_CHECKS = 2_000_000;
+/** Each permission is checked against each word of each rule. */
+const MAX_CHECKS = 100_000_000;
 
 const areRules = (list: Json[]): list is (Json & Rule)[] => list.every(isRule);
 
 export const mergeRules: Kind = (sides, place) => {
   const lists = asLists(sides);
   if (!lists || !areAll(lists, areRules)) return undefined;
-  const all = lists.flat();
-  if (all.reduce((sum, rule) => sum + sizeOf(rule), 0) * all.length > MAX_CHECKS) return mergeWhole(sides, place);
+  const total = (count: (rule: Rule) => number): number => lists.flat().reduce((sum, rule) => sum + count(rule), 0);
+  if (total(sizeOf) * total(lengthOf) > MAX_CHECKS) return mergeWhole(sides, place);
 
   const { granted, contested } = mergePermissions(lists);
   const side = contested.length > 0 ? place.take(place.path) : 'ours';
