@@ -67,6 +67,8 @@ function containerEdits(container, old, next, places) {
     );
   const addWords = (it, words) =>
     words.forEach((word) => append(it, it.command && !it.args ? 'command' : 'args', word));
+  const addFirst = (it, words) =>
+    flagsOf(it).length > 0 ? wordsOf(it).splice(flagsOf(it)[0].at, 0, ...words) : addWords(it, words);
   const limit = (it) => (it.resources = { ...it.resources, limits: { ...it.resources?.limits, memory: '3Gi' } });
   function mount(it, object) {
     append(podOf(object), 'volumes', { name: 'site-ca', configMap: { name: 'site-ca' } });
@@ -88,7 +90,11 @@ function containerEdits(container, old, next, places) {
     on('volume added', 'site-ca', mount),
     on('flag added', '--site', (it) => addWords(it, ['--site=a'])),
     ...spread(withValue, places).map((flag) => on('flag changed', flag.name, setFlag(flag), valuesOf(flag))),
-    ...newFlags.map((flag) => on('flag added by both', flag.name, (it) => isIn(it, flag) || addWords(it, flag.words))),
+    ...newFlags.flatMap((flag) =>
+      Object.entries({ first: addFirst, last: addWords }).map(([place, add]) =>
+        on('flag added by both', `${flag.name} ${place}`, (it) => isIn(it, flag) || add(it, flag.words)),
+      ),
+    ),
   ];
 }
 
