@@ -26,7 +26,7 @@ export function withoutAliases({ documents }: Syntax): string | undefined {
     // The map's own keys win, and then those of the first map that `<<` names.
     const inherited = pairs.flatMap(([key, child]) => (key === '<<' ? child : [])).filter(isObject);
     const own = pairs.filter(([key]) => key !== '<<');
-    return Object.fromEntries([...inherited.reverse().flatMap((map) => Object.entries(map)), ...own]) as Json;
+    return Object.fromEntries([...inherited.reverse().flatMap((map) => Object.entries(map)), ...own]);
   }
 
   const expanded = documents.map((node) => expand(node, 0));
