@@ -120,6 +120,17 @@ export const DEFINITIONS: Definition[] = [
     action: async (invocation) => (await import('./diff.ts')).diff(invocation),
   },
   {
+    usage: 'resolve <kind/name>',
+    summary: "settle an object's conflicts with the release",
+    flags: ['take', 'field', 'name', 'namespace', 'stateNamespace', 'noHistory', 'output', ...CLUSTER],
+    helps: { namespace: "the object's namespace", noHistory: 'keep no record of your values for undo' },
+    examples: [
+      'kube-ensure resolve cm/coredns -n kube-system --take mine',
+      'kube-ensure resolve deploy/web --take release --field /spec/replicas',
+    ],
+    action: async (invocation) => (await import('./resolve.ts')).resolve(invocation),
+  },
+  {
     usage: 'pause [kind/name...]',
     summary: 'leave objects, or the whole bundle, alone for a while',
     flags: ['for', 'reason', 'name', 'namespace', 'stateNamespace', 'output', ...CLUSTER],

@@ -5,7 +5,7 @@ import { describeSelection } from '../policy/selection.ts';
 import { countOf, printable } from '../util/text.ts';
 import { EXIT } from './exit.ts';
 import { failAs, type Invocation } from './invocation.ts';
-import { locate } from './locate.ts';
+import { flagsFor, locate } from './locate.ts';
 import { paintDiff, renderResolution } from './render.ts';
 import { joinSections, table, wrap, type Paint } from './terminal.ts';
 
@@ -16,11 +16,12 @@ export async function diff(invocation: Invocation): Promise<number> {
   const found = await readDiff(location, { names, namespace }, invocation.access(), invocation.options()).catch(
     failAs(invocation, { bundle: location.name }),
   );
-  invocation.print(found, (paint) => render(paint, found, names.length === 0 ? namespace : undefined));
+  const flags = flagsFor(invocation, location);
+  invocation.print(found, (paint) => render(paint, found, names.length === 0 ? namespace : undefined, flags));
   return found.ok ? EXIT.done : EXIT.failed;
 }
 
-function render(paint: Paint, found: Diff, namespace: string | undefined): string[] {
+function render(paint: Paint, found: Diff, namespace: string | undefined, flags: string): string[] {
   const { bundle, compared, objects, unknown } = found;
   const among = `${countOf(compared, 'object')}${namespace ? ` in ${namespace}` : ''}`;
   const verdict =
@@ -49,7 +50,7 @@ function render(paint: Paint, found: Diff, namespace: string | undefined): strin
       ...wrap(object.reason),
     ]),
     ...objects.map((object) => renderObject(paint, object)),
-    conflicted ? renderResolution(conflicted) : [],
+    conflicted ? renderResolution(conflicted, flags) : [],
   ];
   return joinSections(sections);
 }

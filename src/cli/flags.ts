@@ -104,6 +104,11 @@ export const FLAGS = {
   allNamespaces: flag('-A, --all-namespaces', 'look in every namespace, not just the state namespace', yesOrNo),
   for: flag('--for <duration>', 'how long, at most 24h', pauseLength),
   reason: flag('--reason <text>', 'why, for whoever comes across the pause', reason),
+  take: flag('--take <side>', 'whose value stays: release or mine', oneOf('release', 'mine')),
+  field: {
+    ...flag('--field <pointer>', 'settle only this conflict, like /data/Corefile; may be repeated', (it) => [it]),
+    repeats: true as const,
+  },
   keepObjects: flag('--keep-objects', 'only let go of the objects, and delete none', yesOrNo),
   serviceAccount: flag('--service-account <namespace/name>', 'who gets the permissions', serviceAccount),
   previous: {

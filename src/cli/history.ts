@@ -1,14 +1,13 @@
 import { history as readHistory, describeRecord, type HistoryReport, type RecordReport } from '../commands/history.ts';
 import { pauseCommand, undo as undoRecord, type UndoReport } from '../commands/undo.ts';
 import { InputError } from '../model/errors.ts';
-import { DEFAULT_STATE_NAMESPACE, MERGE, SWITCH } from '../model/names.ts';
-import type { StateLocation } from '../state/store.ts';
+import { MERGE, SWITCH } from '../model/names.ts';
 import * as clock from '../util/clock.ts';
 import { groupBy } from '../util/collections.ts';
 import { countOf, printable } from '../util/text.ts';
 import { EXIT } from './exit.ts';
 import { failAs, type Invocation } from './invocation.ts';
-import { locate } from './locate.ts';
+import { flagsFor, locate } from './locate.ts';
 import { paintDiff } from './render.ts';
 import { headline, table, wrap, type Paint } from './terminal.ts';
 
@@ -41,12 +40,6 @@ export async function undo(invocation: Invocation): Promise<number> {
   );
   invocation.print(report, (paint) => renderUndo(paint, report));
   return EXIT.done;
-}
-
-/** What a suggested command needs to find the same bundle. */
-function flagsFor({ flags }: Invocation, { name, stateNamespace }: StateLocation): string {
-  const elsewhere = stateNamespace === DEFAULT_STATE_NAMESPACE ? '' : ` --state-namespace ${stateNamespace}`;
-  return `${flags.name === undefined ? '' : ` --name ${name}`}${elsewhere}`;
 }
 
 function renderList(paint: Paint, { bundle, records }: HistoryReport, flags: string): string[] {

@@ -1,5 +1,6 @@
 import { locate as findBundle } from '../commands/locate.ts';
 import type { ObjectName } from '../commands/object-names.ts';
+import { DEFAULT_STATE_NAMESPACE } from '../model/names.ts';
 import type { StateLocation } from '../state/store.ts';
 import { failAs, type Invocation } from './invocation.ts';
 
@@ -10,4 +11,10 @@ export async function locate(invocation: Invocation, names: readonly ObjectName[
   return findBundle(invocation.stateNamespace, { names, namespace }, invocation.access(), invocation.options()).catch(
     failAs(invocation, {}),
   );
+}
+
+/** What a suggested command needs to find the same bundle. */
+export function flagsFor({ flags }: Invocation, { name, stateNamespace }: StateLocation): string {
+  const elsewhere = stateNamespace === DEFAULT_STATE_NAMESPACE ? '' : ` --state-namespace ${stateNamespace}`;
+  return `${flags.name === undefined ? '' : ` --name ${name}`}${elsewhere}`;
 }

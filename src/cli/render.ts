@@ -1,6 +1,5 @@
-import { annotateCommand } from '../commands/object-names.ts';
+import { resolveCommand } from '../commands/object-names.ts';
 import { PREDICTED } from '../commands/report.ts';
-import { CONFLICTS, SWITCH } from '../model/names.ts';
 import { describe, type Reference } from '../model/object.ts';
 import {
   behindCauseOf,
@@ -106,7 +105,7 @@ function renderTable(paint: Paint, report: Report): string[] {
 
 /** `listed` is the outcome that the table gives. */
 function renderDiffs(paint: Paint, object: ObjectReport, listed: Outcome): string[] {
-  const { outcome, reason, diff, ignored } = object;
+  const { outcome, reason, diff, ignored, conflictDiff } = object;
   const section = (heading: string, text: string | undefined): string[] =>
     text ? [paint('bold', printable(`${describe(object)}: ${heading}`)), ...paintDiff(paint, text), ''] : [];
   const isLeft = outcome === 'operator-owned' || outcome === 'deferred';
@@ -114,6 +113,7 @@ function renderDiffs(paint: Paint, object: ObjectReport, listed: Outcome): strin
   return [
     ...section(`${what}, ${isLeft ? 'and missing this from the bundle' : reason}`, diff === ignored ? '' : diff),
     ...section('ignore keeps this from it', ignored),
+    ...section("in conflict, the operator's value (-) and the release's (+)", conflictDiff),
   ];
 }
 
@@ -123,17 +123,15 @@ export function paintDiff(paint: Paint, diff: string): string[] {
 }
 
 /** The ways out of the conflicts, with the commands for one of the objects. */
-export function renderResolution(object: Reference): string[] {
-  const command = (change: string): string[] => {
-    const line = printable(annotateCommand(object, [change]));
-    return line.length <= 76 ? [`    ${line}`] : [`    ${line.slice(0, -change.length)}\\`, `      ${change}`];
-  };
+export function renderResolution(object: Reference, flags: string): string[] {
+  const start = printable(`    ${resolveCommand(object)}${flags}`);
+  const command = (side: string): string[] =>
+    start.length <= 65 ? [`${start} --take ${side}`] : [`${start} \\`, `      --take ${side}`];
   return [
     'To resolve a conflict, do one of these:',
-    "  Give the field the bundle's value.",
-    '  Keep your value, with what you want of the change, and clear the mark:',
-    ...command(`${CONFLICTS}-`),
-    '  Hand the object back to the bundle, which undoes all of its edits:',
-    ...command(`${SWITCH}=true`),
+    '  Keep your value, once it has what you want of the change:',
+    ...command('mine'),
+    "  Take the release's value. `undo` brings yours back:",
+    ...command('release'),
   ];
 }

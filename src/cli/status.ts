@@ -10,7 +10,7 @@ import { groupBy } from '../util/collections.ts';
 import { countOf, printable } from '../util/text.ts';
 import { EXIT } from './exit.ts';
 import { failAs, type Invocation } from './invocation.ts';
-import { locate } from './locate.ts';
+import { flagsFor, locate } from './locate.ts';
 import { renderResolution } from './render.ts';
 import { hanging, joinSections, table, wrap, type Paint, type Style } from './terminal.ts';
 
@@ -25,14 +25,16 @@ export async function status(invocation: Invocation): Promise<number> {
   const found = await readStatus(location, invocation.access(), invocation.options(), { names, namespace }).catch(
     failAs(invocation, { bundle: location.name }),
   );
-  invocation.print({ ok: true, ...found }, (paint) => render(paint, found, names.length > 0));
+  invocation.print({ ok: true, ...found }, (paint) =>
+    render(paint, found, names.length > 0, flagsFor(invocation, location)),
+  );
   if (!exitCode || found.healthy) return EXIT.done;
   return found.objects.some(({ attention }) => attention && attention !== 'unknown') ? EXIT.differs : EXIT.failed;
 }
 
 const section = (heading: string, lines: string[]): string[] => (lines.length > 0 ? [heading, ...lines] : []);
 
-function render(paint: Paint, status: Status, isNamed: boolean): string[] {
+function render(paint: Paint, status: Status, isNamed: boolean, flags: string): string[] {
   const rank = (object: ObjectStatus): number =>
     object.attention ? CONCERNS.indexOf(object.attention) : CONCERNS.length + Number(isPlain(object, status));
   const objects = status.objects.toSorted((left, right) => rank(left) - rank(right));
@@ -53,7 +55,7 @@ function render(paint: Paint, status: Status, isNamed: boolean): string[] {
   const sections = [
     renderSummary(paint, status),
     ...renderProblems(paint, objects),
-    conflicted ? ['`kube-ensure diff` shows both sides of a conflict.', ...renderResolution(conflicted)] : [],
+    conflicted ? ['`kube-ensure diff` shows both sides of a conflict.', ...renderResolution(conflicted, flags)] : [],
     renderTable(paint, objects, status, isNamed),
     instances.length > 0 ? table(paint, ['INSTANCE', 'REVISION', 'VERSION', 'ROLE'], instances) : [],
     section(

@@ -39,11 +39,16 @@ export function parseObjectNames(words: readonly string[]): ObjectName[] {
 export const kubectlNameOf = (object: Reference): string => `${groupKindOf(object).toLowerCase()}/${object.name}`;
 const namespaceFlagOf = ({ namespace }: Reference): string[] => (namespace ? ['-n', namespace] : []);
 
+const forShell = (words: readonly string[]): string =>
+  words.map((word) => (/^[-\w.:/=]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(' ');
+
 /** A kubectl line for a shell. Each change is `key=value`, or `key-` to remove it. */
-export function annotateCommand(object: Reference, changes: readonly string[]): string {
-  const words = ['kubectl', 'annotate', '--overwrite', ...namespaceFlagOf(object), kubectlNameOf(object), ...changes];
-  return words.map((word) => (/^[-\w.:/=]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(' ');
-}
+export const annotateCommand = (object: Reference, changes: readonly string[]): string =>
+  forShell(['kubectl', 'annotate', '--overwrite', ...namespaceFlagOf(object), kubectlNameOf(object), ...changes]);
+
+/** Likewise, up to the side that it takes. */
+export const resolveCommand = (object: Reference): string =>
+  forShell(['kube-ensure', 'resolve', kubectlNameOf(object), ...namespaceFlagOf(object)]);
 
 /** Those of a bundle's objects that are named. A name needs no namespace if the bundle has it only once. */
 export async function findNamed<T extends Reference>(

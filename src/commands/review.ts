@@ -88,22 +88,29 @@ export class Review {
   }
 
   render(key: string, result: Result): ObjectReport {
-    const { change, keptByIgnore } = result;
+    const { change, keptByIgnore, inConflict } = result;
     const ignored = keptByIgnore && unifiedDiff(keptByIgnore);
+    const conflictDiff = inConflict && unifiedDiff(inConflict);
     const isUnreadable = isForbidden(errorOf(result), 'get') && result.uid === undefined;
     if (isUnreadable) this.unread.add(key);
     const diff = (change && unifiedDiff(change)) || (ignored ?? '');
     const isUnread = this.unread.has(key) && result.source !== undefined;
-    return { ...reportOf(result), ...(isUnread && { outcome: 'failed' }), diff, ...(ignored && { ignored }) };
+    return {
+      ...reportOf(result),
+      ...(isUnread && { outcome: 'failed' }),
+      diff,
+      ...(ignored && { ignored }),
+      ...(conflictDiff && { conflictDiff }),
+    };
   }
 
   /** Gives the deferred objects what the look ahead has found. Their outcomes stay. */
   complete(report: Report): Report {
     const withAhead = (object: ObjectReport, later: ObjectReport | undefined): ObjectReport => {
       if (!later || object.outcome !== 'deferred' || later.reason === object.reason) return object;
-      const { outcome, reason, diff, ignored, conflicts, behindBecause, overwritten, recreated } = later;
+      const { outcome, reason, diff, ignored, conflictDiff, conflicts, behindBecause, overwritten, recreated } = later;
       const whenSelected = { outcome, reason, conflicts, behindBecause, overwritten, recreated };
-      return { ...object, diff, ...(ignored && { ignored }), whenSelected };
+      return { ...object, diff, ...(ignored && { ignored }), ...(conflictDiff && { conflictDiff }), whenSelected };
     };
     const left = new Map(this.ahead);
     const objects = report.objects.map((object) => {

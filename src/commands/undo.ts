@@ -99,7 +99,7 @@ function whyNoContent(record: FoundRecord, flags: string): string | undefined {
   if (type === 'applied') throw refusal(`${id} is a release, not an edit: to go back, apply the earlier bundle`);
   if (type === 'conflict')
     throw refusal(
-      `${id} is a conflict, in which nothing was overwritten: \`kube-ensure diff${flags}\` shows both sides`,
+      `${id} is a conflict, in which nothing was overwritten: \`kube-ensure diff${flags}\` shows both sides, and \`kube-ensure resolve\` takes one`,
     );
   if (values && unreadable) throw refusal(`the values of ${describe(record)} cannot be read: ${unreadable}`);
   if (hasContent(record) || (annotations && !omitted)) return undefined;

@@ -1,6 +1,6 @@
 import type { Manifest } from '../model/bundle.ts';
 import { isSecret } from '../model/object.ts';
-import { isFailure } from '../model/outcome.ts';
+import { isFailure, withWayOut } from '../model/outcome.ts';
 import { isForConflict, waitBehind, waitOf, type AfterWait } from '../model/wait.ts';
 import { isSetToMerge } from '../policy/autoupdate.ts';
 import { recordedEdits } from '../policy/compare/recorded.ts';
@@ -19,7 +19,11 @@ export function waitForConflict({ manifest, result, wait }: Status, { inventory 
   const entry = result.isPaused || isFailure(result.outcome) ? inventory.entry(manifest.key) : undefined;
   const pointers = result.conflicts ?? Object.keys((!entry?.operatorOwned && entry?.conflicts) || {});
   if (pointers.length === 0 && result.behindBecause !== 'conflict') return undefined;
-  return waitOf('deferred', { is: 'conflict', target: manifest, detail: pointers.join(', ') });
+  return waitOf('deferred', {
+    is: 'conflict',
+    target: manifest,
+    detail: pointers.length > 0 ? withWayOut(pointers) : '',
+  });
 }
 
 /** Whether a webhook, an APIService or a mandatory object cannot do without this workload. */

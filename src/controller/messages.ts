@@ -1,4 +1,4 @@
-import { CONFLICTS, MERGE, SWITCH } from '../model/names.ts';
+import { MERGE, SWITCH } from '../model/names.ts';
 import { describe } from '../model/object.ts';
 import { isFailure, type Outcome } from '../model/outcome.ts';
 import type { EventSpec } from '../observe/events.ts';
@@ -42,7 +42,7 @@ export function eventOf(result: Result, hasHistory: boolean): EventSpec | undefi
 export function explainConflicts(pointers: readonly string[]): string {
   return (
     `the operator and a release have both changed ${pointers.join(', ')}, and the operator's value stays: ` +
-    `see \`kube-ensure diff\`, then take it out of ${CONFLICTS}`
+    '`kube-ensure diff` shows both sides, and `kube-ensure resolve` takes one'
   );
 }
 

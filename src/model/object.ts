@@ -109,3 +109,8 @@ export function isSecret({ apiVersion, kind }: Kind): boolean {
 export function isCrd(kind: Kind): boolean {
   return groupKindOf(kind) === 'CustomResourceDefinition.apiextensions.k8s.io';
 }
+
+/** The name without the hash that kustomize's generators add to that of a ConfigMap or Secret. */
+export function unhashedNameOf({ kind, name }: Pick<Reference, 'kind' | 'name'>): string {
+  return kind === 'ConfigMap' || kind === 'Secret' ? name.replace(/-[24-9bcdfghkmt]{10}$/, '-') : name;
+}

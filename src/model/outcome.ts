@@ -19,6 +19,13 @@ export type Outcome = (typeof OUTCOMES)[number];
 /** The usual reason for `unchanged`. */
 export const MATCHES = 'matches the bundle';
 
+export const withWayOut = (conflicts: readonly string[]): string =>
+  `${conflicts.join(', ')} (see \`kube-ensure resolve\`)`;
+
+/** The end of a reason. Empty if there are none. */
+export const describeConflicts = (conflicts: readonly string[]): string =>
+  conflicts.length > 0 ? `; in conflict: ${withWayOut(conflicts)}` : '';
+
 export interface ObjectReport extends Reference {
   tier: Tier;
   outcome: Outcome;
@@ -40,6 +47,8 @@ export interface ObjectReport extends Reference {
   diff?: string;
   /** Likewise, of what `ignore` keeps from the object. */
   ignored?: string;
+  /** Likewise, from the operator's side of its conflicts to the release's. */
+  conflictDiff?: string;
   /** In a plan, for an object that waits for another revision to go: what happens then. `diff` is of that. */
   whenSelected?: Pick<ObjectReport, 'outcome' | 'reason' | 'conflicts' | 'behindBecause' | 'overwritten' | 'recreated'>;
 }

@@ -1,5 +1,6 @@
 import { observedOf } from '../policy/compare/observed.ts';
 import { comparedDigestOf } from '../policy/compare/recorded.ts';
+import { sidesOfConflicts } from '../policy/compare/resolution.ts';
 import type { Compared, Decision } from '../policy/decide.ts';
 import { ignoredTokens } from '../policy/fields/ignore.ts';
 import { isEqual } from '../util/json.ts';
@@ -10,6 +11,14 @@ type Executed = Pick<Decision, 'action'> & Partial<Compared>;
 
 /** Says in the result what the object lacks of the release, and caches that in its entry. */
 export function withComparison(attempt: Attempt, decision: Executed, result: Result): Result {
+  const { manifest, diffs } = attempt;
+  const { live, comparison } = decision;
+  const isShown = diffs && live && comparison && result.conflicts?.length;
+  const inConflict = isShown ? masked(live, sidesOfConflicts(decision as Compared, manifest, comparison)) : undefined;
+  return withWithheld(attempt, decision, inConflict ? { ...result, inConflict } : result);
+}
+
+function withWithheld(attempt: Attempt, decision: Executed, result: Result): Result {
   const { bundleName, manifest, revision, client, diffs } = attempt;
   const { comparison, withheld = [], behind, action } = decision;
   const live = client.written ?? decision.live;

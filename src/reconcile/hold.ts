@@ -1,3 +1,4 @@
+import { describeConflicts } from '../model/outcome.ts';
 import type { Decision } from '../policy/decide.ts';
 import { mergedFingerprint } from '../policy/fields/content.ts';
 import { parseManagedFields } from '../policy/fields/ownership.ts';
@@ -18,7 +19,7 @@ export async function hold(attempt: Attempt, decision: Hold): Promise<Result> {
   const before = attempt.entry ?? newEntry(manifest);
   const change = diffs ? { before: comparison.arrived, after: comparison.release } : undefined;
   const pointers = Object.keys(conflicts);
-  const reason = `it stays on its last release, as a conflict is about what it runs; in conflict: ${pointers.join(', ')}`;
+  const reason = `it stays on its last release, as a conflict is about what it runs${describeConflicts(pointers)}`;
   return resultOf(manifest, 'deferred', reason, {
     ...{ uid, memo, edits, conflicts: pointers, newConflicts },
     wait: { on: 'conflict' },

@@ -2,6 +2,7 @@ import { isRefusal } from '../kube/api-error.ts';
 import type { Entry } from '../model/bundle.ts';
 import { BASE, CONFLICTS, SWITCH } from '../model/names.ts';
 import { isCrd, type KubeObject } from '../model/object.ts';
+import { describeConflicts } from '../model/outcome.ts';
 import { redactMessage } from '../observe/redact.ts';
 import { baseIdFor } from '../policy/compare/base.ts';
 import { comparedContentOf, withContent } from '../policy/compare/content.ts';
@@ -74,7 +75,7 @@ function write({ manifest, client, needs }: Attempt, decision: Merge): Promise<K
     });
 }
 
-function resultOfMerge(attempt: Attempt, decision: Merge, written: KubeObject, isApplied: boolean): Result {
+export function resultOfMerge(attempt: Attempt, decision: Merge, written: KubeObject, isApplied: boolean): Result {
   const { manifest } = attempt;
   const { live, desired, comparison, edits } = decision;
   const manifests = [desired.content, withContent(desired.content, comparison?.base ?? {})];
@@ -141,9 +142,9 @@ async function leaveRefused(attempt: Attempt, decision: Merge, refusedMerge: Ref
 }
 
 function explain({ edits, conflicts, comparison, behind }: Merge, isUpdated: boolean): string {
-  const pointers = Object.keys(conflicts).join(', ');
+  const inConflict = describeConflicts(Object.keys(conflicts));
   if (comparison?.isBaseKnown === false)
-    return `the manifest that it last followed is not stored, so what differs from this one stays; in conflict: ${pointers}`;
+    return `the manifest that it last followed is not stored, so what differs from this one stays${inConflict}`;
   const lead = isUpdated ? 'merged the release around' : behind ? 'keeps' : 'matches the bundle, but for';
-  return `${lead} ${countOf(edits.length, 'edit')}${pointers && `; in conflict: ${pointers}`}`;
+  return `${lead} ${countOf(edits.length, 'edit')}${inConflict}`;
 }

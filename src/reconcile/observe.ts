@@ -19,7 +19,7 @@ import type { Attempt } from './request.ts';
 
 /** Reads what else the decision on an object needs. At rest that is nothing. */
 export async function observe(attempt: Attempt, live: KubeObject | undefined): Promise<Situation> {
-  const { bundleName, revision, manifest, entry, adopt, owner, client, cluster, diffs } = attempt;
+  const { bundleName, revision, manifest, entry, adopt, owner, client, cluster, diffs, resolution } = attempt;
   const request = { bundleName, revision, manifest, entry, adopt, owner: owner?.known, digestKey: attempt.digestKey() };
   if (!live) return request;
   const isContested = needsOtherBundles(live, bundleName, manifest, entry);
@@ -32,9 +32,11 @@ export async function observe(attempt: Attempt, live: KubeObject | undefined): P
   const isLeft = autoupdate.follows === false;
   const isAtRest = situation.recordedEdits !== undefined && hasFollowed(situation);
   const refused = autoupdate.merges ? refusalInForce(attempt, observed)?.comparison : undefined;
-  const isNeeded = !refused && needsComparison(situation, autoupdate);
-  // A plan shows what `ignore` keeps out. If it may send no dry run, the comparison tells what a write would do.
-  const isCompared = isNeeded || (diffs && (!isAtRest || isLeft || ignoredTokens(manifest, live).length > 0));
+  const isNeeded = resolution !== undefined || (!refused && needsComparison(situation, autoupdate));
+  // A plan shows what `ignore` or a conflict keeps out. If it may send no dry run, the comparison tells what a write would do.
+  const isCompared =
+    isNeeded ||
+    (diffs && (!isAtRest || isLeft || entry?.conflicts !== undefined || ignoredTokens(manifest, live).length > 0));
 
   if (savedAndDue(manifest.body, entry?.replaced).length > 0) observed.savedValues = await client.savedValues();
   if (isCompared) {
@@ -55,7 +57,10 @@ export async function observe(attempt: Attempt, live: KubeObject | undefined): P
 
   // Whatever a tenant has added makes the object the tenant's, with whichever tool.
   const isTenants = autoupdate.follows === undefined && manifest.namespaceSelector !== undefined;
-  return { ...situation, comparison: compare(isTenants ? asExact(manifest, observed) : observed, manifest) };
+  return {
+    ...situation,
+    comparison: compare(isTenants ? asExact(manifest, observed) : observed, manifest, resolution),
+  };
 }
 
 function asExact(manifest: Manifest, observed: Observed): Observed {

@@ -20,6 +20,7 @@ import { merge } from './merge.ts';
 import { checkCrd, explainNotFound, explainUnserved } from './needs.ts';
 import { observe } from './observe.ts';
 import { afterInterruption } from './overwritten.ts';
+import { createRenamed } from './renamed.ts';
 import type { Attempt, Request, Settings } from './request.ts';
 import { failureOf, resultOf, type Change, type Result } from './result.ts';
 import { explainTaken } from './taken.ts';
@@ -165,13 +166,13 @@ async function act(attempt: Attempt, live: KubeObject | undefined): Promise<Resu
   }
   switch (decision.action) {
     case 'create':
-      return withComparison(attempt, decision, await create(attempt, decision.marks));
+      return (await createRenamed(attempt)) ?? withComparison(attempt, decision, await create(attempt, decision.marks));
     case 'update':
       return withComparison(attempt, decision, await (isCrd(manifest) ? updateCrd : update)(attempt, decision));
     case 'merge':
       return withComparison(attempt, decision, await merge(attempt, decision));
     case 'hold':
-      return hold(attempt, decision);
+      return withComparison(attempt, decision, await hold(attempt, decision));
     case 'leave':
       return withComparison(attempt, decision, await leave(attempt, decision));
     case 'skip':

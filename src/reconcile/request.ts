@@ -1,5 +1,6 @@
 import type { Entry, Manifest } from '../model/bundle.ts';
 import type { KubeObject } from '../model/object.ts';
+import type { Resolution } from '../policy/compare/compare.ts';
 import type { Observed } from '../policy/fields/observed.ts';
 import type { Target } from '../policy/fields/target.ts';
 import type { StoredManifests } from '../state/manifests.ts';
@@ -26,6 +27,8 @@ export interface Request {
   manifests: readonly Manifest[];
   /** The entries of the objects that have left the bundle. */
   findObsolete: () => Entry[];
+  /** Settles conflicts. */
+  resolution?: Resolution;
   /** Sees the object after each read, and throws if this request no longer fits it. */
   precondition?: (live: KubeObject | undefined) => void;
   /** Saves in the inventory that the object is about to get a new UID, in place of `replaced`. */

@@ -75,6 +75,8 @@ export interface Result extends Omit<ObjectReport, 'behind' | 'overwritten'> {
   change?: Change;
   /** In a plan: from the object to what it would be if nothing were ignored. */
   keptByIgnore?: Change;
+  /** In a plan: from the operator's side of its conflicts to the release's. */
+  inConflict?: Change;
   /** What a write that broke off, or whose answer was lost, may have changed all the same. */
   unconfirmedChange?: Change;
   /** Its reason says no more than that it matches the bundle. */

@@ -35,22 +35,14 @@ export class History {
     return object ? { ...decodeHistory(object), object } : { records: [], isDamaged: false };
   }
 
-  /** Adding the same records twice does no harm. */
-  async append(added: readonly HistoryRecord[]): Promise<void> {
-    for (let races = 1; ; races += 1) {
-      const { records, isDamaged, object } = await this.read();
-      const kept = retained([...records, ...withFreeIds(added, records)]);
-      if (!isDamaged && stringifyJson(kept) === stringifyJson(records)) return;
-      try {
-        await this.write(object, kept);
-      } catch (error) {
-        if (races < MAX_RACES && (isStale(error) || (object && hasCode(error, 404)))) continue;
-        throw error;
-      }
-      if (isDamaged)
-        this.logger.warn({}, `the history ${this.address.name} was damaged, and what was unreadable is gone`);
-      return;
-    }
+  /** Gives all that are kept. Adding the same records twice does no harm. */
+  append(added: readonly HistoryRecord[]): Promise<HistoryRecord[]> {
+    return this.update((records) => [...records, ...withFreeIds(added, records)]);
+  }
+
+  /** For a record that was saved ahead of a write that has not happened. */
+  async withdraw({ id }: HistoryRecord): Promise<void> {
+    await this.update((records) => records.filter((record) => record.id !== id));
   }
 
   /** One that has changed by then is a new install's. */
@@ -60,6 +52,23 @@ export class History {
       if (object?.metadata.labels?.[STATE_LABEL] === this.bundleName)
         await this.client.delete(this.address, object).catch(tolerate(409));
     };
+  }
+
+  private async update(change: (records: HistoryRecord[]) => HistoryRecord[]): Promise<HistoryRecord[]> {
+    for (let races = 1; ; races += 1) {
+      const { records, isDamaged, object } = await this.read();
+      const kept = retained(change(records));
+      if (!isDamaged && stringifyJson(kept) === stringifyJson(records)) return kept;
+      try {
+        await this.write(object, kept);
+      } catch (error) {
+        if (races < MAX_RACES && (isStale(error) || (object && hasCode(error, 404)))) continue;
+        throw error;
+      }
+      if (isDamaged)
+        this.logger.warn({}, `the history ${this.address.name} was damaged, and what was unreadable is gone`);
+      return kept;
+    }
   }
 
   private async write(read: KubeObject | undefined, records: readonly HistoryRecord[]): Promise<void> {

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { hasCode, isStale } from '../kube/api-error.ts';
 import type { Entry } from '../model/bundle.ts';
 import { InputError } from '../model/errors.ts';
-import type { Reference } from '../model/object.ts';
+import { keyOf, type Reference } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Selection } from '../policy/selection.ts';
 import { EMPTY_HEAD, encodeEntry } from './format.ts';
@@ -135,6 +135,15 @@ export class Inventory {
   /** Stores these entries in place of `expected`. False if the inventory has moved on since it was read. */
   replace(expected: Stored, entries: Stored['entries']): Promise<boolean> {
     return this.inTurn(async () => this.stored === expected && this.swap(expected.head, entries));
+  }
+
+  /** Stores one entry in place of `expected`. False if that, or the selected revision, is another by now. */
+  async replaceEntry(revision: string, expected: Entry, entry: Entry): Promise<boolean> {
+    for (const key = keyOf(expected); ; await this.refresh()) {
+      const { stored } = this;
+      if (stored?.head.selection?.revision !== revision || !isSame(stored.entries.get(key), expected)) return false;
+      if (await this.replace(stored, new Map(stored.entries).set(key, entry))) return true;
+    }
   }
 
   /** Called when another revision is selected: its instances write the entries from then on. */

@@ -3,7 +3,7 @@ import type { Address, Client } from '../kube/client.ts';
 import { CONFIG_MAPS } from '../kube/resources.ts';
 import type { StoredManifest } from '../model/bundle.ts';
 import { STATE_LABEL, TEMPLATES_LABEL } from '../model/names.ts';
-import { groupKindOf, keyOf, type Reference } from '../model/object.ts';
+import { groupKindOf, keyOf, referenceTo, unhashedNameOf, type Reference } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import { baseIdsOf } from '../policy/compare/base.ts';
 import { remember } from '../util/async.ts';
@@ -29,8 +29,9 @@ interface Indexed extends format.Snapshot {
 /** An object, with its live annotations if it has been read. */
 type Annotated = Reference & { annotations?: Record<string, string> };
 
+/** An object that kustomize has renamed keeps the bases that it had under its earlier names. */
 const isOf = (object: Reference, { body, namespaceSelector }: StoredManifest): boolean =>
-  body.metadata.name === object.name &&
+  unhashedNameOf(referenceTo(body)) === unhashedNameOf(object) &&
   groupKindOf(body) === groupKindOf(object) &&
   (!object.namespace || namespaceSelector !== undefined || body.metadata.namespace === object.namespace);
 
@@ -61,7 +62,7 @@ export class StoredManifests {
     const key = keyOf(object);
     const known = this.inherited.get(key)?.find((stored) => stored.fingerprint === fingerprint);
     for (const parts of await this.readable()) {
-      const namesakes = (await this.read(parts))?.byName.get(object.name);
+      const namesakes = (await this.read(parts))?.byName.get(unhashedNameOf(object));
       const own = namesakes?.find((stored) => stored.fingerprint === fingerprint && isOf(object, stored));
       if (own) return own;
     }
@@ -226,7 +227,7 @@ export class StoredManifests {
         await Promise.all(parts.map(({ metadata }) => this.client.get(this.addressOf(metadata.name)))),
       );
       const all = snapshot ? [...snapshot.manifests, ...snapshot.bases] : [];
-      return snapshot && { ...snapshot, byName: groupBy(all, ({ body }) => body.metadata.name) };
+      return snapshot && { ...snapshot, byName: groupBy(all, ({ body }) => unhashedNameOf(referenceTo(body))) };
     }).catch(this.unlessForbidden(undefined));
   }
 

@@ -15,6 +15,7 @@ const COMMANDS = [
   'list',
   'status',
   'diff',
+  'resolve',
   'pause',
   'resume',
   'history',

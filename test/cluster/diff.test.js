@@ -155,7 +155,8 @@ test('a conflict shows both sides until it is resolved, in diff and in status', 
   const [shown, status] = [(await asText('diff', s)).stdout, (await asText('status', s)).stdout];
   expect(shown).toMatch(new RegExp(`^${s.name}: 2 of 2 objects differ`));
   expect(shown.split('\n').filter((line) => line.length > 80)).toEqual([]);
-  for (const output of [shown, status]) expect(output).toMatch(/\/data\/file.*kube-ensure.io\/conflicts-/s);
+  for (const output of [shown, status])
+    expect(output).toMatch(/\/data\/file.*kube-ensure resolve configmap\/dns .*--take mine/s);
 
   // With the earlier base gone, each side is shown against the other.
   const { revision } = (await s.status()).report;

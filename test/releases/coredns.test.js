@@ -240,7 +240,8 @@ test('under run, a mirrored CoreDNS waits at its one true conflict, and one reso
   await eventually(() => s.expectHolds(LATER[at - 1], {}, ['Deployment']));
   await s.edit({ Deployment: edits.Deployment });
 
-  await cluster.api.annotate(ofKind(FIRST, 'ConfigMap'), { [CONFLICTS]: null });
+  const resolve = ['resolve', 'cm/coredns', '--take', 'mine', '--name', s.name, '--kubeconfig', cluster.kubeconfig];
+  expect(await kubeEnsure(resolve)).toMatchObject({ code: 0, stdout: expect.stringContaining('/data/Corefile') });
   for (const release of LATER.slice(at)) {
     s.ship(release);
     await expectRuns(release, ['Deployment', 'ClusterRole']);

@@ -1,7 +1,10 @@
+import type { Manifest } from '../../model/bundle.ts';
 import type { Draft, RecordType } from '../../model/history.ts';
 import { isSecret, keyOf, referenceTo, type KubeObject, type Reference } from '../../model/object.ts';
 import { maskValues, mayBeSecret } from '../../observe/redact.ts';
-import { compare } from '../../policy/compare/compare.ts';
+import { compare, withChanges } from '../../policy/compare/compare.ts';
+import { comparedContentOf, withContent } from '../../policy/compare/content.ts';
+import type { Settlement } from '../../policy/compare/resolution.ts';
 import type { Base } from '../../policy/fields/observed.ts';
 import { editsOf, pointersOf } from '../../policy/merge/edits.ts';
 import { managersOf } from '../../policy/fields/ownership.ts';
@@ -47,6 +50,21 @@ export function draftOf(bundleName: string, historyInput: HistoryInput, base?: B
       return { ...headOf('pruned', live), ...content };
     }
   }
+}
+
+/** What settling conflicts takes from the operator. Without `written`, it is predicted. Undefined if nothing goes. */
+export function resolvedDraft(
+  bundleName: string,
+  live: KubeObject,
+  { body }: Manifest,
+  { settled, mine }: Settlement,
+  written?: KubeObject,
+): Draft | undefined {
+  const { merged, schema } = settled;
+  const declarations = [merged, mine].map((content) => withContent(body, content));
+  const after = written ? comparedContentOf(written, declarations) : withChanges(settled, merged);
+  const before = withChanges({ edited: merged, live: after, schema }, mine);
+  return editDraft(bundleName, 'overwritten', live, { before, after });
 }
 
 /** A write that takes values out of a Secret is recorded by what saves them. */

@@ -32,14 +32,14 @@ export function baseAnnotations(
 
 /** The annotations of a workload whose base stays where it is. */
 export function heldAnnotations(
-  { mode }: Manifest,
+  { mode, fingerprint }: Manifest,
   { bundleName, base }: Observed,
   { held, withheld }: Comparison,
 ): Marks['annotations'] {
   return {
     [baseAnnotationOf(bundleName, mode)]: base!.id,
     [withheldAnnotationOf(bundleName, mode)]: withheld.length > 0 ? JSON.stringify(withheld) : null,
-    [heldAnnotationOf(bundleName, mode)]: JSON.stringify(held),
+    [heldAnnotationOf(bundleName, mode)]: JSON.stringify({ ...held, release: fingerprint }),
   };
 }
 

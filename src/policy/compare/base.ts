@@ -31,7 +31,10 @@ export const withheldAnnotationOf = (bundleName: string, mode: Mode): string =>
 export const heldAnnotationOf = (bundleName: string, mode: Mode): string =>
   `${baseAnnotationOf(bundleName, mode)}-held`;
 
-/** Of a workload that stays on its last release: by each conflict's pointer, a digest of the release's value. */
+/**
+ * Of a workload that stays on its last release: by each conflict's pointer, a digest of the release's value. `release`
+ * is the fingerprint of the manifest that it is held from.
+ */
 export function heldOf({ live, bundleName }: Located, mode: Mode): JsonObject | undefined {
   const text = live.metadata.annotations?.[heldAnnotationOf(bundleName, mode)];
   const held = text === undefined ? undefined : tryParseJson(text);

@@ -77,7 +77,18 @@ export function compare(observed: Observed, manifest: Manifest, resolution?: Res
   const merging = mergeRelease([base, edited, release], schema, {
     take: resolution && takeOf(resolution, { edited, live, schema }),
   });
-  const merged = withIgnored(merging.value, edited, ignored);
+  const { own, others } = conflictsOf(object, observed.bundleName, observed.entry);
+  const wasHeld = (followed && heldOf(observed, manifest.mode)) ?? {};
+  const withNoBase = own.filter(
+    (pointer) => !(pointer in wasHeld) && !followed?.withheld.some(({ conflict }) => conflict === pointer),
+  );
+  // The merge sees no conflict in these, and so cannot settle them.
+  const settled = resolution ? withNoBase.filter((pointer) => resolution.fields?.includes(pointer) ?? true) : [];
+  const taken = (resolution?.side === 'theirs' ? settled : []).reduce(
+    (into, pointer) => withFieldOf(release, into, live, parsePointer(pointer)!, schema),
+    merging.value,
+  );
+  const merged = withIgnored(taken, edited, ignored);
   const repaired = withIgnored(release, edited, ignored);
   const edits = editsOf(repaired, merged, schema);
 
@@ -90,10 +101,8 @@ export function compare(observed: Observed, manifest: Manifest, resolution?: Res
   const differing = [...edits, ...atValues.map((path) => ({ path }))];
   // With no base, nobody knows whose a difference is. It stays a conflict until it goes, or the operator says so.
   const all = unresolved(followed ? merging.conflicts : edits.map(({ path }) => path), differing);
-  const { own, others } = conflictsOf(object, observed.bundleName, observed.entry);
-  const wasHeld = (followed && heldOf(observed, manifest.mode)) ?? {};
-  const baseless = own
-    .filter((pointer) => !(pointer in wasHeld) && !followed?.withheld.some(({ conflict }) => conflict === pointer))
+  const baseless = withNoBase
+    .filter((pointer) => !settled.includes(pointer))
     .map((pointer) => pathIn(merged, live, parsePointer(pointer)!, schema));
 
   // The base of a held workload has not moved, so only the digest tells which change the operator has declined.
@@ -152,7 +161,10 @@ export function compare(observed: Observed, manifest: Manifest, resolution?: Res
     newConflicts: Object.keys(found).filter(isNew),
     withheld: followed ? withheldAfter(followed, release, pointersOf(keptOut), based, schema) : [],
     ...(isHeld && {
-      held: Object.fromEntries([...Object.keys(based), ...declined].sort().map((it) => [it, digestAt(it)])),
+      // What a resolution declines has a digest only in the comparison without it.
+      held:
+        (resolution && compare(observed, manifest).held) ??
+        Object.fromEntries([...Object.keys(based), ...declined].sort().map((it) => [it, digestAt(it)])),
       // Each field keeps the base that it has, and `held` tells what is declined.
       withheld: followed.withheld.map(({ field, base: id }) => ({ field, base: id })),
     }),

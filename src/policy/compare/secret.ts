@@ -1,7 +1,7 @@
 import { createHmac } from 'node:crypto';
 import type { Manifest, Withheld } from '../../model/bundle.ts';
 import type { KubeObject } from '../../model/object.ts';
-import { textAt, tryParseJson, valueAt, type JsonObject, type Path } from '../../util/json.ts';
+import { isEqual, textAt, tryParseJson, valueAt, type JsonObject, type Path } from '../../util/json.ts';
 import { formatPointer, parsePointer } from '../../util/pointer.ts';
 import type { Digests, Observed } from '../fields/observed.ts';
 import { writersOf } from './writers.ts';
@@ -58,6 +58,14 @@ export function digestsOf(
     return [name, digestOf(key, path, textAt(declared, path)) + before];
   });
   return paths.length > MAX_KEYS ? null : JSON.stringify({ key: digestOf(key, []), ...Object.fromEntries(entries) });
+}
+
+/** The annotation of a base that has the live values at these pointers. Undefined if digests cannot say that. */
+export function digestsOfLiveValues({ live, digests }: Observed, pointers: readonly string[]): string | undefined {
+  const paths = pointers.map((pointer) => parsePointer(pointer)!);
+  if (!digests || !paths.every((path) => SECRET_MAPS.some((map) => isEqual(map, path.slice(0, -1))))) return undefined;
+  const entries = paths.map((path) => [digestOf(digests.key, path), digestOf(digests.key, path, textAt(live, path))]);
+  return JSON.stringify({ ...digests.byName, ...Object.fromEntries(entries) });
 }
 
 const isAmong = (withheld: readonly Withheld[], path: Path): boolean =>
