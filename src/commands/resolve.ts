@@ -124,7 +124,7 @@ async function manifestInConflict(
 
 function chosenAmong(conflicts: readonly string[], entry: Entry, { fields }: ResolveRequest): string[] {
   const wayOut = conflicts.length > 0 ? `these are: ${conflicts.join(', ')}` : 'nor is any other field';
-  const strays = fields.filter((field) => !conflicts.includes(field));
+  const strays = fields.filter((field) => conflictsAt(conflicts, [field]).length === 0);
   if (strays.length > 0)
     throw new InputError(strays.map((field) => `${describe(entry)}: ${quote(field)} is not in conflict; ${wayOut}`));
   return conflictsAt(conflicts, fields);

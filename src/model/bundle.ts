@@ -164,6 +164,8 @@ export interface Entry extends Reference, Directives {
   revision?: string;
   /** How a Job that runs once ended, if anything is `after` it. */
   finished?: 'ready' | 'failed';
+  /** The UID and resourceVersion of the object whose edits this one was created with. */
+  renamedFrom?: string;
   /** Objects that were orphaned while they were in this one, or used it. */
   orphans?: Reference[];
   /** By the list's path in `managedFields`. */

@@ -33,6 +33,7 @@ export function newEntry(manifest: Manifest, previous?: Entry): Entry {
     problem: previous?.problem,
     sets: previous?.sets,
     replaced: previous?.replaced,
+    renamedFrom: previous?.renamedFrom,
   };
 }
 

@@ -39,6 +39,8 @@ export interface PruneRequest {
   reason: string;
   /** Why it is orphaned, whatever the object itself shows. */
   reasonToKeep: string | undefined;
+  /** The `renamedFrom` of the desired objects. */
+  renamed: ReadonlySet<string | undefined>;
   /** Asked just before the write. */
   findObstacle: (live: KubeObject, action: 'delete' | 'unpatch') => Promise<Obstacle | undefined>;
   /** Asked after `findObstacle`. */
@@ -68,7 +70,7 @@ async function act(request: PruneRequest, live: KubeObject | undefined): Promise
   if (!live || live.metadata.deletionTimestamp) return undefined;
   const { bundleName, entry, client, reason } = request;
   const { uid } = live.metadata;
-  const decision = decidePrune(entry, live, bundleName, request.reasonToKeep);
+  const decision = decidePrune(entry, live, bundleName, request.reasonToKeep, request.renamed);
   if (decision.action === 'orphan') return orphan(request, live, decision.reason, decision.marks);
 
   const obstacle = await request.findObstacle(live, decision.action);

@@ -9,6 +9,7 @@ import { compare } from '../policy/compare/compare.ts';
 import { observedOf } from '../policy/compare/observed.ts';
 import { decide } from '../policy/decide.ts';
 import { withMarks } from '../policy/fields/marks.ts';
+import { versionIdOf } from '../policy/prune/prune.ts';
 import { without } from '../util/json.ts';
 import { compareText, countOf } from '../util/text.ts';
 import { withComparison } from './compared.ts';
@@ -40,7 +41,8 @@ export async function createRenamed(attempt: Attempt): Promise<Result | undefine
   const { edits, conflicts } = decision;
   const reason = `new, with ${countOf(edits.length, 'edit')} from ${entry.name}${describeConflicts(Object.keys(conflicts))}`;
   const change = diffs ? changeOfCreation(decision.desired.content) : result.change;
-  return withComparison(attempt, decision, { ...result, outcome: 'created', reason, change });
+  const noted = { ...result.entry!, renamedFrom: versionIdOf(live) };
+  return withComparison(attempt, decision, { ...result, outcome: 'created', reason, change, entry: noted });
 }
 
 /** Of the objects that have left the bundle, the newest that has the same name but for the hash. */

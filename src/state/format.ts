@@ -122,6 +122,7 @@ function textOf(entry: Entry): string {
     replaced: entry.replaced,
     annotations: entry.annotations,
     rolledBackAt: entry.rolledBackAt,
+    renamedFrom: entry.renamedFrom,
   });
 }
 

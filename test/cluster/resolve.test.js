@@ -242,3 +242,30 @@ test.concurrent("an edit moves with kustomize's hash, and a conflict there holds
   expect(await dataOf(s.configMap(names[2]))).toEqual({ a: '3', b: '3', added: 'mine' });
   expect((await s.onceAlone()).of('web').outcome).toBe('updated');
 });
+
+test.concurrent('a rollback to an earlier hash takes the latest edits along, and leaves no orphan', async () => {
+  const s = await cluster.scenario();
+  const versions = [
+    s.configMap('config-2b4c5d6f7g', { a: '1', b: '1' }),
+    s.configMap('config-8h9k2m4t5b', { a: '1', b: '2' }),
+  ];
+  await release(s, [versions[0]], MERGES);
+  await cluster.api.patch(versions[0], { data: { a: 'first' } });
+  expect((await plannedRelease(s, [versions[1]], MERGES)).of(versions[0].metadata.name).outcome).toBe('pruned');
+  await cluster.api.patch(versions[1], { data: { a: 'second' } });
+  await plannedRelease(s, [versions[0]], MERGES);
+  expect(await dataOf(versions[0])).toEqual({ a: 'second', b: '1' });
+});
+
+test.concurrent(
+  'a conflict about a flag that is gone with its whole list is settled by the name of the list',
+  async () => {
+    const s = await cluster.scenario();
+    const web = (...args) => s.deployment('web', {}, { args });
+    await release(s, [web('--a=1', '--b')], MERGES);
+    await edit(web(), { args: ['--b'] });
+    expect((await release(s, [web('--a=2')], MERGES)).of('web').conflicts).toEqual([`${CONTAINER}/args`]);
+    expect((await resolve(s, 'deploy/web', 'release', '--field', CONTAINER)).code).toBe(0);
+    expect((await containerOf(web())).args).toEqual(['--a=2']);
+  },
+);

@@ -30,6 +30,7 @@ export interface PassOptions extends Omit<
   namespaces?: Pick<Namespaces, 'active' | 'note'>;
   guards: readonly Guard[];
   findStored: PruneRequest['findStored'];
+  renamed: PruneRequest['renamed'];
   /** Why the objects go. */
   reason: string;
   /** How long to wait for finalizers, at most. */
@@ -51,7 +52,7 @@ const COPY_PATIENCE_MS = 5000;
 
 /** One pass over the obsolete objects: asks the guards, reads what is left, and prunes it stage by stage. */
 export async function prunePass(options: PassOptions): Promise<PruneResults> {
-  const { cluster, guards, reason, findStored } = options;
+  const { cluster, guards, reason, findStored, renamed } = options;
   const bundleName = options.desired().release.name;
   const results: PruneResults = new Map();
   const observed = new Map<string, KubeObject>();
@@ -114,7 +115,7 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
     if (!client || !live || options.desiredUids.has(live.metadata.uid)) return void results.set(key, undefined);
     found.set(key, { key, entry, live, client });
     observed.set(key, live);
-    const stays = decidePrune(entry, live, bundleName, reasonsToKeep.get(key)).action === 'orphan';
+    const stays = decidePrune(entry, live, bundleName, reasonsToKeep.get(key), renamed).action === 'orphan';
     if (live.metadata.deletionTimestamp) results.set(key, undefined);
     else if (!stays) due.add(key);
   }
@@ -138,7 +139,7 @@ export async function prunePass(options: PassOptions): Promise<PruneResults> {
   );
   for (const [, stage] of [...stages].sort(([first], [second]) => first - second)) {
     const pruning = stage.map(async ({ key, entry, live, client }) => {
-      const request = { bundleName, entry, client, reason, findStored, reasonToKeep: reasonsToKeep.get(key) };
+      const request = { bundleName, entry, client, reason, findStored, renamed, reasonToKeep: reasonsToKeep.get(key) };
       const guarded = {
         ...request,
         findObstacle: (now: KubeObject, action: 'delete' | 'unpatch') =>

@@ -153,6 +153,7 @@ export class Pruner {
       desired: () => view.desired,
       cluster: options.clusterFor(() => view.desired.release.revision, signal),
       desiredUids: new Set(view.desired.manifests.map(({ key }) => inventory.entry(key)?.uid)),
+      renamed: new Set(view.desired.manifests.map(({ key }) => inventory.entry(key)?.renamedFrom)),
       failed: byScope(statuses.filter((status) => stateOf(status) !== 'ready')),
       // A new object may be about to replace an obsolete one.
       blocked: byScope(statuses.filter(({ result }) => result?.wait && !(isForConflict(result.wait) && result.uid))),

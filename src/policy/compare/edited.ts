@@ -86,7 +86,9 @@ function editTest(observed: Observed, writers: Writers): (deviation: Deviation) 
     if (live === undefined) {
       // A removal leaves no manager. But the server drops many a `false` or `[]` that we apply.
       const isBlank = !declared || isEmpty(declared);
-      return !(writers.isApplied(path) || (serverValues === undefined && isBlank && writer === 'bundle'));
+      // A merge may have left a list empty.
+      if (writers.isApplied(path)) return Array.isArray(declared) && !isBlank && isWrittenBack(deviation);
+      return !(serverValues === undefined && isBlank && writer === 'bundle');
     }
     if (deviation.isOrder && writer !== 'bundle') return true;
     const isDefaultScale =

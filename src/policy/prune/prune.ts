@@ -115,8 +115,16 @@ export function contains(container: KubeObject, other: Reference): boolean {
   return isNamespace(container) && container.metadata.name === other.namespace;
 }
 
-/** `reasonToKeep` is one that the object itself does not show. */
-export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, reasonToKeep?: string): PruneDecision {
+export const versionIdOf = ({ metadata }: KubeObject): string => `${metadata.uid}/${metadata.resourceVersion}`;
+
+/** `reasonToKeep` is one that the object itself does not show. `renamed` are those whose edits another object now has. */
+export function decidePrune(
+  entry: Entry,
+  live: KubeObject,
+  bundleName: string,
+  reasonToKeep?: string,
+  renamed?: ReadonlySet<string | undefined>,
+): PruneDecision {
   const { labels = {}, annotations = {} } = live.metadata;
   const isOn = parseSwitch(annotations[SWITCH]) === true;
   const orphan = (reason: string, switches: Marks['annotations'] = {}): PruneDecision => ({
@@ -142,6 +150,7 @@ export function decidePrune(entry: Entry, live: KubeObject, bundleName: string, 
   if (operators) return orphan(operators);
   if (
     isMerge(annotations[SWITCH]) &&
+    !renamed?.has(versionIdOf(live)) &&
     !isKnownUnedited({ entry, live, ownership: parseManagedFields(live, bundleName, entry) })
   )
     return orphan(`it has ${entry.edits ? '' : 'changed, and may have '}the operator's edits, which ${MERGE} keeps`);

@@ -53,6 +53,20 @@ describe('YAML', () => {
       'm:|    a: 3|    # new|    n:|      o: 2|    l:|      - x|      - y',
     ],
     [
+      'numbers in brackets',
+      'm: {a: 1, v: 1.9, p: 0644}',
+      'm: {a: 2, v: 1.9, p: 0644}',
+      'm: {a: 1, v: 1.10, p: 0755}',
+      'm: {a: 2, v: 1.10, p: 0755}',
+    ],
+    [
+      'an integer beyond 64 bits',
+      '{"a":1,"n":12345678901234567890}',
+      '{"a":2,"n":12345678901234567890}',
+      '{"a":1,"n":12345678901234567891}',
+      '{"a":2,"n":12345678901234567891}',
+    ],
+    [
       'one line of brackets',
       'l: [a, b]|m: {x: 1}',
       'l: [a, b, c]|m: {x: 3}',
@@ -205,6 +219,36 @@ describe('other text', () => {
       's {|  a|  b|  ready|}',
       's {|  ready|  a|  b|}',
     ],
+    [
+      'one directive, once with a block',
+      's {|  a|  b|}',
+      's {|  to . x|  a|  b|}',
+      's {|  a|  b|  to . y {|    n 1|  }|}',
+      's {|  to . x|  a|  b|}',
+      '',
+    ],
+    [
+      'two blocks for different things',
+      's {|  a|  b|}',
+      's {|  at /x {|  }|  a|  b|}',
+      's {|  a|  b|  at /y {|  }|}',
+      's {|  at /x {|  }|  a|  b|  at /y {|  }|}',
+    ],
+    [
+      'a new header above a new key',
+      '[a]|x = 1|y = 1',
+      '[a]|x = 1|y = 1|k = 1',
+      '[a]|x = 1|[b]|y = 1',
+      '[a]|x = 1|y = 1|k = 1',
+      '',
+    ],
+    [
+      'a key in a renamed section',
+      '[a]|x = 1|y = 1',
+      '[a]|x = 1|y = 1|k = 1',
+      '[b]|x = 1|y = 1',
+      '[b]|x = 1|y = 1|k = 1',
+    ],
     ['two values in one place', 'a|b', 'a|max 1|b', 'a|max 2|b', 'a|max 1|b', ''],
     [
       'one key in a section',
@@ -242,6 +286,9 @@ describe('other text', () => {
     ['an exported variable', 'A=1|B=1', 'export K=3|A=1|B=1', 'A=1|B=1|K=2', 'export K=3|A=1|B=1', ''],
     ['a key that may be repeated', 'E=1|a=1', 'E=1|E=3|a=1', 'E=1|a=1|E=2', 'E=1|E=3|a=1|E=2'],
   ])('%s', check('file'));
+
+  test('nor does a directive of a .conf file', () =>
+    check('x.conf')('', 'a 1|b 1', 'max 3|a 1|b 1', 'a 1|b 1|max 2', 'max 3|a 1|b 1', ''));
 
   test('a property needs no equals sign', () =>
     check('x.properties')('', 'a 1|b 1', 'k 3|a 1|b 1', 'a 1|b 1|k:2', 'k 3|a 1|b 1', ''));

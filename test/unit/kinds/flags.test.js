@@ -34,6 +34,7 @@ test.each([
   ['also if both add the flag', '-x', '-x --g=a=1', '-x --g=b=2', '-x --g=b=2,a=1'],
   ['one pair', '--g=a=1,b=1', '--g=a=3,b=1', '--g=a=2,b=2', '--g=a=3,b=2', '/0'],
   ['a new flag before a subcommand', 'serve --a', '--debug serve --a', 'run --a', '--debug run --a'],
+  ['a removed flag before a changed subcommand', '--debug serve', 'serve', '--debug run', 'run'],
   ['an image', '--i=r.io/a:1', '--i=m.io/a:1', '--i=r.io/a:2', '--i=m.io/a:2'],
 ])('%s', (_title, base, ours, theirs, value, ...conflicts) =>
   expect(mergeField('args', [base, ours, theirs].map(words))).toEqual({ value: words(value), conflicts }),

@@ -12,6 +12,16 @@ test.each([
   ['a move within a mirrored registry', 'r.io/x/app:1', 'm.io/k/x/app:1', 'r.io/y/app:2', 'm.io/k/y/app:2'],
   ['a mirror that has the registry in its path', 'r.io/app:1', 'm.io/r.io/app:1', 's.io/app:2', 'm.io/s.io/app:2'],
   ['a move to another registry', 'r.io/app:1', 'm.io/app:1', 's.io/app:2', 'm.io/app:1', ''],
+  ['a mirror under another name', 'r.io/app:1', 'm.io/x:1', 'r.io/app:2', 'm.io/x:2'],
+  ['another program', 'redis:7', 'valkey/valkey:7', 'redis:8', 'valkey/valkey:7', ''],
+  [
+    'a tag, where the release has another program',
+    'r.io/app:1',
+    'r.io/app:1-fix',
+    's.io/other:1',
+    'r.io/app:1-fix',
+    '',
+  ],
   ['two tags', 'r.io/app:1', 'm.io/app:3', 'r.io/app:2', 'm.io/app:3', ''],
   ['a pinned digest', 'r.io/app:1', `r.io/app:1@${A}`, 'r.io/app:2', `r.io/app:1@${A}`, ''],
 ])('%s', (_title, base, ours, theirs, value, ...conflicts) =>

@@ -93,10 +93,21 @@ function entriesFor({ entries = [], value: old }: Node, value: Json, donor: Node
 function flowEntry(files: Files, { key, value, own, donor }: Wanted, sibling: Entry): string {
   const { text } = files.own;
   const written =
-    (own && rewriteNode(files, own.node, value, donor?.node)) ?? inFlow(text, (own ?? sibling).start, value);
+    (own && rewriteNode(files, own.node, value, donor?.node)) ??
+    donorsSpelling(files, donor?.node, value) ??
+    inFlow(text, (own ?? sibling).start, value);
   if (own) return text.slice(own.start, own.node.start) + written;
   const colon = /:\s$/.test(text.slice(sibling.start, sibling.node.start)) ? ': ' : ':';
   return key === undefined ? written : JSON.stringify(key) + colon + written;
+}
+
+/** `1.10` and `0644` must not be written as the numbers that we read in them. */
+function donorsSpelling({ own, donor }: Files, node: Node | undefined, value: Json): string | undefined {
+  if (!donor || !node || typeof value === 'string' || value === null || !isEqual(node.value, value)) return undefined;
+  const written = donor.text.slice(node.start, node.end);
+  return node.isBlock || written.includes('\n') || (own.isJson && (!donor.isJson || node.entries))
+    ? undefined
+    : written;
 }
 
 function blockEntry(files: Files, { key, value, own, donor }: Wanted, column: number, isDonorBlock = false): string {

@@ -1,6 +1,6 @@
 import { parseTree, type Node as JsonNode, type ParseError } from 'jsonc-parser';
 import { isAlias, isCollection, isMap, isScalar, parseAllDocuments, type ParsedNode } from 'yaml';
-import { toInteger, type Json } from '../../../util/json.ts';
+import type { Json } from '../../../util/json.ts';
 
 /** A JSON or YAML file's values, each with its place in the text. */
 
@@ -92,7 +92,9 @@ function readJson(text: string): Node | undefined {
   return root && errors.length === 0 ? convert(root, 0) : undefined;
 }
 
-const numberIn = (source: string): Json => (/^-?\d+$/.test(source) ? toInteger(BigInt(source)) : Number(source));
+/** A file's reader may keep more than the server's 64 bits. */
+const exactly = (integer: bigint): Json => (Number.isSafeInteger(Number(integer)) ? Number(integer) : integer);
+const numberIn = (source: string): Json => (/^-?\d+$/.test(source) ? exactly(BigInt(source)) : Number(source));
 
 function readYaml(text: string, anchors: Map<string, Node>): Node[] {
   const endOfLine = (at: number): number => (text.includes('\n', at) ? text.indexOf('\n', at) : text.length);
@@ -113,7 +115,7 @@ function readYaml(text: string, anchors: Map<string, Node>): Node[] {
       return { value: `${OPAQUE}*${node.source}`, start, end, target: anchors.get(node.source) };
     }
     if (!isCollection(node)) {
-      const value = typeof node.value === 'bigint' ? toInteger(node.value) : (node.value as Json);
+      const value = typeof node.value === 'bigint' ? exactly(node.value) : (node.value as Json);
       const isOpaque = node.tag !== undefined || (typeof value === 'number' && !Number.isFinite(value));
       return { value: isOpaque ? `${OPAQUE}${node.tag ?? ''} ${node.source}` : value, start, end };
     }

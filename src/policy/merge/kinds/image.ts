@@ -11,10 +11,22 @@ export const mergeImage: Kind = (sides, place) => {
   if (!isImage && !isImageField(place.path.at(-1))) return undefined;
 
   const [repository, version] = [mergeRepository(images), mergeVersion(images)];
+  if (isOtherProgram(images)) return conflictBetween(sides[1], sides[2], place);
   const released = formatImage({ ...(version ?? theirs), repository: repository ?? theirs.repository });
   // Half of a change would be an image that nobody wrote.
   return repository && version ? { value: released, conflicts: [] } : conflictBetween(sides[1], released, place);
 };
+
+/** One program's tags say nothing of another's. A mirror, which is in another registry, may have any name. */
+function isOtherProgram([base, ours, theirs]: Sides<Image>): boolean {
+  const registryOf = ({ repository }: Image): string => fullRepository(repository).split('/')[0]!;
+  const isRenamed = (image: Image): boolean =>
+    !imageNameOf(image).includes(imageNameOf(base)) && !imageNameOf(base).includes(imageNameOf(image));
+  const hasOwnVersion = (image: Image, other: Image): boolean => image.tag !== base.tag && image.tag !== other.tag;
+  if (imageNameOf(ours) === imageNameOf(theirs)) return false;
+  const isReplaced = isRenamed(ours) && registryOf(ours) === registryOf(base);
+  return (isReplaced && hasOwnVersion(theirs, ours)) || (isRenamed(theirs) && hasOwnVersion(ours, theirs));
+}
 
 function mergeRepository(images: Sides<Image>): string | undefined {
   const [base, ours, theirs] = images;

@@ -1,7 +1,7 @@
 import { groupBy } from '../../../util/collections.ts';
 import type { Side } from '../kind.ts';
 import type { Line } from './neighbours.ts';
-import { isBlankOrComment, isContinuedBy, isSectionHeader, keyOf, parentsOf } from './outline.ts';
+import { directiveOf, isBlankOrComment, isContinuedBy, isSectionHeader, keyOf, parentsOf } from './outline.ts';
 
 /** Where both sides have added one key in different places, only one of them stays. Two values are a conflict. */
 export function withoutDuplicates(
@@ -11,11 +11,14 @@ export function withoutDuplicates(
 ): { lines: Line[]; hasConflict: boolean } {
   const texts = lines.map(({ text }) => text);
   const parents = parentsOf(texts);
-  const settings = groupBy(texts.keys(), (index) => {
-    const key = keyOf(texts[index]!, texts[parents[index]!], fileName);
-    return key && `${parents[index]} ${key}`;
-  });
-  settings.delete(undefined);
+  const groupsBy = (nameOf: typeof keyOf): number[][] => {
+    const groups = groupBy(texts.keys(), (index) => {
+      const name = nameOf(texts[index]!, texts[parents[index]!], fileName);
+      return name && `${parents[index]} ${name}`;
+    });
+    groups.delete(undefined);
+    return [...groups.values()];
+  };
 
   /** The line, and the added lines that are part of it. */
   function extentOf(start: number): number[] {
@@ -34,7 +37,7 @@ export function withoutDuplicates(
 
   const dropped = new Set<number>();
   let hasConflict = false;
-  for (const places of settings.values()) {
+  for (const places of [keyOf, directiveOf].flatMap(groupsBy)) {
     const sides = places.map((index) => lines[index]!.added?.side);
     // A key that one side has twice may be repeated.
     if (places.length !== 2 || !sides.includes('ours') || !sides.includes('theirs')) continue;

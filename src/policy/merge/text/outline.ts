@@ -28,6 +28,8 @@ export function parentsOf(lines: readonly string[]): number[] {
 const ASSIGNMENT = /^\s*(?:export\s+)?(["']?)([\w./@-]+)\1\s*(?:=|:(?=\s|$))/;
 const PROPERTY = /^\s*((?:\\.|[^\s=:\\!])+)/;
 
+const OPENS_BLOCK = /\s*\{\s*$/;
+
 /** What a line sets, if a file should set that only once. */
 export function keyOf(line: string, parent: string | undefined, fileName: string): string | undefined {
   if (isBlankOrComment(line) || /^\s*(\[\[|[\])}])/.test(line)) return undefined;
@@ -35,7 +37,23 @@ export function keyOf(line: string, parent: string | undefined, fileName: string
   if (fileName.endsWith('.properties')) return PROPERTY.exec(line)?.[1];
   const assigned = ASSIGNMENT.exec(line)?.[2];
   if (assigned !== undefined) return assigned;
-  if (/\{\s*$/.test(line)) return line.replace(/\s*\{\s*$/, '').trim() || undefined;
-  // A directive in a block, as in a Corefile.
-  return parent !== undefined && /\{\s*$/.test(parent) ? firstWordOf(line) : undefined;
+  if (OPENS_BLOCK.test(line)) return line.replace(OPENS_BLOCK, '').trim() || undefined;
+  // A directive, as in a Corefile's blocks or in redis.conf.
+  const isDirective = parent === undefined ? /(\.co?nf|\.cfg|_config)$/.test(fileName) : OPENS_BLOCK.test(parent);
+  return isDirective ? firstWordOf(line) : undefined;
+}
+
+/** The same for a directive that may have a block of options: `forward . a` and `forward . b {` are both `forward .`. */
+export function directiveOf(line: string, parent: string | undefined): string | undefined {
+  if (parent === undefined || !OPENS_BLOCK.test(parent) || isBlankOrComment(line)) return undefined;
+  return /^\s*(\w[^\s=]*(?:\s+[^\s{=~^][^\s{]*)?)(?!\s*[=~^])(?=\s|$)/.exec(line)?.[1]?.replace(/\s+/, ' ');
+}
+
+/** Each line that sets something, after the header of its section. */
+export function settingsOf(lines: readonly string[]): { section: string; line: string }[] {
+  let section = '';
+  return lines.flatMap((line) => {
+    if (isSectionHeader(line)) section = line.trim();
+    return ASSIGNMENT.test(line) ? [{ section, line }] : [];
+  });
 }
