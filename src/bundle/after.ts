@@ -1,12 +1,11 @@
 import { isTemplate, type Manifest } from '../model/bundle.ts';
 import { AFTER } from '../model/names.ts';
-import { describe, groupKindOf, groupOf, isNamespace, keyIn } from '../model/object.ts';
+import { describe, isNamespace, keyIn } from '../model/object.ts';
 import { labelsOfNamespace, matcherOf } from '../model/selector.ts';
 import { Dependencies, holdsBack } from '../policy/dependencies.ts';
-import { resourcesOf, type ResourceOf } from '../policy/rbac/resources.ts';
-import { groupBy, unique } from '../util/collections.ts';
+import { unique } from '../util/collections.ts';
 import { sortTopologically } from '../util/graph.ts';
-import { nearestTo, quote } from '../util/text.ts';
+import { Targets } from './targets.ts';
 
 /** A manifest's `after`, as it is written. */
 export interface WrittenAfter {
@@ -18,7 +17,6 @@ export interface WrittenAfter {
 const MAX_NAMED = 10;
 
 const targetKeyOf = (manifest: Manifest): string => (isTemplate(manifest) ? keyIn(manifest.key, '*') : manifest.key);
-const nameOf = ({ kind, namespace, name }: Manifest): string => [kind, namespace, name].filter(Boolean).join('/');
 
 /**
  * Gives each manifest the keys of what it is after. One whose Namespace, CRD or backend waits is after that too, or
@@ -31,14 +29,13 @@ export function readAfter(
 ): void {
   const complain = (manifest: Manifest, message: string): void =>
     void problems.push(`${written.get(manifest)!.place}: ${describe(manifest)}: ${AFTER}: ${message}`);
-  const byName = groupBy(manifests, ({ name }) => name);
-  const resourceOf = resourcesOf(manifests);
+  const all = new Targets(manifests);
   const named = new Map<Manifest, Manifest[]>();
   for (const [manifest, { text }] of written) {
     const words = text.split(/[,\n]/).flatMap((word) => word.trim() || []);
     if (words.length === 0) complain(manifest, 'it names nothing: write it like Job/migrate, or remove it');
     const targets = words.flatMap((word) => {
-      const found = find(word, manifest, byName, resourceOf);
+      const found = all.named(word, manifest);
       return typeof found === 'string' ? (complain(manifest, found), []) : found;
     });
     named.set(manifest, targets);
@@ -51,7 +48,7 @@ export function readAfter(
     ...(named.get(manifest) ?? []).flatMap((target) => {
       if (!isTemplate(target)) return [target];
       // A manifest may stand in for a copy, and any Namespace may turn out to match.
-      const namesakes = byName.get(target.name)!.filter((other) => groupKindOf(other) === groupKindOf(target));
+      const namesakes = all.namesakesOf(target);
       return [...namesakes.filter((other) => other !== manifest || other === target), ...namespaces];
     }),
   ];
@@ -79,40 +76,4 @@ function needsAmong(manifests: readonly Manifest[]): (manifest: Manifest) => Man
     const selected = namespaces.filter(({ body }) => isSelected(labelsOfNamespace(body.metadata)));
     return [...needs, ...selected];
   };
-}
-
-/** One manifest, or the templates of one name. Else the fault. */
-function find(
-  word: string,
-  from: Manifest,
-  byName: ReadonlyMap<string, Manifest[]>,
-  resourceOf: ResourceOf,
-): Manifest[] | string {
-  const [, type, namespace, name] = /^([^/\s]+)\/(?:([^/\s]+)\/)?([^/]+)$/.exec(word) ?? [];
-  if (!type || !name)
-    return `${quote(word)} names no object: write KIND/NAME or KIND/NAMESPACE/NAME, with commas between`;
-  const typesOf = (manifest: Manifest): string[] =>
-    [manifest.kind.toLowerCase(), resourceOf(manifest).resource].flatMap((it) => [
-      it,
-      `${it}.${groupOf(manifest.apiVersion)}`,
-    ]);
-  const namesakes = byName.get(name) ?? [];
-  const all = namesakes.filter(
-    (manifest) =>
-      typesOf(manifest).includes(type.toLowerCase()) && manifest.namespace === (namespace ?? manifest.namespace),
-  );
-  const others = all.length > 1 ? all.filter((manifest) => manifest !== from) : all;
-  const near = others.filter((manifest) => manifest.namespace === from.namespace);
-  const found = near.length > 0 ? near : others;
-  if (unique(found.map(targetKeyOf)).length === 1) return found;
-
-  const qualified = (manifest: Manifest): string => nameOf({ ...manifest, kind: groupKindOf(manifest) });
-  if (found.length > 0)
-    return `${quote(word)} names ${found.length} objects: say which, like ${found.slice(0, 3).map(qualified).join(' or ')}`;
-  const candidates = namesakes.some((other) => other !== from)
-    ? namesakes
-    : (byName.get(nearestTo(name, [...byName.keys()]) ?? '') ?? []);
-  const guesses = candidates.filter((other) => other !== from).map(nameOf);
-  const guess = nearestTo(word, guesses) ?? guesses[0];
-  return `the bundle has no ${quote(word)}: ${guess ? `did you mean ${guess}?` : 'add it to the bundle, or take it out'}`;
 }

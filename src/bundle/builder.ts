@@ -1,16 +1,20 @@
 import { SELECTOR_ON_CLUSTER_SCOPE, type Contents, type Manifest, type Settings, type Tier } from '../model/bundle.ts';
 import { definitionOf } from '../model/crd.ts';
 import { InputError } from '../model/errors.ts';
-import { fingerprint, isObject, stringifyJson, textAt, valueAt, type JsonObject } from '../util/json.ts';
+import { fingerprint, stringifyJson, textAt, type JsonObject } from '../util/json.ts';
 import { stageOf, traitsOf } from '../model/kinds.ts';
 import { AFTER, inventoryNameOf, isMerge, NAMESPACE_SELECTOR } from '../model/names.ts';
-import { describe, groupKindOf, isCrd, isSecret, keyIn, keyOf, referenceTo, type KubeObject } from '../model/object.ts';
+import { describe, groupKindOf, isCrd, isSecret, keyIn, keyOf, referenceTo } from '../model/object.ts';
+import type { Kind, KubeObject, Reference } from '../model/object.ts';
 import { quote } from '../util/text.ts';
 import { isPlainName, mayBeSecret, redactQuotes } from '../observe/redact.ts';
 import { operatorsApfFields } from '../policy/apf.ts';
 import { readAfter, type WrittenAfter } from './after.ts';
 import { checkObject } from './check.ts';
-import { readDirectives } from './directives.ts';
+import { directivesIn, readDirectives } from './directives.ts';
+import { checkDirectives, kindOf, placesOf, type Draft } from './draft.ts';
+import { applyOverlays } from './overlay/apply.ts';
+import { isOverlay, readOverlay, type Overlay } from './overlay/document.ts';
 import { hookOf } from '../model/hooks.ts';
 import * as limits from './limits.ts';
 import { normalise } from './normalise.ts';
@@ -20,26 +24,18 @@ import { canonicalText } from './revision.ts';
 import { isSettings, overrideFault, readSettings, type WrittenSettings } from './settings.ts';
 import { warningObjects } from './warn-on-edit.ts';
 
-/** A checked object that waits for the settings, which may come in a later file. */
-interface Draft {
-  written: KubeObject;
-  folderTier: Tier | undefined;
-  source: string;
-  /** `file:line` of those annotations that can be checked only later. */
-  places?: Record<string, string>;
-  /** Its directives have been complained about already. */
-  isFaulty: boolean;
-}
-
 const SELECTOR_BESIDE_NAMESPACE = `it has both a namespace and ${NAMESPACE_SELECTOR}: remove one of them`;
 
 /** Checks objects one by one, wherever they come from, and makes a bundle's contents of them. */
 export class BundleBuilder {
   /** One line for each. Whoever reads the objects adds their own. */
   readonly problems: string[] = [];
-  readonly #drafts: Draft[] = [];
+  /** After `build`, as the Overlays have left them. */
+  drafts: Draft[] = [];
+  readonly #overlays: Overlay[] = [];
   readonly #leftOut: string[] = [];
-  #document: { written: WrittenSettings; source: string; isFaulty: boolean } | undefined;
+  /** The Bundle document. */
+  document: { object: JsonObject; written: WrittenSettings; source: string; isFaulty: boolean } | undefined;
 
   add(found: Found): void {
     const { object, folderTier } = found;
@@ -50,11 +46,15 @@ export class BundleBuilder {
         this.problems.push(`${found.placeOf(at)}: ${subject}${mayBeSecret(object) ? redactQuotes(message) : message}`);
       }
     };
+    if (isOverlay(object)) {
+      this.#overlays.push(readOverlay(found, faults));
+      return report('Overlay: ');
+    }
     if (isSettings(object)) {
-      if (this.#document)
-        this.problems.push(`${source}: a second Bundle document; the first is at ${this.#document.source}`);
+      if (this.document)
+        this.problems.push(`${source}: a second Bundle document; the first is at ${this.document.source}`);
       const written = readSettings(object, faults);
-      this.#document ??= { written, source, isFaulty: faults.length > 0 };
+      this.document ??= { object, written, source, isFaulty: faults.length > 0 };
       return report('Bundle: ');
     }
     // Before the checks: a hook may well have a generateName, or the name of another object.
@@ -65,20 +65,19 @@ export class BundleBuilder {
     faults.push(...checkObject(object));
     const written = object as KubeObject;
     const isValid = faults.length === 0;
-    if (valueAt(object, ['metadata', 'annotations']))
-      readDirectives(kindOf(object), stringAnnotations(object), folderTier ?? 'suggested', faults);
+    faults.push(...checkDirectives(object, folderTier));
     const subject = faults.length > 0 && textAt(object, ['metadata', 'name']) && subjectOf(object);
     report(subject ? `${subject}: ` : '');
-    if (isValid)
-      this.#drafts.push({ written, folderTier, source, places: placesIn(found), isFaulty: faults.length > 0 });
-    if (this.#drafts.length > limits.MAX_OBJECTS) throw new InputError(`${source}: ${limits.TOO_MANY_OBJECTS}`);
+    const places = placesOf(object, (at) => found.placeOf(at));
+    if (isValid) this.drafts.push({ written, folderTier, sources: [source], places, isFaulty: faults.length > 0 });
+    if (this.drafts.length > limits.MAX_OBJECTS) throw new InputError(`${source}: ${limits.TOO_MANY_OBJECTS}`);
   }
 
   /** `options` override the Bundle document, and `nameless` stands in for a missing name. Throws an InputError that lists every problem. */
   build(options: WrittenSettings, nameless?: string): Contents {
     const { problems } = this;
     const leftOut = this.#leftOut;
-    const written = this.#document?.written ?? {};
+    const written = this.document?.written ?? {};
     const settings: Settings = {
       name: options.name ?? written.name ?? nameless ?? '',
       version: options.version ?? written.version,
@@ -93,7 +92,15 @@ export class BundleBuilder {
       tier: options.defaultTier ?? written.defaultTier ?? 'suggested',
       merges: isMerge(options.autoupdate ?? written.autoupdate),
     };
-    const manifests = toManifests(this.#drafts, settings, defaults, problems);
+    // An object that was refused would pass for an unknown target.
+    if (this.#overlays.length > 0 && problems.length === 0)
+      this.drafts = applyOverlays(
+        this.drafts,
+        this.#overlays,
+        placementAmong(this.drafts, settings).referenceOf,
+        problems,
+      );
+    const manifests = toManifests(this.drafts, settings, defaults, problems);
 
     if (problems.length === 0 && manifests.length === 0) {
       const but = leftOut.length > 0 ? ` but hooks that no install or upgrade runs (${leftOut.join('; ')})` : '';
@@ -101,17 +108,19 @@ export class BundleBuilder {
         `the bundle has no objects${but}: check the path, or use \`kube-ensure remove\` to take a bundle away`,
       );
     }
-    if (settings.name === '' && nameless === undefined && manifests.length > 0 && !this.#document?.isFaulty) {
+    if (settings.name === '' && nameless === undefined && manifests.length > 0 && !this.document?.isFaulty) {
       problems.push(
         'the bundle has no name: pass --name, or add a document with apiVersion: kube-ensure.io/v1, kind: Bundle and name',
       );
     }
     if (options.warnOnEdit ?? written.warnOnEdit) {
-      const place = options.warnOnEdit ? 'settings' : this.#document!.source;
+      const place = options.warnOnEdit ? 'settings' : this.document!.source;
       addWarning(manifests, settings, `${place} (warnOnEdit)`, problems);
     }
     if (problems.length > 0) throw new InputError(problems);
-    return { ...settings, manifests: manifests.sort((left, right) => stageOf(left) - stageOf(right)), leftOut };
+    manifests.sort((left, right) => stageOf(left) - stageOf(right));
+    const mirrors = this.#overlays.map((overlay) => overlay.mirrors).filter(({ size }) => size > 0);
+    return { ...settings, manifests, leftOut, ...(mirrors.length > 0 && { mirrors }) };
   }
 }
 
@@ -120,7 +129,7 @@ function addWarning(manifests: Manifest[], settings: Settings, source: string, p
   const drafts = warningObjects(settings, manifests).map((written) => ({
     written,
     folderTier: undefined,
-    source,
+    sources: [source],
     isFaulty: false,
   }));
   for (const added of toManifests(drafts, settings, { tier: 'suggested', merges: false }, problems)) {
@@ -128,23 +137,6 @@ function addWarning(manifests: Manifest[], settings: Settings, source: string, p
     if (rival) problems.push(`${rival.source}: ${describe(rival)}: warnOnEdit uses this name: choose another`);
     manifests.push({ ...added, isOptional: true });
   }
-}
-
-function placesIn(found: Found): Draft['places'] {
-  const paths = [AFTER, NAMESPACE_SELECTOR].map((key) => ['metadata', 'annotations', key]);
-  const present = paths.filter((path) => valueAt(found.object, path) !== undefined);
-  return present.length > 0 ? Object.fromEntries(present.map((path) => [path[2]!, found.placeOf(path)])) : undefined;
-}
-
-const kindOf = (object: JsonObject): { apiVersion: string; kind: string } => ({
-  apiVersion: textAt(object, ['apiVersion']) ?? '',
-  kind: textAt(object, ['kind']) ?? '',
-});
-
-function stringAnnotations(object: JsonObject): Record<string, string> {
-  const annotations = valueAt(object, ['metadata', 'annotations']);
-  const entries = Object.entries(isObject(annotations) ? annotations : {});
-  return Object.fromEntries(entries.filter((entry): entry is [string, string] => typeof entry[1] === 'string'));
 }
 
 /** Names a document that has not passed the checks. */
@@ -158,29 +150,45 @@ function subjectOf(object: JsonObject): string | undefined {
   return describe({ apiVersion, kind: kind.slice(0, 63), namespace, name });
 }
 
+/** Where objects go, as far as that is known without a cluster. */
+function placementAmong(
+  drafts: Draft[],
+  settings: Settings,
+): { isClusterScoped: (kind: Kind) => boolean; referenceOf: (written: KubeObject) => Reference } {
+  const definitions = drafts
+    .map(({ written }) => written)
+    .filter(isCrd)
+    .map(definitionOf);
+  const clusterScoped = new Set(definitions.filter(({ namespaced }) => !namespaced).map(({ groupKind }) => groupKind));
+  const isClusterScoped = (kind: Kind): boolean => traitsOf(kind).clusterScoped || clusterScoped.has(groupKindOf(kind));
+  function referenceOf(written: KubeObject): Reference {
+    const { namespace, annotations } = written.metadata;
+    const hasNone = isClusterScoped(written) || annotations?.[NAMESPACE_SELECTOR] !== undefined;
+    return { ...referenceTo(written), namespace: hasNone ? '' : namespace || settings.namespace };
+  }
+  return { isClusterScoped, referenceOf };
+}
+
 function toManifests(
   drafts: Draft[],
   settings: Settings,
   defaults: { tier: Tier; merges: boolean },
   problems: string[],
 ): Manifest[] {
-  const definitions = drafts
-    .map(({ written }) => written)
-    .filter(isCrd)
-    .map(definitionOf);
-  const clusterScoped = new Set(definitions.filter(({ namespaced }) => !namespaced).map(({ groupKind }) => groupKind));
+  const placement = placementAmong(drafts, settings);
   const inventoryKey = `ConfigMap/${settings.stateNamespace}/${inventoryNameOf(settings.name)}`;
   const byKey = new Map<string, Manifest>();
   const afters = new Map<Manifest, WrittenAfter>();
 
-  for (const { written, folderTier, source, places, isFaulty } of drafts) {
+  for (const { written, folderTier, sources, places, isFaulty } of drafts) {
+    const source = sources.join(', ');
     const body = normalise(written);
     const annotations = written.metadata.annotations ?? {};
     const selector = annotations[NAMESPACE_SELECTOR]?.trim();
-    const isClusterScoped = traitsOf(body).clusterScoped || clusterScoped.has(groupKindOf(body));
-    if (isClusterScoped || selector !== undefined) delete body.metadata.namespace;
-    else body.metadata.namespace ||= settings.namespace;
-    const reference = referenceTo(body);
+    const isClusterScoped = placement.isClusterScoped(body);
+    const reference = placement.referenceOf(written);
+    if (reference.namespace) body.metadata.namespace = reference.namespace;
+    else delete body.metadata.namespace;
     // Templates of one name differ by their selectors.
     const key = selector === undefined ? keyOf(reference) : keyIn(keyOf(reference), `{${selector}}`);
     const complain = (message: string, place = source): void =>
@@ -204,7 +212,14 @@ function toManifests(
     else
       byKey.set(
         key,
-        Object.assign(reference, directives, { key, body, bytes, source, fingerprint: fingerprint(text) }),
+        Object.assign(reference, directives, {
+          key,
+          body,
+          bytes,
+          source,
+          written: directivesIn(annotations),
+          fingerprint: fingerprint(text),
+        }),
       );
     if (!first && places?.[AFTER]) afters.set(byKey.get(key)!, { text: annotations[AFTER]!, place: places[AFTER] });
   }

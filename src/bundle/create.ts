@@ -6,6 +6,7 @@ import { BundleBuilder } from './builder.ts';
 import { copyAsJson } from './copy.ts';
 import * as limits from './limits.ts';
 import { itemsOf } from './lists.ts';
+import { isOverlay } from './overlay/document.ts';
 import { Problem } from './problem.ts';
 import { restoreApiNames } from './renamed.ts';
 import { revisionOfSync } from './revision.ts';
@@ -56,7 +57,11 @@ function addItem(builder: BundleBuilder, object: Json, source: string): void {
     throw new Problem('this is a Kustomization: pass the objects that `kustomize build` makes of it');
   }
   restoreApiNames(object);
-  builder.add({ object, folderTier: undefined, placeOf: () => source });
+  builder.add({
+    object,
+    folderTier: undefined,
+    placeOf: (at = []) => source + (isOverlay(object) ? accessorOf((at as Path).slice(0, 2)) : ''),
+  });
 }
 
 function checkSettings(settings: unknown, problems: string[]): WrittenSettings {

@@ -113,6 +113,12 @@ export function readDirectives(
   };
 }
 
+/** Undefined if there are none. */
+export function directivesIn(annotations: Record<string, string>): Record<string, string> | undefined {
+  const present = KNOWN.filter((key) => annotations[key] !== undefined);
+  return present.length > 0 ? Object.fromEntries(present.map((key) => [key, annotations[key]!])) : undefined;
+}
+
 function isMisspelt(key: string): boolean {
   // The last two come along in a dump of a merged object.
   if (KNOWN.includes(key) || key === CONFLICTS || key.startsWith(BASE)) return false;

@@ -1,6 +1,6 @@
 import type { Bundle, Tier } from '../model/bundle.ts';
 import { BundleBuilder } from './builder.ts';
-import { readObjects, type Found } from './read.ts';
+import { readObjects } from './read.ts';
 import { revisionOf } from './revision.ts';
 import { listFiles, type Listing } from './sources.ts';
 import { toBundle } from './view.ts';
@@ -22,21 +22,17 @@ export function loadBundle(paths: string | readonly string[], options: LoadOptio
 interface Extras {
   /** Stands in for a missing name where none is needed. */
   nameless?: string;
-  /** Sees each object as it was written. */
-  onFound?: (found: Found) => void;
+  /** Afterwards it has the objects as they were written, with the Overlays' changes. */
+  builder?: BundleBuilder;
 }
 
 export async function loadListing(
   listing: Listing,
   options: LoadOptions,
-  { nameless, onFound }: Extras = {},
+  { nameless, builder = new BundleBuilder() }: Extras = {},
 ): Promise<Bundle> {
-  const builder = new BundleBuilder();
   for (const problem of listing.problems) builder.problems.push(problem);
-  const emptyFiles = await readObjects(listing, builder.problems, (found) => {
-    builder.add(found);
-    onFound?.(found);
-  });
+  const emptyFiles = await readObjects(listing, builder.problems, (found) => builder.add(found));
   const { name, namespace, stateNamespace, version, defaultTier } = options;
   const built = builder.build({ name, namespace, stateNamespace, version, defaultTier }, nameless);
   const contents = emptyFiles.length > 0 ? { ...built, emptyFiles } : built;

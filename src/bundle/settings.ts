@@ -7,7 +7,7 @@ import { Problem } from './problem.ts';
 
 export type WrittenSettings = Partial<Settings & { defaultTier: Tier; autoupdate: string; warnOnEdit: boolean }>;
 
-const API_VERSION = 'kube-ensure.io/v1';
+export const API_VERSION = 'kube-ensure.io/v1';
 const METADATA = ['name', 'namespace', 'labels', 'annotations'];
 
 export const dnsLabelFault = (text: string): string | false =>
@@ -18,7 +18,7 @@ export const versionFault = (text: string): string | false =>
 
 const FIELDS = new Map<string, (text: string) => string | false>([
   ['apiVersion', (text) => text !== API_VERSION && `use ${API_VERSION}`],
-  ['kind', (text) => text !== 'Bundle' && 'use Bundle'],
+  ['kind', (text) => text !== 'Bundle' && 'use Bundle or Overlay'],
   ['name', dnsLabelFault],
   ['version', versionFault],
   ['namespace', dnsLabelFault],
@@ -28,11 +28,12 @@ const FIELDS = new Map<string, (text: string) => string | false>([
   ['warnOnEdit', () => 'use true or false, without quotes'],
 ]);
 
+export const isOurGroup = ({ apiVersion }: JsonObject): boolean =>
+  typeof apiVersion === 'string' && apiVersion.startsWith('kube-ensure.io/');
+
 /** Other projects have a kind named Bundle too, but theirs have metadata. */
-export function isSettings({ apiVersion, kind, metadata }: JsonObject): boolean {
-  const isOurGroup = typeof apiVersion === 'string' && apiVersion.startsWith('kube-ensure.io/');
-  return isOurGroup || (kind === 'Bundle' && metadata === undefined);
-}
+export const isSettings = (object: JsonObject): boolean =>
+  isOurGroup(object) || (object.kind === 'Bundle' && object.metadata === undefined);
 
 /** What is wrong with a setting that is given beside the Bundle document. */
 export function overrideFault(field: string, text: string): string | false {

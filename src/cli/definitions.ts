@@ -57,8 +57,12 @@ export const DEFINITIONS: Definition[] = [
   {
     usage: 'validate [path...]',
     summary: 'check a bundle without a cluster',
-    flags: [...BUNDLE, 'output'],
-    examples: ['kube-ensure validate ./platform', 'kustomize build overlays/prod | kube-ensure validate -'],
+    flags: ['print', ...BUNDLE, 'output'],
+    examples: [
+      'kube-ensure validate ./platform',
+      'kube-ensure validate ./vendor ./site --print',
+      'kustomize build overlays/prod | kube-ensure validate -',
+    ],
     action: async (invocation) => (await import('./validate.ts')).validate(invocation),
   },
   {
@@ -129,6 +133,14 @@ export const DEFINITIONS: Definition[] = [
       'kube-ensure resolve deploy/web --take release --field /spec/replicas',
     ],
     action: async (invocation) => (await import('./resolve.ts')).resolve(invocation),
+  },
+  {
+    usage: 'export [kind/name...]',
+    summary: "print the operator's edits as an Overlay",
+    flags: ['name', 'namespace', 'stateNamespace', 'output', ...CLUSTER],
+    helps: { namespace: "the named objects' namespace; with none named, only those in it" },
+    examples: ['kube-ensure export --name platform > site/edits.yaml', 'kube-ensure export cm/coredns -n kube-system'],
+    action: async (invocation) => (await import('./export.ts')).exportOverlay(invocation),
   },
   {
     usage: 'pause [kind/name...]',

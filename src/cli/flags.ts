@@ -100,6 +100,7 @@ export const FLAGS = {
 
   exitCode: flag('--exit-code', 'exit 3 if anything would change, or cannot follow', yesOrNo),
   summary: flag('--summary', 'print only the summary, without the diffs', yesOrNo),
+  print: flag('--print', 'print the manifests, as the Overlays leave them', yesOrNo),
   dryRun: flag('--dry-run', 'show what would go, and write nothing', yesOrNo),
   allNamespaces: flag('-A, --all-namespaces', 'look in every namespace, not just the state namespace', yesOrNo),
   for: flag('--for <duration>', 'how long, at most 24h', pauseLength),

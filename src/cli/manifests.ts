@@ -45,6 +45,7 @@ export async function manifests(invocation: Invocation): Promise<number> {
     host,
     parts,
     image: flags.image,
+    mirrors: bundle.mirrors,
     program: flags.image === undefined ? packProgram(invocation.programFolder) : undefined,
     flags: invocation.wordsFor([...CARRIED, keepsRunning(form) ? 'interval' : 'allowStandby']),
     deadlineMs: invocation.options().deadlineMs,

@@ -29,7 +29,7 @@ export function warnOfBundle(invocation: Invocation, bundle: Bundle): void {
 }
 
 export function warnOfMisspeltTiers({ logger }: Invocation, { manifests }: Bundle): void {
-  const paths = unique(manifests.map(({ source }) => path.dirname(source)));
+  const paths = unique(manifests.map(({ source }) => path.dirname(source.split(/:\d+, /)[0]!)));
   for (const folder of unique(paths.flatMap((given) => given.split(path.sep)))) {
     const meant = TIERS.find((tier) => [1, 2].includes(distance(folder.toLowerCase(), tier)));
     if (meant) logger.warn({}, `the folder ${quote(folder)} gives its objects no tier: did you mean ${meant}?`);

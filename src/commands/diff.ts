@@ -1,8 +1,7 @@
 import type { Access } from '../kube/auth/credentials.ts';
-import type { Entry } from '../model/bundle.ts';
-import { ClusterError, InputError } from '../model/errors.ts';
-import { bareReference, isSecret, keyOf, type KubeObject, type Reference } from '../model/object.ts';
-import { maskValues, mayBeSecret } from '../observe/redact.ts';
+import type { Entry, StoredManifest } from '../model/bundle.ts';
+import { bareReference, isSecret, type KubeObject, type Reference } from '../model/object.ts';
+import { maskValues } from '../observe/redact.ts';
 import { apfRowInForce, differsOnlyByServer } from '../policy/apf.ts';
 import { findAdditions, type Addition } from '../policy/compare/additions.ts';
 import { lacksChanges, type Comparison } from '../policy/compare/compare.ts';
@@ -10,16 +9,13 @@ import { declaredContentOf } from '../policy/compare/content.ts';
 import { hasAlreadyRun } from '../policy/runs-once.ts';
 import { isSetToMerge } from '../policy/autoupdate.ts';
 import { ignoredTokens } from '../policy/fields/ignore.ts';
-import { describeSelection, type Selection } from '../policy/selection.ts';
 import type { StateLocation } from '../state/store.ts';
 import { isEqual, type JsonObject } from '../util/json.ts';
-import { compareText } from '../util/text.ts';
-import { findExpected } from './expected.ts';
-import { notInstalled, withInstalled } from './installed.ts';
-import { findNamed, type Named } from './object-names.ts';
+import type { Named } from './object-names.ts';
 import { currentConflicts, statusOf } from './object-status.ts';
 import type { Options } from './options.ts';
-import { manifestOf, Reader } from './reader.ts';
+import { manifestOf, type Reader } from './reader.ts';
+import { survey, type Survey } from './survey.ts';
 import { unifiedDiff } from './unified-diff.ts';
 import { groupBy } from '../util/collections.ts';
 
@@ -36,70 +32,20 @@ export interface ObjectDiff extends Reference {
   obsolete?: true;
 }
 
-export interface Diff extends Selection {
-  bundle: string;
-  /** Whether every object could be compared. */
-  ok: boolean;
-  compared: number;
-  /** Those that differ from the bundle. */
-  objects: ObjectDiff[];
-  /** Those that could not be compared. */
-  unknown: (Reference & { reason: string })[];
-}
+export type Diff = Survey<ObjectDiff>;
 
-/** How objects differ from the selected revision, from the cluster alone. */
-export function diff(location: StateLocation, scope: Named, access: Access, options: Options): Promise<Diff> {
-  return withInstalled(location, access, options, async (installed) => {
-    const { connection, state, retry } = installed;
-    const { selection } = state.inventory;
-    if (!selection) throw notInstalled(location);
-    const { entries, releases, warnings } = await findExpected(installed, { withManifests: true });
-    for (const warning of warnings) options.logger.warn({}, warning);
-
-    const { names, namespace } = scope;
-    const wanted =
-      names.length > 0
-        ? await retry(() => findNamed(entries, names, namespace, connection.discovery))
-        : entries.filter((entry) => entry.namespace === (namespace ?? entry.namespace));
-    if (wanted.length === 0 && namespace !== undefined)
-      throw new InputError(`the bundle has no object in the namespace ${namespace}: leave -n out to compare them all`);
-    if (!(await releases())) {
-      throw new ClusterError(
-        'terminal',
-        `cannot tell what differs: the manifests of ${describeSelection(selection)} are not stored in the namespace ` +
-          `${location.stateNamespace}, or may not be read. \`once\` and \`run\` store them, unless --no-history is ` +
-          'given or RBAC forbids it. With the files, `kube-ensure plan` shows the differences',
-      );
-    }
-
-    const reader = new Reader(installed, location.name, wanted, releases);
-    const unknown: Diff['unknown'] = [];
-    const found = await Promise.all(
-      wanted.map((entry) =>
-        diffOf(reader, entry).catch((error: unknown) => {
-          if (!(error instanceof ClusterError)) throw error;
-          unknown.push({ ...bareReference(entry), reason: error.message });
-        }),
-      ),
-    );
-    return {
-      bundle: location.name,
-      ...selection,
-      ok: unknown.length === 0,
-      compared: wanted.length - unknown.length,
-      objects: found.filter((object) => object !== undefined),
-      unknown: unknown.sort(byKey),
-    };
-  });
-}
+/** How objects differ from the selected revision. */
+export const diff = (location: StateLocation, scope: Named, access: Access, options: Options): Promise<Diff> =>
+  survey(location, scope, access, options, diffOf);
 
 type Change = { before: JsonObject; after: JsonObject };
 
-const byKey = (left: Reference, right: Reference): number => compareText(keyOf(left), keyOf(right));
-
-async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefined> {
+async function diffOf(
+  reader: Reader,
+  entry: Entry,
+  stored: StoredManifest | undefined,
+): Promise<ObjectDiff | undefined> {
   const { bundleName } = reader;
-  const stored = await reader.release(entry);
   const live = await reader.live(entry);
   const report = (reason: string, { edits, missing }: { edits?: Change; missing?: Change }): ObjectDiff => ({
     ...bareReference(entry),
@@ -107,8 +53,6 @@ async function diffOf(reader: Reader, entry: Entry): Promise<ObjectDiff | undefi
     edits: textOf(entry, edits, 'live'),
     missing: textOf(entry, missing, 'bundle'),
   });
-  if (!stored && !isSecret(entry) && mayBeSecret({ kind: entry.kind }))
-    throw new ClusterError('terminal', 'its manifest is not stored, as it may hold secrets');
   const left = entry.namespaceSelector === undefined ? 'it has left the bundle' : 'it is no longer selected';
   if (!stored) return live && { ...report(`${left}, and is not pruned yet`, {}), obsolete: true };
   if (!live) {

@@ -11,6 +11,7 @@ import { withLikelyValues } from '../policy/compare/secret.ts';
 import type { Observed } from '../policy/fields/observed.ts';
 import { replicasUnlessAutoscaled } from '../policy/fields/replicas.ts';
 import { remember } from '../util/async.ts';
+import { groupBy } from '../util/collections.ts';
 import type { Expected } from './expected.ts';
 import type { Installed } from './installed.ts';
 
@@ -26,6 +27,7 @@ export class Reader {
   readonly bundleName: string;
   private readonly installed: Installed;
   private readonly releases: Expected['releases'];
+  private namesakes: ReadonlyMap<string, Entry[]> | undefined;
   private readonly goneNamespaces = new Map<string, Promise<boolean | undefined>>();
 
   constructor(installed: Installed, bundleName: string, entries: readonly Entry[], releases: Expected['releases']) {
@@ -75,6 +77,13 @@ export class Reader {
       (await remember(this.goneNamespaces, name, () => isGone().catch(tolerate(403)))) ??
       problem?.outcome === 'deferred'
     );
+  }
+
+  /** Whether the bundle has an object of the same name and kind in another API group. */
+  hasNamesake(entry: Entry): boolean {
+    const nameOf = ({ kind, namespace, name }: Entry): string => `${kind}/${namespace}/${name}`;
+    this.namesakes ??= groupBy(this.installed.state.inventory.entries().values(), nameOf);
+    return (this.namesakes.get(nameOf(entry))?.length ?? 0) > 1;
   }
 
   observedOf(entry: Entry, live: KubeObject): Observed {

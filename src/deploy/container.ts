@@ -1,5 +1,6 @@
 import { MAX_OBJECTS } from '../bundle/limits.ts';
 import { isTemplate, type Manifest } from '../model/bundle.ts';
+import { mirroredImage, type Mirrors } from '../model/image.ts';
 import { stringifyJson, type JsonObject } from '../util/json.ts';
 import { LAUNCHER } from './pack.ts';
 
@@ -12,6 +13,8 @@ export interface ContainerRequest {
   form: Form;
   /** Without one, the program comes from a Secret. */
   image: string | undefined;
+  /** From the bundle's Overlays. */
+  mirrors?: readonly Mirrors[];
   /** Flags of `run` and `once`. */
   flags: readonly string[];
   deadlineMs: number;
@@ -52,7 +55,7 @@ export function containerFor(request: ContainerRequest, port: { name: string; co
   if (secrets.program) mounts.push({ name: PROGRAM_VOLUME, mountPath: PROGRAM_PATH });
   return {
     name: CONTAINER_NAME,
-    image: image ?? NODE_IMAGE,
+    image: (request.mirrors ?? []).reduce(mirroredImage, image ?? NODE_IMAGE),
     ...(secrets.program && { command: ['node', `${PROGRAM_PATH}/${LAUNCHER}`] }),
     // The kubelet would take `$(NAME)` for a variable.
     args: argsOf(request, port.containerPort).map((arg) => arg.replaceAll('$', '$$$$')),

@@ -1,10 +1,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { hookOf } from '../model/hooks.ts';
+import { BundleBuilder } from '../bundle/builder.ts';
 import { loadListing, type LoadOptions } from '../bundle/load.ts';
-import { pack, partNameOf, type PackedObject } from '../bundle/packed.ts';
-import { isSettings } from '../bundle/settings.ts';
+import { pack, partNameOf } from '../bundle/packed.ts';
+import { API_VERSION } from '../bundle/settings.ts';
 import { listFiles } from '../bundle/sources.ts';
 import type { Bundle } from '../model/bundle.ts';
 import { fingerprint, type JsonObject } from '../util/json.ts';
@@ -22,31 +22,27 @@ interface PackedBundle {
 
 export const LAUNCHER = 'launch.cjs';
 
-/** The objects go as they were written, so that the pod checks them and gives them their tiers just as we do. */
+/** The objects go as the Overlays leave them, so that the pod checks them and gives them their tiers just as we do. */
 export async function packBundle(paths: readonly string[], options: LoadOptions): Promise<PackedBundle> {
-  const objects: PackedObject[] = [];
-  let settings: PackedObject = { source: 'the flags', object: { apiVersion: 'kube-ensure.io/v1', kind: 'Bundle' } };
-  const bundle = await loadListing(listFiles(paths), options, {
-    onFound(found) {
-      const packed = { source: found.placeOf(), folderTier: found.folderTier, object: found.object };
-      if (isSettings(found.object)) settings = packed;
-      else if (hookOf(found.object)?.isInstalled !== false) objects.push(packed);
-    },
-  });
+  const builder = new BundleBuilder();
+  const bundle = await loadListing(listFiles(paths), options, { builder });
+  const settings = builder.document ?? { source: 'the flags', object: { apiVersion: API_VERSION, kind: 'Bundle' } };
   const { name, version, namespace, stateNamespace } = bundle;
   const document: JsonObject = { ...settings.object, metadata: undefined, name, version, namespace, stateNamespace };
   document.defaultTier = options.defaultTier ?? document.defaultTier;
   const roots = paths
     .filter((given) => given !== '-')
     .map((given) => (fs.statSync(given).isDirectory() ? given : path.dirname(given)));
-  const parts = pack(
-    [{ ...settings, object: document }, ...objects, ...(bundle.emptyFiles ?? []).map((source) => ({ source }))].map(
-      (packed) => ({
-        ...packed,
-        source: within(roots, packed.source),
-      }),
-    ),
-  );
+  const sourceOf = (...sources: string[]): string => sources.map((source) => within(roots, source)).join(', ');
+  const parts = pack([
+    { source: sourceOf(settings.source), object: document },
+    ...builder.drafts.map(({ sources, folderTier, written }) => ({
+      source: sourceOf(...sources),
+      folderTier,
+      object: written,
+    })),
+    ...(bundle.emptyFiles ?? []).map((source) => ({ source: sourceOf(source) })),
+  ]);
   return {
     bundle,
     parts: parts.map((part) => ({ id: `${part.id}-${part.number}`, files: { [partNameOf(part)]: part.bytes } })),

@@ -1,3 +1,4 @@
+import type { Mirrors } from './image.ts';
 import { NAMESPACE_SELECTOR } from './names.ts';
 import type { KubeObject, Reference } from './object.ts';
 import type { Json, JsonObject } from '../util/json.ts';
@@ -41,7 +42,9 @@ export interface Manifest extends Reference, Directives {
   fingerprint: string;
   /** The size of the body as JSON. Absent if it was read from the cluster. */
   bytes?: number;
-  /** `file:line`, or `objects[3]` for one that was built in code. */
+  /** The annotations from which its directives were read. */
+  written?: Record<string, string>;
+  /** `file:line`, or `objects[3]` for one that was built in code. Those of the Overlays that changed it follow. */
   source: string;
 }
 
@@ -77,6 +80,8 @@ export interface Contents extends Settings {
   leftOut: readonly string[];
   /** The manifest files that have nothing in them, as a failed render leaves them. They hold pruning. */
   emptyFiles?: readonly string[];
+  /** Each Overlay's `images`, for kube-ensure's own pod. */
+  mirrors?: readonly Mirrors[];
 }
 
 /** What a program sees of a manifest. It is a frozen copy. */

@@ -58,3 +58,9 @@ export function mirrorOf(repository: string, mirrors: Mirrors): string | undefin
   }
   return undefined;
 }
+
+export function mirroredImage(text: string, mirrors: Mirrors): string {
+  const image = parseImage(text);
+  const repository = image && mirrorOf(image.repository, mirrors);
+  return repository ? formatImage({ ...image, repository }) : text;
+}

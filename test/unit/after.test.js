@@ -61,7 +61,7 @@ test.each([
   [
     'two that fit',
     [job('j'), other.job('j'), after('Job/j', namespace('x'))],
-    /names 2 objects: say which, like Job.batch\/apps\/j/,
+    /names 2 objects: say which, like Job\/apps\/j/,
   ],
   ['itself', [after('ConfigMap/a', configMap('a'))], /cycle.*ConfigMap apps\/a -> ConfigMap apps\/a/],
   [

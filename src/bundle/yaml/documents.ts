@@ -2,7 +2,7 @@ import { childOf, tryParseJson, type Json, type Path } from '../../util/json.ts'
 import { countLines } from './decode.ts';
 import * as limits from '../limits.ts';
 import { pastedFault } from './pasted.ts';
-import { parsePlainYaml, type PlainYaml } from './plain.ts';
+import { isItemsKey, parsePlainYaml, type PlainYaml } from './plain.ts';
 import { Problem } from '../problem.ts';
 import { parseYaml, type ParsedYaml } from './full.ts';
 
@@ -64,8 +64,8 @@ function yamlDocument(written: string, firstLine: number): Document {
 
   /** The shortcut knows only where objects start. The place of a value is wanted only for an error. */
   function offsetOf(path: Path): number {
-    const objectStart = (path[0] === 'items' ? plain?.itemStarts[Number(path[1])] : undefined) ?? plain?.start ?? 0;
-    const isObject = path.length === 0 || (path.length === 2 && path[0] === 'items');
+    const objectStart = (isItemsKey(path[0]) ? plain?.itemStarts[Number(path[1])] : undefined) ?? plain?.start ?? 0;
+    const isObject = path.length === 0 || (path.length === 2 && isItemsKey(path[0]));
     if (plain && (isObject || text.length > limits.MAX_TOKENS / 2)) return objectStart;
     return (full ??= parseYaml(text)).offsetOf(path);
   }
@@ -111,7 +111,7 @@ function splitJson(text: string): Document[] | undefined {
   for (let at = 0; at < text.length; at += 1) {
     const character = text[at];
     if (character === '"') {
-      if (depth === 1) isInItems = text.startsWith('"items"', at);
+      if (depth === 1) isInItems = isItemsKey(/^"(\w+)"/.exec(text.slice(at, at + 10))?.[1]);
       for (at += 1; at < text.length && text[at] !== '"'; at += 1) if (text[at] === '\\') at += 1;
     } else if (character === ',') {
       tokens += 1;
@@ -126,7 +126,7 @@ function splitJson(text: string): Document[] | undefined {
       if (value === undefined) return undefined;
       const [line, itemLines] = [items.length > 0 ? 1 + countLines(text, 0, start) : lineAt(start), items];
       const lineOf = (place: number | Path): number =>
-        (typeof place !== 'number' && place[0] === 'items' && itemLines[Number(place[1])]) || line;
+        (typeof place !== 'number' && isItemsKey(place[0]) && itemLines[Number(place[1])]) || line;
       documents.push({ parse: () => value, lineOf });
     }
     if (tokens > limits.MAX_OBJECT_BYTES / 2) return [broken(limits.OBJECT_TOO_LARGE, lineAt(at))];

@@ -11,7 +11,7 @@ import { resolvePlain, resolvePlainKey } from './scalars.ts';
 
 export interface PlainYaml {
   value: Json;
-  /** Where the document's first key, and each of a List's `items`, starts. */
+  /** Where the document's first key, and each item under `isItemsKey`, starts. */
   start: number;
   itemStarts: number[];
 }
@@ -24,6 +24,9 @@ const LINE_END = /(?: +#[^\n]*| *)\n/y;
 const MAX_KEY_LENGTH = 500;
 const MAX_DEPTH = 100;
 const [NEWLINE, SPACE, HASH, DASH] = [10, 32, 35, 45];
+
+/** A List's items and an Overlay's entries may be many, and each has a line of its own in reports. */
+export const isItemsKey = (key: unknown): boolean => key === 'items' || key === 'objects';
 
 const GIVE_UP = new Error('not plain YAML');
 
@@ -63,7 +66,7 @@ class Reader {
     const map: JsonObject = {};
     do {
       const key = this.key(map);
-      map[key] = this.value(indent, depth + 1, true, depth === 0 && key === 'items');
+      map[key] = this.value(indent, depth + 1, true, depth === 0 && isItemsKey(key));
     } while (this.indent === indent);
     if (this.indent > indent) throw GIVE_UP;
     return map;

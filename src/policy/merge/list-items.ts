@@ -16,7 +16,7 @@ interface Identified {
 }
 
 /** Items of one name that differ in one of these are different items, as subjects and tolerations are. */
-const QUALIFIERS = ['kind', 'namespace', 'effect'];
+export const QUALIFIERS = ['kind', 'namespace', 'effect'];
 
 const textOf = (value: Json): string => stringifyJson(sortKeys(value));
 

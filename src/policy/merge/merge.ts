@@ -23,9 +23,17 @@ export interface MergeOptions {
   take?: Place['take'];
   /** Of the values in their object, if they are only a part of it. */
   path?: Path;
+  /** These are tried before the usual ones. */
+  kinds?: readonly Kind[];
 }
 
-export function mergeValues(sides: Sides, schema: Schema, { take, path = [] }: MergeOptions = {}): Merged {
+export function mergeValues(sides: Sides, schema: Schema, { take, path = [], kinds = [] }: MergeOptions = {}): Merged {
+  const all = [...kinds, ...KINDS];
+  const merge: Place['merge'] = (values, place) => {
+    let merged = mergeTrivially(values);
+    for (const kind of all) merged ??= kind(values, place);
+    return merged ?? mergeWhole(values, place);
+  };
   return merge(sides, { path, schema, merge, take: take ?? (() => undefined) });
 }
 
@@ -37,10 +45,4 @@ export function mergeRelease(
 ): Merged & { value: JsonObject } {
   const { value, conflicts } = mergeValues(withMirrors(sides, schema), schema, options);
   return { value: (value ?? {}) as JsonObject, conflicts };
-}
-
-function merge(sides: Sides, place: Place): Merged {
-  let merged = mergeTrivially(sides);
-  for (const kind of KINDS) merged ??= kind(sides, place);
-  return merged ?? mergeWhole(sides, place);
 }

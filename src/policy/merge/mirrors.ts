@@ -1,4 +1,4 @@
-import { formatImage, isImageField, looksLikeImage, mirrorOf, parseImage } from '../../model/image.ts';
+import { isImageField, looksLikeImage, mirroredImage, parseImage } from '../../model/image.ts';
 import type { Image, Mirrors } from '../../model/image.ts';
 import { childOf, isEqual, isObject, type Json, type JsonObject, type Value } from '../../util/json.ts';
 import { fieldSchema, itemSchema, type Schema } from '../fields/schema.ts';
@@ -45,15 +45,19 @@ function mapChanged(value: Json, others: Value[], schema: Schema, change: Change
   }
   if (!isObject(value)) return value;
   const entries = Object.entries(value).map(([key, child]) => {
-    const name = key === 'value' && isText(value.name) ? value.name : key;
+    const name = nameOfField(value, key);
     const counterparts = others.map((other) => childOf(other, key));
     return [key, child && mapChanged(child, counterparts, fieldSchema(schema, key), change, name)] as const;
   });
   return Object.fromEntries(entries);
 }
 
+/** A variable's value goes by the variable's name. */
+export const nameOfField = (map: JsonObject, key: string): string =>
+  key === 'value' && isText(map.name) ? map.name : key;
+
 /** The image that is a whole value, or a flag's. */
-function imageIn(value: Value, field: string | undefined): { prefix: string; image: Image } | undefined {
+export function imageIn(value: Value, field: string | undefined): { prefix: string; image: Image } | undefined {
   if (!isText(value)) return undefined;
   const [prefix = '', flag] = /^(--?[\w.-]+)=/.exec(value) ?? [];
   const image = parseImage(value.slice(prefix.length));
@@ -62,6 +66,5 @@ function imageIn(value: Value, field: string | undefined): { prefix: string; ima
 
 function mirrored(text: string, field: string | undefined, mirrors: Mirrors): string {
   const found = imageIn(text, field);
-  const repository = found && mirrorOf(found.image.repository, mirrors);
-  return repository ? found.prefix + formatImage({ ...found.image, repository }) : text;
+  return found ? found.prefix + mirroredImage(text.slice(found.prefix.length), mirrors) : text;
 }

@@ -55,7 +55,7 @@ export function guessPlural(kind: string): string {
   return /(s|x|ch|sh)$/.test(name) ? `${name}es` : `${name.replace(/([^aeiou])y$/, '$1ie')}s`;
 }
 
-export function resourcesOf(manifests: readonly Manifest[]): ResourceOf {
+export function resourcesOf(manifests: readonly Pick<Manifest, 'apiVersion' | 'kind' | 'body'>[]): ResourceOf {
   const definitions = new Map(
     manifests
       .filter(isCrd)

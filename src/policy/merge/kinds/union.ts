@@ -1,4 +1,4 @@
-import { isEqual, type JsonObject } from '../../../util/json.ts';
+import { isEqual, type JsonObject, type Path } from '../../../util/json.ts';
 import { mergeWhole, type Kind } from '../kind.ts';
 import { asMaps, mergeWithGroup } from './map.ts';
 
@@ -9,6 +9,8 @@ interface Union {
   members?: string[];
   /** The field that says which member is in use. */
   discriminator?: string;
+  /** What the discriminator is if it is left out. */
+  implied?: string;
   /** The fields that hold it, or its list. Undefined where its members' names are enough to know it by. */
   within?: RegExp;
 }
@@ -24,9 +26,9 @@ const UNIONS: Union[] = [
   { members: ['url', 'service'], within: /^clientConfig$/ },
   { members: ['service', 'resource'], within: /^(backend|defaultBackend)$/ },
   { members: ['name', 'number'], within: /^port$/ },
-  { members: ['value'], discriminator: 'operator', within: /^tolerations$/ },
+  { members: ['value'], discriminator: 'operator', implied: 'Equal', within: /^tolerations$/ },
   { members: ['values'], discriminator: 'operator', within: /^match(Expressions|Fields)$/ },
-  { members: ['rollingUpdate'], discriminator: 'type' },
+  { members: ['rollingUpdate'], discriminator: 'type', implied: 'RollingUpdate' },
   { members: ['localhostProfile'], discriminator: 'type' },
   { members: ['externalName'], discriminator: 'type' },
   { members: ['limited', 'exempt'], discriminator: 'type' },
@@ -41,22 +43,27 @@ const UNIONS: Union[] = [
 
 export const mergeUnion: Kind = (sides, place) => {
   const maps = asMaps(sides, place);
-  const holder = String(place.path.findLast((step) => typeof step === 'string'));
+  const group = maps && switchedUnion(maps[1], maps[2], place.path);
+  return group && mergeWithGroup(maps, place, group, (parts) => mergeWhole(parts, place));
+};
+
+/** The fields of a union of which two maps have chosen different members. */
+export function switchedUnion(ours: JsonObject, theirs: JsonObject, path: Path): string[] | undefined {
+  const holder = String(path.findLast((step) => typeof step === 'string'));
   // Their keys are anybody's to choose.
-  if (!maps || /^(data|binaryData|labels|annotations)$/.test(holder)) return undefined;
-  const [, ours, theirs] = maps;
-  for (const { members, discriminator, within } of UNIONS) {
+  if (/^(data|binaryData|stringData|labels|annotations)$/.test(holder)) return undefined;
+  for (const { members, discriminator, implied, within } of UNIONS) {
     if (within && !within.test(holder)) continue;
-    if (!members && typeof place.path.at(-1) !== 'number') continue;
-    const fields = members ?? maps.flatMap((map) => Object.keys(map)).filter((key) => key !== 'name');
+    if (!members && typeof path.at(-1) !== 'number') continue;
+    const fields = members ?? [ours, theirs].flatMap((map) => Object.keys(map)).filter((key) => key !== 'name');
     const chosenIn = (map: JsonObject): string[] => fields.filter((field) => map[field] !== undefined);
     const [mine, wanted] = [chosenIn(ours), chosenIn(theirs)];
     // A side that has several members shows that they do not exclude each other here.
     if (isEqual(mine, wanted) || [mine, wanted].some((chosen) => new Set(chosen).size > 1)) continue;
-    const isSwitched = discriminator ? ours[discriminator] !== theirs[discriminator] : mine[0] && wanted[0];
-    if (!isSwitched) continue;
-    const group = discriminator ? [discriminator, ...fields] : fields;
-    return mergeWithGroup(maps, place, group, (parts) => mergeWhole(parts, place));
+    const isSwitched = discriminator
+      ? (ours[discriminator] ?? implied) !== (theirs[discriminator] ?? implied)
+      : mine[0] && wanted[0];
+    if (isSwitched) return discriminator ? [discriminator, ...fields] : fields;
   }
   return undefined;
-};
+}
