@@ -50,5 +50,5 @@ function asPrinted({ body, written, tier, shipsMerge, apiVersion, kind, name }: 
   };
   // In one order, so that two outputs can be compared.
   const { metadata: sorted, ...content } = sortKeys(whole) as JsonObject;
-  return { apiVersion, kind, metadata: sorted, ...content };
+  return Object.assign({ apiVersion, kind, metadata: sorted }, content, { apiVersion, kind });
 }

@@ -7,6 +7,8 @@ import { isSetToMerge } from '../policy/autoupdate.ts';
 import { findAdditions } from '../policy/compare/additions.ts';
 import { lacksChanges, type Comparison } from '../policy/compare/compare.ts';
 import { declaredContentOf } from '../policy/compare/content.ts';
+import { withHandSetFields } from '../policy/compare/hand-set.ts';
+import { ignoredTokens } from '../policy/fields/ignore.ts';
 import { mergeValues } from '../policy/merge/merge.ts';
 import type { Change } from '../policy/overlay/change.ts';
 import { changeBetween } from '../policy/overlay/narrow.ts';
@@ -56,7 +58,15 @@ async function exportOf(
     : isStopped
       ? withAdditions.edited
       : withAdditions.merged;
-  if (isEqual(wanted, withAdditions.release)) return undefined;
+  // The comparison has the server's spellings, and `was` must have the manifest's.
+  const declared = declaredContentOf(stored.body);
+  const merged = mergeValues([withAdditions.release, wanted, declared], comparison.schema, { take: () => 'ours' });
+  const edited = withHandSetFields(
+    merged.value as JsonObject,
+    observed,
+    keepsEdits ? [[]] : ignoredTokens(entry, live),
+  );
+  if (isEqual(edited, declared)) return undefined;
 
   const reference = {
     ...bareReference(entry),
@@ -65,13 +75,8 @@ async function exportOf(
   if (isSecret(entry)) return { ...reference, note: 'its edits are left out, as it is a Secret' };
   if (entry.namespaceSelector !== undefined)
     return { ...reference, note: 'its edits are left out, as it is a copy: give this namespace a manifest of its own' };
-  // The comparison has the server's spellings, and `was` must have the manifest's.
-  const declared = declaredContentOf(stored.body);
-  const edited = mergeValues([withAdditions.release, wanted, declared], comparison.schema, {
-    take: () => 'ours',
-  }).value;
-  const change = changeBetween(declared, edited as JsonObject);
-  const declines = keepsEdits && isStopped && lacksChanges(comparison);
+  const change = changeBetween(declared, edited);
+  const declines = (isStopped || comparison.withheld.length > 0) && lacksChanges(comparison);
   const note = declines ? 'it lacks changes of the release, and its entry declines them' : undefined;
   return change && { ...reference, note, change };
 }

@@ -59,5 +59,5 @@ test("--print masks a Secret's values, and keeps any text", async () => {
   const entry = { target: 'Secret', set: { stringData: { q: 'hunter3' } } };
   const folder = writeFiles({ 'a.yaml': [secret('s', { p: 'hunter2' }), configMap('c', data), overlay([entry])] });
   const [config, masked] = documentsIn((await kubeEnsure(['validate', folder, '--print'])).stdout).reverse();
-  expect([config.data, masked.data]).toEqual([data, { p: '***', q: '***' }]);
+  expect([config.data, masked.kind, masked.data]).toEqual([data, 'Secret', { p: '***', q: '***' }]);
 });

@@ -92,3 +92,24 @@ test.concurrent('a conflict is exported as the operator has it, which settles it
   expect((await cluster.api.get(config())).data).toEqual({ a: 'mine', b: '2' });
   expect((await s.status('--exit-code')).code).toBe(0);
 });
+
+test.concurrent('labels, annotations and node ports that a person has added are exported', async () => {
+  const s = await cluster.scenario();
+  const service = s.make('v1', 'Service', 'web', {
+    spec: {
+      type: 'NodePort',
+      ports: [
+        { name: 'a', port: 1 },
+        { name: 'b', port: 2 },
+      ],
+    },
+  });
+  await release(s, [service]);
+  await change(service, { ...MERGE, mine: 'yes' });
+  await cluster.api.patch(service, [{ op: 'replace', path: '/spec/ports/1/nodePort', value: 30001 }]);
+  await cluster.api.patch(service, { metadata: { labels: { theirs: 'x' } } }, { manager: 'some-controller' });
+  expect(parse((await exported(s)).stdout).objects[0].set).toEqual({
+    metadata: { annotations: { mine: 'yes' } },
+    spec: { ports: [{ name: 'b', nodePort: 30001 }] },
+  });
+});

@@ -4,7 +4,9 @@ import { quote } from '../../util/text.ts';
 import type { Schema } from '../fields/schema.ts';
 import { pathIn } from '../merge/edits.ts';
 import { parseSyntax } from '../merge/embedded/syntax.ts';
-import { clean, isText, type Kind, type Side, type Sides } from '../merge/kind.ts';
+import { areAll, clean, isText, type Kind, type Side, type Sides } from '../merge/kind.ts';
+import { mergeFile } from '../merge/kinds/file.ts';
+import { nameOf } from '../merge/likeness.ts';
 import { mergeRelease } from '../merge/merge.ts';
 import { changeEmbedded } from './embedded.ts';
 import { guessSchema, indexOfCounterpart, keyFieldsOf } from './keys.ts';
@@ -31,7 +33,7 @@ export function mergeChange(manifest: JsonObject, change: Change): { value: Json
   const sides: Sides<JsonObject> = [withoutNulls(change.was), withoutNulls(change.set), manifest];
   const schema = guessSchema(sides.slice(0, 2));
   const merge = (side?: Side): ReturnType<typeof mergeRelease> =>
-    mergeRelease(sides, schema, { kinds: [intoEmbedded, aroundNulls], take: () => side });
+    mergeRelease(sides, schema, { kinds: [intoEmbedded, aroundNulls, inSomeLines], take: () => side });
   const { value, conflicts } = merge();
   if (conflicts.length === 0) return { value: withoutRemoved(value, change.set, []) as JsonObject, conflicts: [] };
   const settled = [merge('ours').value, merge('theirs').value];
@@ -55,8 +57,18 @@ const aroundNulls: Kind = ([base, ours, theirs], place) => {
   if (theirs === null) return place.merge([base, ours, undefined], place);
   if (ours !== undefined || !isObject(base) || !isObject(theirs)) return undefined;
   const keys = typeof place.path.at(-1) === 'number' ? keyFieldsOf(place.path.at(-2), [base]) : undefined;
-  const isOnlyNamed = keys !== undefined && Object.keys(base).every((key) => keys.includes(key));
+  const isOnlyNamed = keys
+    ? Object.keys(base).every((key) => keys.includes(key))
+    : typeof place.path.at(-1) === 'number' && Object.keys(base).length === 1 && nameOf(base) !== undefined;
   return isOnlyNamed || isEqual(base, withoutNulls(theirs)) ? clean(undefined) : undefined;
+};
+
+/** `was` may have just a few lines of a text. To a merge, all the others would be the release's additions. */
+const inSomeLines: Kind = (sides, place) => {
+  if (!areAll(sides, isText) || !sides[0].endsWith('\n') || 2 * sides[0].length > sides[2].length) return undefined;
+  const parts = `\n${sides[2]}`.split(`\n${sides[0]}`);
+  const merged = parts.length === 2 ? mergeFile(sides, place) : undefined;
+  return merged?.conflicts.length ? clean(parts.join(`\n${sides[1]}`).slice(1)) : merged;
 };
 
 /** `null` also removes a field that `was` does not have. */

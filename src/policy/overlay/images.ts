@@ -17,7 +17,7 @@ interface Context {
 const WORD =
   /(?:(?<![\w.-])([\w.-]{1,100})["']?(?:[ \t]*[:=][ \t]*|(?<=-\w+)[ \t]+)["']?)?(?<![\w./:@$*{}-])([a-zA-Z\d][\w./:@-]*)/g;
 const NO_IMAGE =
-  /^(true|false|yes|no|on|off|null|none|auto|default|[\d.]+)$|\.(png|jpe?g|gif|svg|ico|webp|img|iso|qcow2)$/;
+  /^(true|false|yes|no|on|off|null|none|auto|default|(en|dis)abled?|always|never|latest|[\d.]+)$|\.(png|jpe?g|gif|svg|ico|webp|img|iso|qcow2)$/;
 const PROSE = /^(description|summary|message|labels|matchLabels)$/;
 
 /** Undefined if it has no image to rewrite. */

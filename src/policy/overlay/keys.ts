@@ -42,8 +42,21 @@ export function indexOfCounterpart(list: readonly Json[], partial: Json, field: 
   else if (name !== undefined) found = indexesOf((item) => nameOf(item) === name && hasKeys(QUALIFIERS)(item));
   else if (address.length > 0) found = indexesOf(hasKeys(address));
   else if (!isObject(partial)) return list.findIndex((item) => isEqual(item, partial));
-  else return likeliest(list, [...list.keys()], partial, ALIKE);
+  else {
+    const selected = indexesOf((item) => isSelectedBy(partial, item));
+    return selected.length === 1 ? selected[0]! : likeliest(list, [...list.keys()], partial, ALIKE);
+  }
   return found.length > 1 ? likeliest(list, found, partial, 0) : (found[0] ?? -1);
+}
+
+/** In `{type: a, options: {...}}`, the single values say which item is meant, and the rest what changes in it. */
+function isSelectedBy(partial: JsonObject, item: Json): boolean {
+  const fields = Object.entries(partial);
+  const selectors = fields.filter(([, value]) => typeof value !== 'object');
+  const hasOtherName = ([key, value]: [string, Value]): boolean =>
+    childOf(value, 'name') !== undefined && childOf(value, 'name') !== childOf(childOf(item, key), 'name');
+  const fits = selectors.every(([key, value]) => childOf(item, key) === value) && !fields.some(hasOtherName);
+  return fits && selectors.length > 0 && selectors.length < fields.length;
 }
 
 function likeliest(list: readonly Json[], indexes: number[], partial: Json, least: number): number {

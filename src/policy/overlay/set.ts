@@ -1,5 +1,5 @@
 import { childOf, isObject, setKey, type Json, type JsonObject, type Path, type Value } from '../../util/json.ts';
-import { isFlag } from '../merge/command-line.ts';
+import { isFlag, parseCommandLines } from '../merge/command-line.ts';
 import { isText } from '../merge/kind.ts';
 import { switchedUnion } from '../merge/kinds/union.ts';
 import { mergeValues } from '../merge/merge.ts';
@@ -50,15 +50,21 @@ function withSet(own: Value, set: Json, path: Path): Json {
 const addedTo = (own: Json, set: Json, path: Path): Value =>
   mergeValues([isObject(own) ? {} : [], structuredClone(set), own], [], { take: () => 'ours', path }).value;
 
-/** A flag may be in `command` or in `args`. Another program takes the place of the whole `command`. */
+/** A flag may be in `command` or in `args`. A list with another program or other operands replaces the old one. */
 function commandLineOf(own: JsonObject, set: JsonObject, path: Path): JsonObject {
   const wordsIn = (map: JsonObject): JsonObject =>
     Object.fromEntries(COMMAND_LINE.flatMap((field) => (areWords(map[field]) ? [[field, map[field]]] : [])));
   const [old, given] = [wordsIn(own), wordsIn(set)];
   const isMixed = COMMAND_LINE.some((field) => set[field] !== undefined && !given[field]);
   if (isMixed || Object.keys(given).length === 0 || Object.keys(old).length === 0) return {};
+  const [before, after] = parseCommandLines([old, given].map((map) => Object.values(map).flat() as string[])).map(
+    (line) => line.filter(({ name }) => name === '').map(({ value }) => value),
+  ) as [string[], string[]];
   const [program, oldProgram] = [given, old].map(({ command }) => childOf(command, 0) as string | undefined);
-  if (program !== undefined && !isFlag(program) && program !== oldProgram) return structuredClone(given);
+  const isOtherProgram = program !== undefined && !isFlag(program) && program !== oldProgram;
+  const lacking = (words: string[], others: string[]): boolean => words.some((word) => !others.includes(word));
+  if (isOtherProgram || (lacking(after, before) && lacking(before.slice(oldProgram && !program ? 1 : 0), after)))
+    return structuredClone(given);
   const merged = addedTo(old, given, path) as JsonObject;
   return { ...Object.fromEntries(Object.keys(given).map((field) => [field, undefined])), ...merged };
 }

@@ -21,6 +21,8 @@ const OF_CONTAINER = [
   ...'image imagePullPolicy command args env envFrom ports resources volumeMounts securityContext'.split(' '),
   ...'livenessProbe readinessProbe startupProbe lifecycle'.split(' '),
 ];
+const OF_SPEC = ['replicas', 'strategy', 'updateStrategy', 'template', 'selector'];
+const OF_RULE = ['apiGroups', 'resources', 'resourceNames', 'nonResourceURLs', 'verbs'];
 /** Their keys are anybody's to choose. */
 const FREE_MAPS =
   /^(labels|annotations|(string|binary)?data|(node)?selector|matchLabels|hard|capacity|default(Request)?|m(in|ax)|\w*(parameters|attributes|options)|limits|requests)$/i;
@@ -50,14 +52,23 @@ export function checkFields(manifest: KubeObject, set: JsonObject, was: JsonObje
       for (const [at, item] of given.entries())
         if (isObject(item)) visit(counterpart(own, item), item, counterpart(old, item), [...path, at]);
     }
+    if (path.at(-2) === 'env' && ['number', 'boolean'].includes(typeof childOf(given, 'value')))
+      throw new OverlayFault('a variable is not a string: quote it', [...path, 'value']);
+    const isRule = manifest.kind.endsWith('Role') && path.length === 2 && path[0] === 'rules';
+    if (isRule) own ??= {};
     if (!isObject(given) || !isObject(own) || FREE_MAPS.test(String(path.at(-1)))) return;
-    const usual = own === pod ? OF_POD : isContainer ? OF_CONTAINER : [];
+    const usual = usualFieldsOf(own, isContainer, isRule);
     for (const [key, child] of Object.entries(given)) {
       const isNew = [own, old].every((side) => childOf(side, key) === undefined);
       const wayOut = isNew && !usual.includes(key) && correct(key, own, usual, path);
       if (wayOut) throw new OverlayFault(`${quote(key)} is not a field here: ${wayOut}`, [...path, key]);
       visit(childOf(own, key), child, childOf(old, key), [...path, key]);
     }
+  }
+
+  function usualFieldsOf(own: JsonObject, isContainer: boolean, isRule: boolean): string[] {
+    if (isContainer || isRule) return isRule ? OF_RULE : OF_CONTAINER;
+    return own === pod ? OF_POD : pod && own === manifest.spec ? OF_SPEC : [];
   }
 
   function correct(key: string, own: JsonObject, usual: string[], path: Path): string | undefined {
