@@ -6,6 +6,7 @@ import typescript from 'typescript-eslint';
 // A layer imports only from those after it (docs/architecture.md).
 const layers = [
   'cli',
+  'install',
   'deploy',
   'commands',
   'controller',

@@ -115,10 +115,11 @@ function checked(bundle: Bundle, { logger }: Options): LoadedBundle {
 }
 
 function locationOf(bundle: Installation): StateLocation {
-  const { name, stateNamespace = DEFAULT_STATE_NAMESPACE } =
-    typeof bundle === 'string' ? { name: bundle } : { ...bundle };
+  const { name, stateNamespace: given } = typeof bundle === 'string' ? { name: bundle } : { ...bundle };
+  const stateNamespace = given === undefined ? DEFAULT_STATE_NAMESPACE : given;
+  const isStateNamespaceAssumed = isBundle(bundle) ? bundle.isStateNamespaceAssumed : given === undefined;
   if ([name, stateNamespace].every((text) => typeof text === 'string' && isDnsLabel(text)))
-    return { name, stateNamespace };
+    return { name, stateNamespace, isStateNamespaceAssumed };
   throw new InputError(
     'name the bundle with a Bundle, its name, or { name, stateNamespace }, in lower-case DNS labels',
   );

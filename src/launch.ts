@@ -14,22 +14,13 @@ function load(name: string): unknown {
     const filename = path.join(folder, name);
     const module = { exports: {} };
     loaded.set(name, module);
-    const run = compileFunction(read(filename), ['exports', 'require', 'module', '__dirname'], { filename });
+    const source = gunzipSync(fs.readFileSync(`${filename}.gz`))
+      .toString()
+      .replace(/^#!.*/, '');
+    const run = compileFunction(source, ['exports', 'require', 'module', '__dirname'], { filename });
     run.call(undefined, module.exports, load, module, folder);
   }
   return loaded.get(name)!.exports;
-}
-
-function read(filename: string): string {
-  try {
-    return gunzipSync(fs.readFileSync(`${filename}.gz`))
-      .toString()
-      .replace(/^#!.*/, '');
-  } catch {
-    const wayOut = 'delete its Secret, then run `kube-ensure manifests` again, and apply all of its output';
-    process.stderr.write(`error: ${path.basename(filename)}.gz of the program is missing or damaged: ${wayOut}\n`);
-    process.exit(2);
-  }
 }
 
 load('./kube-ensure.cjs');

@@ -18,6 +18,13 @@ spec:
       serviceAccountName: kube-ensure
       nodeSelector:
         kubernetes.io/os: linux
+      tolerations:
+        - key: node-role.kubernetes.io/control-plane
+          operator: Exists
+        - key: node-role.kubernetes.io/master
+          operator: Exists
+        - key: CriticalAddonsOnly
+          operator: Exists
       restartPolicy: Never
       containers:
         - name: kube-ensure

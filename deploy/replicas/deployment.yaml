@@ -20,6 +20,13 @@ spec:
       serviceAccountName: kube-ensure
       nodeSelector:
         kubernetes.io/os: linux
+      tolerations:
+        - key: node-role.kubernetes.io/control-plane
+          operator: Exists
+        - key: node-role.kubernetes.io/master
+          operator: Exists
+        - key: CriticalAddonsOnly
+          operator: Exists
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

@@ -3,7 +3,7 @@ import { definitionOf } from '../model/crd.ts';
 import { InputError } from '../model/errors.ts';
 import { fingerprint, stringifyJson, textAt, type JsonObject } from '../util/json.ts';
 import { stageOf, traitsOf } from '../model/kinds.ts';
-import { AFTER, inventoryNameOf, isMerge, NAMESPACE_SELECTOR } from '../model/names.ts';
+import { AFTER, DEFAULT_STATE_NAMESPACE, inventoryNameOf, isMerge, NAMESPACE_SELECTOR } from '../model/names.ts';
 import { describe, groupKindOf, isCrd, isSecret, keyIn, keyOf, referenceTo } from '../model/object.ts';
 import type { Kind, KubeObject, Reference } from '../model/object.ts';
 import { quote } from '../util/text.ts';
@@ -82,7 +82,8 @@ export class BundleBuilder {
       name: options.name ?? written.name ?? nameless ?? '',
       version: options.version ?? written.version,
       namespace: options.namespace ?? written.namespace ?? 'default',
-      stateNamespace: options.stateNamespace ?? written.stateNamespace ?? 'kube-ensure',
+      stateNamespace: options.stateNamespace ?? written.stateNamespace ?? DEFAULT_STATE_NAMESPACE,
+      isStateNamespaceAssumed: (options.stateNamespace ?? written.stateNamespace) === undefined,
     };
     for (const [field, text] of Object.entries(options)) {
       const fault = typeof text === 'string' && overrideFault(field, text);

@@ -1,6 +1,7 @@
-import type { Bundle, Tier } from '../model/bundle.ts';
+import type { Bundle, Contents, Tier } from '../model/bundle.ts';
 import { BundleBuilder } from './builder.ts';
-import { readObjects } from './read.ts';
+import { MAX_BUNDLE_BYTES } from './limits.ts';
+import { readObjects, readPacked } from './read.ts';
 import { revisionOf } from './revision.ts';
 import { listFiles, type Listing } from './sources.ts';
 import { toBundle } from './view.ts';
@@ -19,6 +20,18 @@ export function loadBundle(paths: string | readonly string[], options: LoadOptio
   return loadListing(listFiles([paths].flat()), options);
 }
 
+/** A packed bundle whose parts have been joined. `name` says where they came from. */
+export async function loadPacked(bytes: Buffer, name: string): Promise<Bundle> {
+  const builder = new BundleBuilder();
+  const emptyFiles = await readPacked(bytes, name, { bytesLeft: MAX_BUNDLE_BYTES }, (found) => builder.add(found));
+  return finish(builder.build({}), emptyFiles);
+}
+
+async function finish(built: Contents, emptyFiles: string[]): Promise<Bundle> {
+  const contents = emptyFiles.length > 0 ? { ...built, emptyFiles } : built;
+  return toBundle(contents, await revisionOf(contents));
+}
+
 interface Extras {
   /** Stands in for a missing name where none is needed. */
   nameless?: string;
@@ -34,7 +47,5 @@ export async function loadListing(
   for (const problem of listing.problems) builder.problems.push(problem);
   const emptyFiles = await readObjects(listing, builder.problems, (found) => builder.add(found));
   const { name, namespace, stateNamespace, version, defaultTier } = options;
-  const built = builder.build({ name, namespace, stateNamespace, version, defaultTier }, nameless);
-  const contents = emptyFiles.length > 0 ? { ...built, emptyFiles } : built;
-  return toBundle(contents, await revisionOf(contents));
+  return finish(builder.build({ name, namespace, stateNamespace, version, defaultTier }, nameless), emptyFiles);
 }

@@ -39,15 +39,8 @@ export async function readObjects(
   );
   for (const parts of packs.values()) {
     const folder = path.dirname(parts[0]!.name);
-    for await (const { source, folderTier, object } of unpack(
-      await join(listing, parts, folder, budget),
-      folder,
-      budget,
-    )) {
-      if (object) onFound({ object, folderTier, placeOf: () => source });
-      else emptyFiles.push(source);
-      checkProblems();
-    }
+    const bytes = await join(listing, parts, folder, budget);
+    emptyFiles.push(...(await readPacked(bytes, folder, budget, (found) => (onFound(found), checkProblems()))));
   }
   for (const file of files.filter(({ part }) => !part)) {
     let text: string;
@@ -63,6 +56,21 @@ export async function readObjects(
       readDocument(file, document, problems, onFound);
       checkProblems();
     }
+  }
+  return emptyFiles;
+}
+
+/** The same for a packed bundle. */
+export async function readPacked(
+  bytes: Buffer,
+  name: string,
+  budget: { bytesLeft: number },
+  onFound: (found: Found) => void,
+): Promise<string[]> {
+  const emptyFiles: string[] = [];
+  for await (const { source, folderTier, object } of unpack(bytes, name, budget)) {
+    if (object) onFound({ object, folderTier, placeOf: () => source });
+    else emptyFiles.push(source);
   }
   return emptyFiles;
 }

@@ -1,6 +1,7 @@
 import { scrypt, scryptSync } from 'node:crypto';
 import type { Contents, Directives, Manifest } from '../model/bundle.ts';
 import { fingerprint, isObject, sortKeys, stringifyJson } from '../util/json.ts';
+import { DEFAULT_STATE_NAMESPACE, hasUsualStateNamespace } from '../model/names.ts';
 import { isSecret, type KubeObject } from '../model/object.ts';
 import { compareText } from '../util/text.ts';
 
@@ -43,7 +44,9 @@ function partsOf({ name, version, namespace, stateNamespace, manifests }: Conten
       [manifest.fingerprint, manifest.tier, manifest.prune, manifest.recreate, manifest.createdAsOperators].join() +
       optionalDirections(manifest),
   );
-  const open = fingerprint(JSON.stringify([name, version, namespace, stateNamespace, objects]));
+  // Only the cluster tells in which of the usual two the state is, and `validate` must give the same revision.
+  const place = hasUsualStateNamespace({ name, stateNamespace }) ? DEFAULT_STATE_NAMESPACE : stateNamespace;
+  const open = fingerprint(JSON.stringify([name, version, namespace, place, objects]));
   const values = sorted.filter(isSecret).map(({ body }) => sortKeys(body.data));
   return { open, secret: values.length > 0 ? stringifyJson(values) : undefined };
 }

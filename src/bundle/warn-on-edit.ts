@@ -2,7 +2,7 @@ import type { Manifest, Settings } from '../model/bundle.ts';
 import { TIERS } from '../model/bundle.ts';
 import {
   APF_SWITCH,
-  DEFAULT_STATE_NAMESPACE,
+  hasUsualStateNamespace,
   IGNORE,
   labelOf,
   MANAGER_PREFIX,
@@ -106,7 +106,7 @@ function variablesOf({ name }: Settings, builtIn: readonly string[]): Record<str
 }
 
 function validationsOf({ name, stateNamespace }: Settings): Record<string, string>[] {
-  const where = stateNamespace === DEFAULT_STATE_NAMESPACE ? '' : ` --state-namespace ${stateNamespace}`;
+  const where = hasUsualStateNamespace({ name, stateNamespace }) ? '' : ` --state-namespace ${stateNamespace}`;
   const pause = ['kube-ensure pause --for 2h', `--name ${name}${where}`];
   const undo = 'undo this edit';
   const cases: [when: string, action: string, advice: string, command: string[]][] = [

@@ -4,6 +4,7 @@ import type { Invocation } from './invocation.ts';
 interface Definition {
   usage: string;
   summary: string;
+  group: keyof typeof GROUPS;
   /** The flags that matter to it. It takes the others too, so that one set of flags serves every command. */
   flags: FlagName[];
   /** For the flags that mean something else to it. */
@@ -11,6 +12,14 @@ interface Definition {
   examples: string[];
   action: (invocation: Invocation) => Promise<number>;
 }
+
+/** The commands, by who uses them. */
+export const GROUPS = {
+  author: 'If you write a bundle:',
+  installer: 'If you install it:',
+  operator: 'If you operate the cluster:',
+  pod: 'In a pod or a script:',
+};
 
 const BUNDLE: FlagName[] = ['name', 'namespace', 'stateNamespace', 'bundleVersion', 'defaultTier'];
 const POLICY: FlagName[] = ['adopt', 'noPrune', 'noHistory', 'allowMassPrune', 'allowDowngrade', 'owner'];
@@ -27,11 +36,49 @@ const CLUSTER: FlagName[] = [
   ...LOGS,
 ];
 
+const POD: FlagName[] = [
+  'hostNetwork',
+  'apiServer',
+  'podSpec',
+  'form',
+  'inject',
+  'image',
+  'replicas',
+  'memory',
+  'anyName',
+];
+
 const NAMED = { namespace: "the named objects' namespace" };
 
 export const DEFINITIONS: Definition[] = [
   {
+    usage: 'install [path...]',
+    group: 'installer',
+    summary: 'install or upgrade a bundle, and the pods that keep it',
+    flags: [...POD, 'detach', ...BUNDLE, ...POLICY, 'wait', 'interval', 'output', ...CLUSTER],
+    examples: ['kube-ensure install ./platform --name platform', 'kube-ensure install ./cni --name cni --host-network'],
+    action: async (invocation) => (await import('./install.ts')).install(invocation),
+  },
+  {
+    usage: 'rollback',
+    group: 'installer',
+    summary: 'install an earlier release again, from the cluster',
+    flags: ['to', 'detach', 'name', 'stateNamespace', 'allowMassPrune', 'output', ...CLUSTER],
+    examples: ['kube-ensure rollback --name platform', 'kube-ensure rollback --name platform --to 1.4.0'],
+    action: async (invocation) => (await import('./install.ts')).rollback(invocation),
+  },
+  {
+    usage: 'uninstall',
+    group: 'installer',
+    summary: 'stop the pods, remove the bundle, and delete what install made',
+    flags: ['name', 'stateNamespace', 'keepObjects', 'noHistory', 'dryRun', 'output', ...CLUSTER],
+    helps: { noHistory: 'keep no values of the Secrets that it deletes' },
+    examples: ['kube-ensure uninstall --name platform', 'kube-ensure uninstall --name platform --keep-objects'],
+    action: async (invocation) => (await import('./install.ts')).uninstall(invocation),
+  },
+  {
     usage: 'once [path...]',
+    group: 'pod',
     summary: 'ensure every object of a bundle, then exit',
     flags: [...BUNDLE, ...POLICY, 'wait', 'allowStandby', 'migrationSettle', 'output', ...CLUSTER],
     examples: [
@@ -42,6 +89,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'run [path...]',
+    group: 'pod',
     summary: 'ensure a bundle, then keep it in place until SIGTERM',
     flags: [...BUNDLE, ...POLICY, 'wait', 'interval', 'listen', 'migrationSettle', ...CLUSTER],
     examples: ['kube-ensure run /etc/kube-ensure --listen :8080'],
@@ -49,6 +97,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'plan [path...]',
+    group: 'installer',
     summary: 'show what once would do, with diffs, and write nothing',
     flags: [...BUNDLE, ...POLICY, 'summary', 'exitCode', 'allowStandby', 'output', ...CLUSTER],
     examples: ['kube-ensure plan ./platform', 'kube-ensure plan ./platform --exit-code -o json'],
@@ -56,6 +105,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'validate [path...]',
+    group: 'author',
     summary: 'check a bundle without a cluster',
     flags: ['print', ...BUNDLE, 'output'],
     examples: [
@@ -67,6 +117,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'rbac [path...]',
+    group: 'author',
     summary: 'print the RBAC that a bundle needs',
     flags: ['serviceAccount', 'createNamespace', 'previous', 'anyName', 'noHistory', 'owner', ...BUNDLE, 'output'],
     examples: [
@@ -76,23 +127,9 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'manifests [path...]',
+    group: 'installer',
     summary: 'print all that it takes to keep a bundle from a pod',
-    flags: [
-      'form',
-      'inject',
-      'image',
-      'replicas',
-      'memory',
-      'createNamespace',
-      'previous',
-      'anyName',
-      ...BUNDLE,
-      ...POLICY,
-      'wait',
-      'interval',
-      'deadline',
-      'output',
-    ],
+    flags: [...POD, 'createNamespace', 'previous', ...BUNDLE, ...POLICY, 'wait', 'interval', 'deadline', 'output'],
     examples: [
       'kube-ensure manifests ./platform | kubectl apply --server-side -f -',
       'helm template my-chart | kube-ensure manifests - --name my-chart --form job',
@@ -102,6 +139,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'list',
+    group: 'operator',
     summary: 'show the bundles in a cluster, and what needs attention',
     flags: ['allNamespaces', 'stateNamespace', 'output', ...CLUSTER],
     examples: ['kube-ensure list', 'kube-ensure list -A'],
@@ -109,6 +147,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'status [kind/name...]',
+    group: 'operator',
     summary: "show a bundle's health, and each object's owner",
     flags: ['name', 'namespace', 'stateNamespace', 'exitCode', 'output', ...CLUSTER],
     helps: { ...NAMED, exitCode: 'exit 3 if anything needs attention' },
@@ -117,6 +156,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'diff [kind/name...]',
+    group: 'operator',
     summary: "show the operator's edits, and what objects lack of the bundle",
     flags: ['name', 'namespace', 'stateNamespace', 'output', ...CLUSTER],
     helps: { namespace: "the named objects' namespace; with none named, only those in it" },
@@ -125,6 +165,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'resolve <kind/name>',
+    group: 'operator',
     summary: "settle an object's conflicts with the release",
     flags: ['take', 'field', 'name', 'namespace', 'stateNamespace', 'noHistory', 'output', ...CLUSTER],
     helps: { namespace: "the object's namespace", noHistory: 'keep no record of your values for undo' },
@@ -136,6 +177,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'export [kind/name...]',
+    group: 'operator',
     summary: "print the operator's edits as an Overlay",
     flags: ['name', 'namespace', 'stateNamespace', 'output', ...CLUSTER],
     helps: { namespace: "the named objects' namespace; with none named, only those in it" },
@@ -144,6 +186,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'pause [kind/name...]',
+    group: 'operator',
     summary: 'leave objects, or the whole bundle, alone for a while',
     flags: ['for', 'reason', 'name', 'namespace', 'stateNamespace', 'output', ...CLUSTER],
     helps: NAMED,
@@ -155,6 +198,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'resume [kind/name...]',
+    group: 'operator',
     summary: 'end a pause early',
     flags: ['name', 'namespace', 'stateNamespace', 'output', ...CLUSTER],
     helps: NAMED,
@@ -163,6 +207,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'history [id]',
+    group: 'operator',
     summary: 'show what was applied, overwritten and pruned',
     flags: ['name', 'stateNamespace', 'output', ...CLUSTER],
     examples: ['kube-ensure history --name platform', 'kube-ensure history 3f9c1a'],
@@ -170,6 +215,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'undo <id>',
+    group: 'operator',
     summary: 'put an overwritten edit, or a pruned object, back',
     flags: ['name', 'stateNamespace', 'output', ...CLUSTER],
     examples: ['kube-ensure undo 3f9c1a'],
@@ -177,6 +223,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'remove',
+    group: 'pod',
     summary: "prune a bundle's objects, then its inventory",
     flags: ['name', 'stateNamespace', 'keepObjects', 'noHistory', 'dryRun', 'output', ...CLUSTER],
     helps: { noHistory: 'keep no values of the Secrets that it deletes' },
@@ -185,6 +232,7 @@ export const DEFINITIONS: Definition[] = [
   },
   {
     usage: 'migrate <resource.group>',
+    group: 'pod',
     summary: "rewrite a resource's objects in its current storage version",
     flags: ['migrationSettle', 'output', ...CLUSTER],
     examples: ['kube-ensure migrate httproutes.gateway.networking.k8s.io', 'kube-ensure migrate secrets'],

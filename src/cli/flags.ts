@@ -1,6 +1,6 @@
 import { Option } from 'commander';
 import { dnsLabelFault, versionFault } from '../bundle/settings.ts';
-import { FORMS } from '../deploy/container.ts';
+import { FORMS } from '../deploy/settings.ts';
 import { TIERS } from '../model/bundle.ts';
 import { parseOwner } from '../model/owner.ts';
 import { parseDuration } from '../model/duration.ts';
@@ -49,6 +49,7 @@ const reason = (value: string): string =>
   value.length <= MAX_REASON_LENGTH ? value : refuse(value, `use at most ${MAX_REASON_LENGTH} characters`);
 
 function endpoint(value: string): Endpoint {
+  if (value.startsWith('/')) return { path: value };
   const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:]*)):(\d{1,5})$/.exec(value) ?? [];
   if (!port || Number(port) > 65535) refuse(value, 'use HOST:PORT, like 127.0.0.1:8080, or :8080 for every interface');
   return { host: bracketed ?? plain ?? '', port: Number(port) };
@@ -62,6 +63,13 @@ function serviceAccount(value: string): { namespace: string; name: string } {
 const image = (value: string): string =>
   /^[\w][-\w.:/@]*$/.test(value) ? value : refuse(value, 'name an image, like kube-ensure:0.2.0');
 
+function apiServer(value: string): string {
+  const url = URL.canParse(value) ? new URL(value) : undefined;
+  return url?.protocol === 'https:' && url.href === `${url.origin}/`
+    ? url.origin
+    : refuse(value, 'write it like https://10.0.0.1:6443, with no path');
+}
+
 function mebibytes(value: string): number {
   const [, amount, unit] = /^([1-9]\d{0,5})(Mi|Gi)$/.exec(value) ?? [];
   const mib = Number(amount) * (unit === 'Gi' ? 1024 : 1);
@@ -73,13 +81,21 @@ const flag = <T>(usage: string, help: string, parse: (text: string) => T): Flag<
 export const FLAGS = {
   name: flag('--name <name>', "the bundle's name, in place of the Bundle document's", dnsLabel),
   namespace: flag('-n, --namespace <name>', 'for namespaced objects that name none (default: default)', dnsLabel),
-  stateNamespace: flag('--state-namespace <name>', 'for the inventory and the Leases (default: kube-ensure)', dnsLabel),
+  stateNamespace: flag(
+    '--state-namespace <name>',
+    'for the inventory and the pods (default: kube-ensure or kube-ensure-NAME)',
+    dnsLabel,
+  ),
   bundleVersion: flag('--bundle-version <version>', "the bundle's version, like 1.4.0", without(versionFault)),
   defaultTier: flag('--default-tier <tier>', 'for objects that have none (default: suggested)', oneOf(...TIERS)),
 
   deadline: flag('--deadline <duration>', 'how long to keep trying (default: 5m)', period),
   interval: flag('--interval <duration>', 'the time between full passes (default: 1m)', period),
-  listen: flag('--listen <host:port>', 'serve /livez, /readyz and /metrics', endpoint),
+  listen: flag(
+    '--listen <host:port>',
+    'serve /livez, /readyz and /metrics there, or on the socket with this path',
+    endpoint,
+  ),
   concurrency: flag('--concurrency <count>', 'requests in flight (default: 16)', count),
   wait: flag('--wait', 'also wait until workloads are ready', yesOrNo),
   adopt: flag('--adopt', 'take objects that this bundle never kept, even from another bundle', yesOrNo),
@@ -127,6 +143,11 @@ export const FLAGS = {
   ),
   replicas: flag('--replicas <count>', 'of the Deployment (default: 2)', count),
   memory: flag('--memory <size>', "the container's limit, like 512Mi (default: to fit the bundle)", mebibytes),
+  hostNetwork: flag('--host-network', 'let the pod run with no pod network, cluster DNS or kube-proxy', yesOrNo),
+  apiServer: flag('--api-server <url>', "the API server's address for the pod, in place of its Service", apiServer),
+  podSpec: flag('--pod-spec <file>', 'a partial pod spec to merge in', text),
+  detach: flag('--detach', 'do not wait for the pods', yesOrNo),
+  to: flag('--to <revision>', 'the revision or version to go back to (default: the one before)', text),
   createNamespace: flag(
     '--create-namespace',
     'also print the Namespaces that are needed, for a first install',

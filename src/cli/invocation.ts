@@ -13,7 +13,7 @@ import { createLogger, type Logger } from '../observe/log.ts';
 import type { Meter } from '../observe/meter.ts';
 import type { StateLocation } from '../state/store.ts';
 import type { FlagName, Flags, Given } from './flags.ts';
-import { Console, painterFor, type Paint } from './terminal.ts';
+import { Console, hanging, painterFor, type Paint } from './terminal.ts';
 
 export interface Environment {
   /** Ends with SIGTERM or SIGINT. */
@@ -41,7 +41,18 @@ export class Invocation {
     this.environment = environment;
     const format = flags.logFormat ?? (process.stderr.isTTY ? 'text' : 'json');
     const style = format === 'text' && command === 'run' ? 'timed text' : format;
-    this.logger = createLogger(flags.logLevel ?? 'info', style, this.console.write);
+    // Their causes and ways out run to several lines.
+    const isWrapped =
+      style === 'text' && process.stderr.isTTY && ['install', 'rollback', 'uninstall'].includes(command);
+    const writeWrapped = (text: string): void =>
+      this.console.write(
+        `${text
+          .trimEnd()
+          .split('\n')
+          .flatMap((line, at) => (at === 0 ? hanging(line) : line))
+          .join('\n')}\n`,
+      );
+    this.logger = createLogger(flags.logLevel ?? 'info', style, isWrapped ? writeWrapped : this.console.write);
   }
 
   get programFolder(): string {
@@ -63,14 +74,14 @@ export class Invocation {
     return { name, namespace, stateNamespace, defaultTier, version: bundleVersion };
   }
 
-  get stateNamespace(): string {
-    return this.flags.stateNamespace ?? DEFAULT_STATE_NAMESPACE;
-  }
-
   get location(): StateLocation {
-    const { name } = this.flags;
+    const { name, stateNamespace } = this.flags;
     if (name === undefined) throw new InputError('which bundle? Name it with --name');
-    return { name, stateNamespace: this.stateNamespace };
+    return {
+      name,
+      stateNamespace: stateNamespace ?? DEFAULT_STATE_NAMESPACE,
+      isStateNamespaceAssumed: !stateNamespace,
+    };
   }
 
   /** Those of these flags that were given, for another command line. */
@@ -112,6 +123,7 @@ export class Invocation {
     const { console, logger } = this;
     return {
       onProgress: (progress) => console.progress(progress, progress.activity === 'ensuring' ? undefined : logger),
+      onWaiting: (activity) => console.waiting(activity, logger),
     };
   }
 

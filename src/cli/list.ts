@@ -1,4 +1,5 @@
 import { list as readList, type Listed } from '../commands/list.ts';
+import { DEFAULT_STATE_NAMESPACE } from '../model/names.ts';
 import { describeCounts } from '../policy/health.ts';
 import { explainPause } from '../policy/pause.ts';
 import { countOf } from '../util/text.ts';
@@ -7,8 +8,12 @@ import { failAs, type Invocation } from './invocation.ts';
 import { hanging, table, wrap, type Paint } from './terminal.ts';
 
 export async function list(invocation: Invocation): Promise<number> {
-  const namespace = invocation.flags.allNamespaces ? undefined : invocation.stateNamespace;
-  const bundles = await readList(namespace, invocation.access(), invocation.options()).catch(failAs(invocation, {}));
+  const namespace = invocation.flags.allNamespaces
+    ? undefined
+    : (invocation.flags.stateNamespace ?? DEFAULT_STATE_NAMESPACE);
+  const bundles = await readList(invocation.flags, invocation.access(), invocation.options()).catch(
+    failAs(invocation, {}),
+  );
   invocation.print({ ok: true, bundles }, (paint) => render(paint, bundles, namespace));
   return EXIT.done;
 }

@@ -1,6 +1,6 @@
 import { locate as findBundle } from '../commands/locate.ts';
 import type { ObjectName } from '../commands/object-names.ts';
-import { DEFAULT_STATE_NAMESPACE } from '../model/names.ts';
+import { hasUsualStateNamespace } from '../model/names.ts';
 import type { StateLocation } from '../state/store.ts';
 import { failAs, type Invocation } from './invocation.ts';
 
@@ -8,13 +8,16 @@ import { failAs, type Invocation } from './invocation.ts';
 export async function locate(invocation: Invocation, names: readonly ObjectName[] = []): Promise<StateLocation> {
   const { name, namespace } = invocation.flags;
   if (name !== undefined) return invocation.location;
-  return findBundle(invocation.stateNamespace, { names, namespace }, invocation.access(), invocation.options()).catch(
-    failAs(invocation, {}),
-  );
+  return findBundle(
+    invocation.flags.stateNamespace,
+    { names, namespace },
+    invocation.access(),
+    invocation.options(),
+  ).catch(failAs(invocation, {}));
 }
 
 /** What a suggested command needs to find the same bundle. */
 export function flagsFor({ flags }: Invocation, { name, stateNamespace }: StateLocation): string {
-  const elsewhere = stateNamespace === DEFAULT_STATE_NAMESPACE ? '' : ` --state-namespace ${stateNamespace}`;
+  const elsewhere = hasUsualStateNamespace({ name, stateNamespace }) ? '' : ` --state-namespace ${stateNamespace}`;
   return `${flags.name === undefined ? '' : ` --name ${name}`}${elsewhere}`;
 }

@@ -3,17 +3,19 @@ import { causeOf } from '../kube/open-files.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
 import { printable } from '../util/text.ts';
 import { VERSION } from '../model/version.ts';
-import { DEFINITIONS } from './definitions.ts';
+import { DEFINITIONS, GROUPS } from './definitions.ts';
 import { EXIT } from './exit.ts';
 import { FLAGS, optionOf, readFlags, respell, type FlagName } from './flags.ts';
 import { Invocation, type Environment } from './invocation.ts';
 
 const NOTES = `
-A path is a folder, a file, or - for standard input. With none: $KUBE_ENSURE_BUNDLE, else the stock
-API Priority and Fairness bundle. Every flag is also a variable, like KUBE_ENSURE_DEADLINE.
+A path is a folder, a file, or - for standard input. With none:
+$KUBE_ENSURE_BUNDLE, else the stock API Priority and Fairness bundle.
+Every flag is also a variable, like KUBE_ENSURE_DEADLINE.
 
-Exit codes: 0 done; 1 something could not be ensured; 2 bad usage, bundle or kubeconfig;
-3 the cluster does not match this bundle: see --exit-code, or another revision is selected.`;
+Exit codes: 0 done; 1 something could not be ensured; 2 bad usage, bundle or
+kubeconfig; 3 the cluster does not match this bundle: see --exit-code, or
+another revision is selected.`;
 
 const VERSION_ALONE =
   "--version prints kube-ensure's own version, and takes no other arguments; a bundle's version goes in its Bundle document, or in --bundle-version";
@@ -37,11 +39,18 @@ export async function runProgram(commandLine: readonly string[], environment: En
     .version(VERSION)
     .exitOverride()
     .configureOutput({ outputError: (text, write) => write(text.split('\n').map(printable).join('\n')) })
+    .configureHelp({ subcommandTerm: (command) => command.name() })
     .showHelpAfterError('(--help lists the commands and their flags)')
     .addHelpText('after', NOTES);
 
-  for (const { usage, summary, flags, helps, examples, action } of DEFINITIONS) {
-    const command = program.command(usage).description(summary).showHelpAfterError(`Try: ${examples[0]}`);
+  const groups = Object.keys(GROUPS);
+  const definitions = DEFINITIONS.toSorted((left, right) => groups.indexOf(left.group) - groups.indexOf(right.group));
+  for (const { usage, summary, group, flags, helps, examples, action } of definitions) {
+    const command = program
+      .command(usage)
+      .description(summary)
+      .helpGroup(GROUPS[group])
+      .showHelpAfterError(`Try: ${examples[0]}`);
     // Only the command that is named needs its flags.
     const isNamed = words.includes(command.name());
     for (const name of isNamed ? new Set([...flags, ...(Object.keys(FLAGS) as FlagName[])]) : flags.slice(0, 1)) {

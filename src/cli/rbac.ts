@@ -38,7 +38,10 @@ export async function rbacRequestOf(
   { flags, loadOptions }: Invocation,
   bundle: Bundle,
 ): Promise<Omit<RbacRequest, 'serviceAccount'>> {
-  const previous = (flags.previous ?? []).map((path) => loadBundle(path, { ...loadOptions, ...bundle }));
+  const { name, namespace, stateNamespace, version } = bundle;
+  const previous = (flags.previous ?? []).map((path) =>
+    loadBundle(path, { ...loadOptions, name, namespace, stateNamespace, version }),
+  );
   return {
     bundle,
     previous: (await Promise.all(previous)).flatMap(({ manifests }) => manifests),

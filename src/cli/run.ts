@@ -16,7 +16,11 @@ export async function run(invocation: Invocation): Promise<number> {
   const probes =
     metrics &&
     (await (await import('../observe/probes.ts')).serveProbes(flags.listen!, metrics.registry, () => instance.isReady));
-  if (probes) logger.info({ port: probes.port }, `serving /livez, /readyz and /metrics on port ${probes.port}`);
+  if (probes)
+    logger.info(
+      { port: probes.port },
+      `serving /livez, /readyz and /metrics on ${probes.port ? `port ${probes.port}` : 'a socket'}`,
+    );
   await instance.run().finally(() => probes?.close());
   return EXIT.done;
 }

@@ -29,7 +29,8 @@ export async function status(invocation: Invocation): Promise<number> {
     render(paint, found, names.length > 0, flagsFor(invocation, location)),
   );
   if (!exitCode || found.healthy) return EXIT.done;
-  return found.objects.some(({ attention }) => attention && attention !== 'unknown') ? EXIT.differs : EXIT.failed;
+  const isKnown = found.objects.some(({ attention }) => attention && attention !== 'unknown');
+  return isKnown || found.podProblems ? EXIT.differs : EXIT.failed;
 }
 
 const section = (heading: string, lines: string[]): string[] => (lines.length > 0 ? [heading, ...lines] : []);
@@ -77,15 +78,16 @@ function render(paint: Paint, status: Status, isNamed: boolean, flags: string): 
 }
 
 function renderSummary(paint: Paint, status: Status): string[] {
-  const { bundle, objects, instances, pauses, warnings } = status;
+  const { bundle, objects, instances, pauses, warnings, podProblems = [] } = status;
   const concerns = objects.flatMap(({ attention }) => attention ?? []);
   const among = countOf(objects.length, 'object');
-  const verdict = status.healthy
-    ? [`${bundle}: ${among},`, 'nothing needs attention']
-    : [
-        `${bundle}: ${concerns.length} of ${among} ${concerns.length === 1 ? 'needs' : 'need'} attention:`,
-        describeCounts(countConcerns(concerns)),
-      ];
+  const verdict =
+    concerns.length === 0
+      ? [`${bundle}: ${among},`, status.healthy ? 'nothing needs attention' : 'but its pods need attention']
+      : [
+          `${bundle}: ${concerns.length} of ${among} ${concerns.length === 1 ? 'needs' : 'need'} attention:`,
+          describeCounts(countConcerns(concerns)),
+        ];
   const headlines = verdict.join(' ').length <= 78 ? [verdict.join(' ')] : verdict;
   const enforcing = instances.filter(({ selected }) => selected).length;
   const enforcement = status.enforced
@@ -96,6 +98,7 @@ function renderSummary(paint: Paint, status: Status): string[] {
   return [
     ...headlines.flatMap((line) => painted('bold', line)),
     ...painted(status.enforced ? undefined : 'yellow', enforcement),
+    ...podProblems.flatMap((problem) => painted('red', `${problem}.`)),
     ...pauses.flatMap((pause) => painted('yellow', `Pause: ${explainPause(pause)}.`)),
     ...warnings.flatMap((warning) => painted('red', `Warning: ${warning}.`)),
     ...(behind > 0 ? painted(undefined, `Behind the release: ${countOf(behind, 'object')}.`) : []),

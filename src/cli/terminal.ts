@@ -78,12 +78,20 @@ export class Console {
 
   /** Where there is no terminal, `logger` gets a line now and then. */
   progress({ activity, done, total }: Progress, logger: Logger | undefined): void {
+    const filled = Math.min(BAR_WIDTH, Math.floor((BAR_WIDTH * done) / total));
+    const line = `${activity} [${'#'.repeat(filled).padEnd(BAR_WIDTH, '-')}] ${done}/${total}`;
+    this.draw(line, () => logger?.info({ done, total }, `${activity}: ${done} of ${total}`));
+  }
+
+  waiting(activity: string, logger: Logger): void {
+    this.draw(activity, () => logger.info({}, activity));
+  }
+
+  private draw(line: string, log: () => void): void {
     if (clock.now() < this.nextAt) return;
     this.nextAt = clock.now() + (this.stream.isTTY ? REDRAW_MS : LOG_EVERY_MS);
-    if (!this.stream.isTTY) return logger?.info({ done, total }, `${activity}: ${done} of ${total}`);
-    const filled = Math.min(BAR_WIDTH, Math.floor((BAR_WIDTH * done) / total));
-    const line = `${printable(activity)} [${'#'.repeat(filled).padEnd(BAR_WIDTH, '-')}] ${done}/${total}`;
-    this.stream.write(`\r${line.slice(0, (this.stream.columns || 80) - 1)}\x1b[K`);
+    if (!this.stream.isTTY) return log();
+    this.stream.write(`\r${printable(line).slice(0, (this.stream.columns || 80) - 1)}\x1b[K`);
     this.isDrawn = true;
   }
 

@@ -1,7 +1,14 @@
+import { tolerate } from '../kube/api-error.ts';
 import type { Client } from '../kube/client.ts';
 import { CONFIG_MAPS } from '../kube/resources.ts';
 import { ClusterError } from '../model/errors.ts';
-import { inventoryNameOf, isDnsLabel, STATE_LABEL } from '../model/names.ts';
+import {
+  DEFAULT_STATE_NAMESPACE,
+  hasUsualStateNamespace,
+  inventoryNameOf,
+  isDnsLabel,
+  STATE_LABEL,
+} from '../model/names.ts';
 import type { StateLocation } from '../state/store.ts';
 import { compareText, nearestTo } from '../util/text.ts';
 
@@ -10,6 +17,11 @@ import { compareText, nearestTo } from '../util/text.ts';
 const MAX_NAMED = 10;
 // A hint is not worth a long wait.
 const HINT_MS = 3000;
+
+const isFoundFrom = (stateNamespace: string, bundle: StateLocation): boolean =>
+  stateNamespace === DEFAULT_STATE_NAMESPACE
+    ? hasUsualStateNamespace(bundle)
+    : bundle.stateNamespace === stateNamespace;
 
 /** From metadata alone. Without a namespace, everywhere. */
 export async function findBundles(client: Client, namespace: string | undefined): Promise<StateLocation[]> {
@@ -24,6 +36,12 @@ export async function findBundles(client: Client, namespace: string | undefined)
     .sort(
       (left, right) => compareText(left.stateNamespace, right.stateNamespace) || compareText(left.name, right.name),
     );
+}
+
+/** Those that every command finds, or else those of one namespace. */
+export async function findUsualBundles(client: Client, stateNamespace: string | undefined): Promise<StateLocation[]> {
+  const all = stateNamespace === undefined ? await findBundles(client, undefined).catch(tolerate(403)) : undefined;
+  return all?.filter(hasUsualStateNamespace) ?? findBundles(client, stateNamespace ?? DEFAULT_STATE_NAMESPACE);
 }
 
 /** Those that may be listed: everywhere, else in the state namespace, else none. */
@@ -41,7 +59,7 @@ export async function findVisibleBundles(client: Client, stateNamespace: string)
 /** The flags that name each, for someone who is looking in `stateNamespace`. */
 export function describeChoices(bundles: readonly StateLocation[], stateNamespace: string): string {
   const flags = bundles.slice(0, MAX_NAMED).map((bundle) => {
-    const where = bundle.stateNamespace === stateNamespace ? '' : ` --state-namespace ${bundle.stateNamespace}`;
+    const where = isFoundFrom(stateNamespace, bundle) ? '' : ` --state-namespace ${bundle.stateNamespace}`;
     return `--name ${bundle.name}${where}`;
   });
   const others = bundles.length - flags.length;
@@ -53,7 +71,7 @@ export function suggestBundles(wanted: StateLocation, all: readonly StateLocatio
   const others = all.filter(
     ({ name, stateNamespace }) => name !== wanted.name || stateNamespace !== wanted.stateNamespace,
   );
-  const here = others.filter(({ stateNamespace }) => stateNamespace === wanted.stateNamespace);
+  const here = others.filter((other) => isFoundFrom(wanted.stateNamespace, other));
   const nearestIn = (some: StateLocation[]): StateLocation[] => {
     const nearest = nearestTo(
       wanted.name,

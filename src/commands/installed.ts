@@ -2,11 +2,13 @@ import type { Access } from '../kube/auth/credentials.ts';
 import type { Client } from '../kube/client.ts';
 import { ClusterError, isTransient } from '../model/errors.ts';
 import { managerOf } from '../model/names.ts';
+import { findElsewhere } from '../state/location.ts';
 import { State } from '../state/state.ts';
 import type { StateLocation } from '../state/store.ts';
 import { findVisibleBundles, suggestBundles } from './bundles.ts';
 import { Connection } from './connection.ts';
 import type { Options } from './options.ts';
+import { describePods } from './pods.ts';
 
 export interface Connected {
   connection: Connection;
@@ -18,6 +20,8 @@ export interface Connected {
 /** A bundle as the cluster knows it, for the commands that have no files. */
 export interface Installed extends Connected {
   state: State;
+  /** Where it was found. */
+  location: StateLocation;
 }
 
 export async function withConnection<T>(
@@ -39,20 +43,27 @@ export async function withConnection<T>(
 
 /** If `work` throws `notInstalled`, the error gets the names that may have been meant. */
 export function withInstalled<T>(
-  location: StateLocation,
+  given: StateLocation,
   access: Access,
   options: Options,
   work: (installed: Installed) => Promise<T>,
+  fieldManager = managerOf(given.name),
 ): Promise<T> {
-  return withConnection(access, options, { fieldManager: managerOf(location.name) }, async (connected) => {
+  return withConnection(access, options, { fieldManager }, async (connected) => {
     const { client } = connected.connection;
-    const state = openState(client, location, options);
+    let [location, state] = [given, openState(client, given, options)];
+    const isHere = (): Promise<boolean> => state.inventory.refresh().then(() => state.inventory.snapshot !== undefined);
     try {
-      await connected.retry(() => state.inventory.refresh());
-      return await work({ ...connected, state });
+      const elsewhere = await connected.retry(() => findElsewhere(client, given, isHere));
+      if (elsewhere) [location, state] = [elsewhere, openState(client, elsewhere, options)];
+      if (!state.inventory.snapshot) await connected.retry(() => state.inventory.refresh());
+      return await work({ ...connected, state, location });
     } catch (error) {
       if (!(error instanceof NotInstalledError)) throw error;
       if (state.inventory.snapshot?.isDamaged) throw damaged(location);
+      const pods = await describePods(client.with({ signal: connected.signal }), location);
+      if (pods.length > 0)
+        throw new ClusterError('terminal', `${location.name} has not been applied yet: ${pods.join('; ')}`);
       const visible = await findVisibleBundles(client.with({ signal: connected.signal }), location.stateNamespace);
       throw notInstalled(location, suggestBundles(location, visible));
     } finally {

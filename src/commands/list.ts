@@ -12,7 +12,7 @@ import { Leases } from '../state/leases.ts';
 import type { StateLocation } from '../state/store.ts';
 import * as clock from '../util/clock.ts';
 import { textAt } from '../util/json.ts';
-import { findBundles } from './bundles.ts';
+import { findBundles, findUsualBundles } from './bundles.ts';
 import { damaged, withConnection, type Connected } from './installed.ts';
 import { liveInstances } from './instances.ts';
 import type { Options } from './options.ts';
@@ -31,10 +31,17 @@ export interface Listed extends Partial<Selection> {
   warnings: string[];
 }
 
-/** The bundles of one state namespace or of all, from the heads of their inventories and from their Leases. */
-export function list(stateNamespace: string | undefined, access: Access, options: Options): Promise<Listed[]> {
+/** The bundles, from the heads of their inventories and from their Leases. */
+export function list(
+  { stateNamespace, allNamespaces }: { stateNamespace?: string; allNamespaces?: boolean },
+  access: Access,
+  options: Options,
+): Promise<Listed[]> {
   return withConnection(access, options, {}, async (connected) => {
-    const locations = await connected.retry(() => findBundles(connected.connection.client, stateNamespace));
+    const { client } = connected.connection;
+    const locations = await connected.retry(() =>
+      allNamespaces ? findBundles(client, undefined) : findUsualBundles(client, stateNamespace),
+    );
     const bundles = await Promise.all(locations.map((location) => summarise(connected, location)));
     return bundles.filter((bundle) => bundle !== undefined);
   });

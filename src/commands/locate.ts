@@ -1,20 +1,26 @@
 import { hasCode } from '../kube/api-error.ts';
 import type { Access } from '../kube/auth/credentials.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
-import { labelOf } from '../model/names.ts';
+import { DEFAULT_STATE_NAMESPACE, labelOf } from '../model/names.ts';
 import { keyOf, type Reference } from '../model/object.ts';
 import { Store, type StateLocation } from '../state/store.ts';
-import { describeChoices, findBundles, findVisibleBundles } from './bundles.ts';
+import { describeChoices, findUsualBundles, findVisibleBundles } from './bundles.ts';
 import { withConnection, type Connected } from './installed.ts';
 import { findNamed, type Named } from './object-names.ts';
 import type { Options } from './options.ts';
 
 /** The bundle that keeps the named objects, or the only one in the state namespace. */
-export function locate(stateNamespace: string, named: Named, access: Access, options: Options): Promise<StateLocation> {
+export function locate(
+  given: string | undefined,
+  named: Named,
+  access: Access,
+  options: Options,
+): Promise<StateLocation> {
+  const stateNamespace = given ?? DEFAULT_STATE_NAMESPACE;
   return withConnection(access, options, {}, async (connected) => {
     const { client } = connected.connection;
     const bundles = await connected
-      .retry(() => findBundles(client, stateNamespace))
+      .retry(() => findUsualBundles(client, given))
       .catch((error: unknown) => {
         if (!hasCode(error, 403)) throw error;
         throw new InputError(`which bundle? Name it with --name: those in ${stateNamespace} may not be listed`);

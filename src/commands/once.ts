@@ -28,9 +28,21 @@ export function once(bundle: Bundle, access: Access, options: Options): Promise<
 
 /** `once` in dry runs. It tells how things stand, and does not wait for anybody to change them. */
 export async function plan(bundle: Bundle, access: Access, options: Options): Promise<Report> {
+  return (await rehearse(bundle, access, options, [])).report;
+}
+
+/** A plan for when these namespaces exist too. `refused` are the objects that no later try would get in. */
+export async function rehearse(
+  bundle: Bundle,
+  access: Access,
+  options: Options,
+  comingNamespaces: readonly string[],
+): Promise<{ report: Report; refused: ObjectReport[] }> {
   const { Review } = await import('./review.ts');
-  const how = { dryRun: true, logs: 'failures', shouldRetry: retriesOfPlan() } as const;
-  return runUntilSettled(bundle, access, { ...options, wait: false }, how, new Review(options.logger));
+  const review = new Review(options.logger);
+  const how = { dryRun: true, logs: 'failures', shouldRetry: retriesOfPlan(), comingNamespaces } as const;
+  const report = await runUntilSettled(bundle, access, { ...options, wait: false }, how, review);
+  return { report, refused: [...review.refused.values()] };
 }
 
 /** An answer that stays the same, as when a webhook or an aggregated API is down, is how things stand. */
@@ -54,7 +66,7 @@ async function runUntilSettled(
   bundle: Bundle,
   access: Access,
   options: Options,
-  how: Pick<SessionOptions, 'dryRun' | 'logs' | 'shouldRetry'>,
+  how: Pick<SessionOptions, 'dryRun' | 'logs' | 'shouldRetry' | 'comingNamespaces'>,
   review?: Review,
 ): Promise<Report> {
   const reports = new Map<string, ObjectReport>();
@@ -66,6 +78,7 @@ async function runUntilSettled(
   const ending: Ending = { allowStandby: options.allowStandby };
   let final: (() => DesiredSet) | undefined;
   let reached: Controller | undefined;
+  let elsewhere: Bundle | undefined;
   const awaits = how.dryRun ? 'none' : 'all';
   const wire = (higher: Selection | undefined): { controller: Controller; parts: ControllerOptions } =>
     session.createController(higher, () => ({ deadline: signal, wait: options.wait, awaits }), signal);
@@ -77,6 +90,8 @@ async function runUntilSettled(
   };
 
   async function settle(): Promise<void> {
+    elsewhere = await session.findElsewhere(bundle, signal);
+    if (elsewhere) return;
     if (!how.dryRun && mayWaitLong(bundle, options)) {
       session.watch((key, live) => reached?.observe(key, live));
       session.cache.namespaces.on('change', () => reached?.noticeNamespacesInRollout());
@@ -130,6 +145,7 @@ async function runUntilSettled(
     deadline.end();
     session.close();
   }
+  if (elsewhere) return runUntilSettled(elsewhere, access, options, how, review);
   const manifests = final?.().manifests ?? bundle.manifests;
   const desired = (reached?.desired.manifests ?? []).flatMap(({ key }) => reports.get(key) ?? []);
   if (review?.isPredicted) {

@@ -30,7 +30,7 @@ const LIFTED: GuardName[] = [
   'holds-inventory',
 ];
 
-interface Removal {
+export interface Removal {
   keepObjects?: boolean;
   dryRun?: boolean;
 }
@@ -51,10 +51,10 @@ export async function remove(
   let revision = '';
   const failure = await withInstalled(location, access, options, (installed) => {
     revision = installed.state.inventory.selection?.revision ?? '';
-    const empty = new DesiredSet({ ...location, revision }, []);
+    const empty = new DesiredSet({ ...installed.location, revision }, []);
     const work = (subject: Installed): Promise<void> =>
       removeInstalled(subject, empty, removal.keepObjects ?? false, progress);
-    return removal.dryRun ? asDryRun(installed, location, work) : work(installed);
+    return removal.dryRun ? asDryRun(installed, work) : work(installed);
   }).then(
     () => undefined,
     (error: unknown) => {
@@ -69,13 +69,9 @@ export async function remove(
 }
 
 /** The state needs a dry-run client too, as looking for running instances deletes expired Leases. */
-async function asDryRun(
-  installed: Installed,
-  location: StateLocation,
-  work: (installed: Installed) => Promise<void>,
-): Promise<void> {
+async function asDryRun(installed: Installed, work: (installed: Installed) => Promise<void>): Promise<void> {
   const { client, options } = installed.connection;
-  const state = openState(client.with({ dryRun: true }), location, options);
+  const state = openState(client.with({ dryRun: true }), installed.location, options);
   try {
     await installed.retry(() => state.inventory.refresh());
     await work({ ...installed, state });

@@ -58,7 +58,7 @@ export function resolve(
     if (!live) throw refusal(entry, 'it does not exist');
     const release = await reader.release(entry);
     if (!release && (await releases())) throw refusal(entry, 'it has left the bundle');
-    const done = await settle({ ...installed, location, revision, reader, cluster, entry, live }, release, request);
+    const done = await settle({ ...installed, revision, reader, cluster, entry, live }, release, request);
     return { bundle: location.name, ok: true, object: bareReference(entry), take: request.take, ...done };
   });
 }

@@ -4,7 +4,9 @@ import type { ControllerOptions } from '../controller/options.ts';
 import { Pruner, type PrunerOptions } from '../controller/prune/pruner.ts';
 import { Reporter } from '../controller/reporter.ts';
 import type { DesiredSet } from '../desired/desired-set.ts';
-import { ClusterError } from '../model/errors.ts';
+import { hasCode } from '../kube/api-error.ts';
+import { isCopy } from '../model/bundle.ts';
+import { ClusterError, isRetryable } from '../model/errors.ts';
 import { keyOf } from '../model/object.ts';
 import { isFailure, type ObjectReport, type Report } from '../model/outcome.ts';
 import { silentLogger, type Logger } from '../observe/log.ts';
@@ -18,10 +20,13 @@ import { unifiedDiff } from './unified-diff.ts';
 
 /** What `plan` adds to a dry run of `once`: diffs, and a look ahead to when this revision is selected. */
 export class Review {
+  /** By key. One tenant's copy does not count. */
+  readonly refused = new Map<string, ObjectReport>();
   private readonly logger: Logger;
   private plan: Plan | undefined;
   /** The keys of the objects that this account may not read. */
   private readonly unread = new Set<string>();
+  private readonly copies = new Set<string>();
   /** By key: what happens once this revision is the only one. */
   private readonly ahead = new Map<string, ObjectReport>();
 
@@ -95,6 +100,11 @@ export class Review {
     if (isUnreadable) this.unread.add(key);
     const diff = (change && unifiedDiff(change)) || (ignored ?? '');
     const isUnread = this.unread.has(key) && result.source !== undefined;
+    const error = errorOf(result);
+    const isLasting = result.outcome === 'failed' && (!isRetryable(error) || hasCode(error, 403));
+    if ((isLasting || isUnread) && result.source !== undefined && !this.copies.has(key))
+      this.refused.set(key, { ...reportOf(result), outcome: 'failed' });
+    else this.refused.delete(key);
     return {
       ...reportOf(result),
       ...(isUnread && { outcome: 'failed' }),
@@ -127,6 +137,7 @@ export class Review {
   }
 
   private async reconcile(request: Request, wired: ControllerOptions): Promise<Result> {
+    if (isCopy(request.manifest)) this.copies.add(request.manifest.key);
     const result = await wired.reconcile(request);
     const error = errorOf(result);
     if (!isForbidden(error, 'get')) return result;

@@ -42,10 +42,11 @@ const SHUTDOWN_MS = 1000;
 /** One running instance: `run`, and the library's `keep`. */
 export class Instance {
   isReady = false;
-  private readonly bundle: Bundle;
+  private bundle: Bundle;
   private readonly source: Source;
   private readonly listeners: Listeners;
-  private readonly session: Session;
+  private readonly openSession: () => Session;
+  private session: Session;
   private manager: Manager | undefined;
   private startup: Startup | undefined;
   private active: ActiveController | undefined;
@@ -55,14 +56,16 @@ export class Instance {
     this.bundle = bundle;
     this.source = source;
     this.listeners = listeners;
-    this.session = new Session(bundle, access, options, {
-      dryRun: false,
-      keepsLease: true,
-      logs: 'changes',
-      // After a change of revision, the manager brings a new desired set or stops the controller.
-      shouldRetry: (error) => isRetryable(error) || error instanceof SupersededError,
-      onResult: (_key, result) => listeners.onResult?.(reportOf(result)),
-    });
+    this.openSession = () =>
+      new Session(this.bundle, access, options, {
+        dryRun: false,
+        keepsLease: true,
+        logs: 'changes',
+        // After a change of revision, the manager brings a new desired set or stops the controller.
+        shouldRetry: (error) => isRetryable(error) || error instanceof SupersededError,
+        onResult: (_key, result) => listeners.onResult?.(reportOf(result)),
+      });
+    this.session = this.openSession();
   }
 
   /** Resolves when the signal ends it. Rejects only if startup fails, or the source does. */
@@ -129,6 +132,12 @@ export class Instance {
   private async start(deadline: AbortSignal, life: Scope): Promise<Report> {
     let results: Result[] = [];
     try {
+      const elsewhere = await this.session.findElsewhere(this.bundle, deadline);
+      if (elsewhere) {
+        this.session.close();
+        this.bundle = elsewhere;
+        this.session = this.openSession();
+      }
       results = await this.startManager(deadline, life);
       checkMandatory(results, this.active?.controller.desired);
       // Whoever waits for readiness then finds the release in the history.

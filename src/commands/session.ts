@@ -26,6 +26,7 @@ import { Owner } from '../reconcile/owner.ts';
 import { checkReady } from '../reconcile/ready.ts';
 import { createIfMissing, reconcile } from '../reconcile/reconcile.ts';
 import type { Result } from '../reconcile/result.ts';
+import { findElsewhere } from '../state/location.ts';
 import { mayBeInstalled, refuseSecondInventory } from '../state/second-inventory.ts';
 import { State } from '../state/state.ts';
 import { Connection } from './connection.ts';
@@ -35,6 +36,8 @@ import { OtherBundles } from '../state/other-bundles.ts';
 
 export interface SessionOptions extends Pick<ReporterOptions, 'logs' | 'onResult'> {
   dryRun: boolean;
+  /** A dry run takes these for existing. */
+  comingNamespaces?: readonly string[];
   keepsLease: boolean;
   shouldRetry: (error: unknown) => boolean;
 }
@@ -66,7 +69,7 @@ export class Session extends Connection {
     const { name, stateNamespace } = bundle;
     this.how = how;
     this.bundleName = name;
-    this.plan = how.dryRun ? new Plan(stateNamespace) : undefined;
+    this.plan = how.dryRun ? new Plan(stateNamespace, ...(how.comingNamespaces ?? [])) : undefined;
     this.owner = options.owner === undefined ? undefined : new Owner(options.owner, this);
     this.otherBundles = new OtherBundles(this.client, bundle);
     this.cache = new InformerCache(this.client, labelOf(name), logger);
@@ -130,6 +133,13 @@ export class Session extends Connection {
     // No change goes unnoticed for much longer than an interval, even on a dead connection. Bookmarks come each minute.
     const idleMs = Math.min(Math.max(1.5 * intervalMs, 5000), 90_000);
     return (this.cache.watching = { idleMs, intervalMs, restores: this.state.restores, onChange });
+  }
+
+  /** If it is found, it needs a session of its own. */
+  findElsewhere(bundle: Bundle, signal: AbortSignal): Promise<Bundle | undefined> {
+    const { election, inventory } = this.state;
+    const isHere = (): Promise<boolean> => election.open().then(() => inventory.snapshot !== undefined);
+    return this.retry(() => findElsewhere(this.client, bundle, isHere), signal, this.how.shouldRetry);
   }
 
   /** Resolves the bundle, and only then votes for it. */

@@ -10,17 +10,20 @@ import { liveInstances } from './instances.ts';
 import { findNamed, type Named } from './object-names.ts';
 import { observe, type ObjectStatus } from './object-status.ts';
 import type { Options } from './options.ts';
+import { findPodProblems } from './pods.ts';
 import { Reader } from './reader.ts';
 import { findUnhealthy } from './unhealthy.ts';
 
 export interface Status extends Selection {
   bundle: string;
-  /** Every object could be judged, and none needs attention. */
+  /** Every object could be judged, and neither they nor the pods need attention. */
   healthy: boolean;
   /** A live instance has the selected revision. */
   enforced: boolean;
   pauses: Pause[];
   warnings: string[];
+  /** Why kube-ensure's own pods are stuck, or their release has not arrived. Absent if there is no such thing. */
+  podProblems?: string[];
   instances: (Selection & { id: string; selected: boolean; renewedAt: string | undefined })[];
   objects: ObjectStatus[];
 }
@@ -57,11 +60,17 @@ export function status(location: StateLocation, access: Access, options: Options
       selected: revision === selection.revision,
       renewedAt,
     }));
+    const enforced = instances.some(({ selected }) => selected);
+    const client = connection.client.with({ signal: installed.signal });
+    const podProblems = await retry(() =>
+      findPodProblems(client, installed.location, enforced ? undefined : selection),
+    );
     return {
       bundle: location.name,
       ...selection,
-      healthy: objects.every(({ attention }) => !attention),
-      enforced: instances.some(({ selected }) => selected),
+      healthy: objects.every(({ attention }) => !attention) && podProblems.length === 0,
+      enforced,
+      ...(podProblems.length > 0 && { podProblems }),
       pauses: pauses.inForce,
       warnings: [...warnings, ...pauses.problems],
       instances,

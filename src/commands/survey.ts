@@ -54,7 +54,7 @@ export function survey<T>(
       throw new ClusterError(
         'terminal',
         `cannot tell what differs: the manifests of ${describeSelection(selection)} are not stored in the namespace ` +
-          `${location.stateNamespace}, or may not be read. \`once\` and \`run\` store them, unless --no-history is ` +
+          `${installed.location.stateNamespace}, or may not be read. \`once\` and \`run\` store them, unless --no-history is ` +
           'given or RBAC forbids it. With the files, `kube-ensure plan` shows the differences',
       );
     }

@@ -3,6 +3,8 @@ import type { Source } from '../bundle/source.ts';
 import type { DesiredSet } from '../desired/desired-set.ts';
 import type { Bundle } from '../model/bundle.ts';
 import { InputError, messageOf, retryAfterMsOf } from '../model/errors.ts';
+import { hasUsualStateNamespace } from '../model/names.ts';
+import { inStateNamespace } from '../state/location.ts';
 import type { Logger } from '../observe/log.ts';
 import { describeSelection, explainVerdict, type Selection, type Verdict } from '../policy/selection.ts';
 import type { Result } from '../reconcile/result.ts';
@@ -115,9 +117,11 @@ export class Manager {
     }
   }
 
-  private async accept(bundle: Bundle | InputError): Promise<void> {
+  private async accept(loaded: Bundle | InputError): Promise<void> {
     const { resolve, logger } = this.options;
-    if (bundle instanceof InputError) throw bundle;
+    if (loaded instanceof InputError) throw loaded;
+    const isFound = loaded.isStateNamespaceAssumed && hasUsualStateNamespace(this.first);
+    const bundle = isFound ? inStateNamespace(loaded, this.first.stateNamespace) : loaded;
     const moved = (['name', 'namespace', 'stateNamespace'] as const).find(
       (field) => bundle[field] !== this.first[field],
     );

@@ -5,28 +5,34 @@ import { readObjects, type Found } from '../bundle/read.ts';
 import { listFiles } from '../bundle/sources.ts';
 import { InputError } from '../model/errors.ts';
 import { traitsOf } from '../model/kinds.ts';
-import { describe, groupKindOf, referenceTo, type KubeObject } from '../model/object.ts';
-import { isObject, objectsAt, textAt, valueAt, without, withValueAt, type JsonObject } from '../util/json.ts';
-import { BUNDLE_VOLUME, CONTAINER_NAME, containerFor, PROGRAM_VOLUME, volumesFor } from './container.ts';
+import { describe, referenceTo, type KubeObject } from '../model/object.ts';
+import { podSpecPathOf } from '../model/pod-spec.ts';
+import {
+  isObject,
+  objectsAt,
+  textAt,
+  valueAt,
+  without,
+  withValueAt,
+  type JsonObject,
+  type Value,
+} from '../util/json.ts';
+import { BUNDLE_VOLUME, CONTAINER_NAME, containerFor, PROGRAM_VOLUME, SOCKET_VOLUME, volumesFor } from './container.ts';
 import type { ContainerRequest } from './container.ts';
+import { obstacleIn, placeAmong, resourcesIn } from './host.ts';
+import { withPodSpec } from './pod-spec.ts';
 
 /** Somebody's workload, and the objects that stand in its file beside it. */
 export interface Host {
   workload: KubeObject;
+  /** Where it was read. */
+  source: string;
   others: KubeObject[];
   namespace: string;
   /** Undefined if it names none. */
   serviceAccount: string | undefined;
 }
 
-const TEMPLATE = ['spec', 'template', 'spec'];
-const POD_SPECS = new Map([
-  ...['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'ReplicaSet.apps', 'Job.batch'].map(
-    (kind) => [kind, TEMPLATE] as const,
-  ),
-  ['CronJob.batch', ['spec', 'jobTemplate', ...TEMPLATE]],
-  ['Pod', ['spec']],
-]);
 // Fields that `kubectl get` prints, and that an apply must not send.
 const SERVER_FIELDS = [
   ['status'],
@@ -42,8 +48,14 @@ const GENERATED_FOR_JOBS = [
 const FIRST_PORT = 10270;
 const TOKEN_VOLUME = 'kube-ensure-token';
 
-const podSpecOf = (workload: KubeObject): JsonObject =>
-  valueAt(workload, POD_SPECS.get(groupKindOf(workload))!) as JsonObject;
+export const podSpecOf = (workload: KubeObject): JsonObject =>
+  valueAt(workload, podSpecPathOf(workload)!) as JsonObject;
+
+export const bundleSecretOf = (spec: Value): string | undefined =>
+  textAt(
+    objectsAt(spec, ['volumes']).find(({ name }) => name === BUNDLE_VOLUME),
+    ['projected', 'sources', 0, 'secret', 'name'],
+  );
 
 /** `fallback` is the namespace of a workload that names none. */
 export async function readHost(file: string, bundleName: string, fallback: string): Promise<Host> {
@@ -56,8 +68,13 @@ export async function readHost(file: string, bundleName: string, fallback: strin
     for (const { at, message } of checkObject(found.object)) problems.push(`${found.placeOf(at)}: ${message}`);
   });
   if (problems.length > 0) throw new InputError(problems);
+  return hostAmong(all, file, bundleName, fallback);
+}
 
-  const [found, second] = all.filter(({ object }) => POD_SPECS.has(groupKindOf(object as KubeObject)));
+export function hostAmong(all: Found[], file: string, bundleName: string, fallback: string): Host {
+  const [found, second] = all.filter(
+    ({ object }) => object.kind !== 'PodTemplate' && podSpecPathOf(object as KubeObject),
+  );
   if (!found)
     throw new InputError(
       `${file}: there is no workload in it: --inject takes a Deployment, StatefulSet, DaemonSet, Job, CronJob or Pod`,
@@ -70,9 +87,7 @@ export async function readHost(file: string, bundleName: string, fallback: strin
   if (objectsAt(spec, ['containers']).some(({ name }) => name === CONTAINER_NAME))
     throw complain(found, `it has a container named ${CONTAINER_NAME} already: take that out`);
 
-  const volume = objectsAt(spec, ['volumes']).find(({ name }) => name === BUNDLE_VOLUME);
-  const secretName = textAt(volume, ['projected', 'sources', 0, 'secret', 'name']) ?? '';
-  const [, kept = bundleName] = /^kube-ensure-(.+)-[\da-f]+-1$/.exec(secretName) ?? [];
+  const [, kept = bundleName] = /^kube-ensure-(.+)-[\da-f]+-1$/.exec(bundleSecretOf(spec) ?? '') ?? [];
   if (kept !== bundleName)
     throw complain(found, `it keeps the bundle ${kept} already: use another workload, or --form deployment`);
 
@@ -85,15 +100,25 @@ export async function readHost(file: string, bundleName: string, fallback: strin
   };
   return {
     workload: placed(found),
+    source: found.placeOf(),
     others: all.filter((other) => other !== found).map(placed),
     namespace,
     serviceAccount: textAt(spec, ['serviceAccountName']) || textAt(spec, ['serviceAccount']) || undefined,
   };
 }
 
-/** It goes before the workload's own init containers, which may need the bundle. An earlier injection is replaced. */
-export function inject({ workload, others }: Host, request: ContainerRequest, serviceAccountName: string): KubeObject {
+/** An earlier injection is replaced. The pod gets the labels, by which `status` finds it. */
+export function inject(
+  { workload, source, others }: Host,
+  request: ContainerRequest,
+  serviceAccountName: string,
+  labels: Record<string, string>,
+): KubeObject {
   const spec = podSpecOf(workload);
+  const templatePath = podSpecPathOf(workload)!.slice(0, -1);
+  const template = valueAt(workload, templatePath) as JsonObject;
+  const obstacle = obstacleIn(spec, template.metadata, request);
+  if (obstacle) throw new InputError(`${source}: ${describe(referenceTo(workload))}: ${obstacle}`);
   const theirs = (field: string, ours: string[]): JsonObject[] =>
     objectsAt(spec, [field]).filter(({ name }) => !ours.includes(name as string));
   const initContainers = theirs('initContainers', [CONTAINER_NAME]);
@@ -104,7 +129,11 @@ export function inject({ workload, others }: Host, request: ContainerRequest, se
   while (ports.some((port) => port.containerPort === containerPort)) containerPort += 1;
 
   const container = containerFor(request, { name: CONTAINER_NAME, containerPort });
-  const volumes = [...theirs('volumes', [BUNDLE_VOLUME, PROGRAM_VOLUME, TOKEN_VOLUME]), ...volumesFor(request)];
+  container.resources = { ...(container.resources as JsonObject), ...resourcesIn(spec, request.memoryMib) };
+  const volumes = [
+    ...theirs('volumes', [BUNDLE_VOLUME, PROGRAM_VOLUME, SOCKET_VOLUME, TOKEN_VOLUME]),
+    ...volumesFor(request),
+  ];
   const account = others.find(
     ({ kind, metadata }) => kind === 'ServiceAccount' && metadata.name === serviceAccountName,
   );
@@ -119,8 +148,12 @@ export function inject({ workload, others }: Host, request: ContainerRequest, se
     ...spec,
     serviceAccountName,
     serviceAccount: serviceAccountName,
-    initContainers: [container, ...initContainers],
+    initContainers: initContainers.toSpliced(placeAmong(initContainers), 0, container),
     volumes,
   };
-  return withValueAt(workload, POD_SPECS.get(groupKindOf(workload))!, injected);
+  const metadata = {
+    ...(template.metadata as JsonObject),
+    labels: { ...(valueAt(template, ['metadata', 'labels']) as JsonObject), ...labels },
+  };
+  return withValueAt(workload, templatePath, { ...template, metadata, spec: withPodSpec(injected, request.podSpec) });
 }

@@ -1,6 +1,7 @@
 import type { KubeObject, Metadata } from '../model/object.ts';
 import { fingerprint, stringifyJson, type JsonObject } from '../util/json.ts';
-import { containerFor, startupSecondsOf, volumesFor, type ContainerRequest } from './container.ts';
+import { containerFor, NODE_ARCHITECTURES, startupSecondsOf, volumesFor, type ContainerRequest } from './container.ts';
+import { withPodSpec } from './pod-spec.ts';
 
 /** kube-ensure's own workloads. Each has the name and the labels of its ServiceAccount. */
 
@@ -11,21 +12,42 @@ const JOB_TTL_SECONDS = 600;
 // A Job's name becomes the value of a label.
 const MAX_JOB_NAME = 63;
 
+const CONTROL_PLANE_TAINTS = [
+  'node-role.kubernetes.io/control-plane',
+  'node-role.kubernetes.io/master',
+  'CriticalAddonsOnly',
+];
+/** A node has these until something that a bundle may bring has started on it. */
+const NEW_NODE_TAINTS = [
+  'node.kubernetes.io/not-ready',
+  'node.kubernetes.io/network-unavailable',
+  'node.cloudprovider.kubernetes.io/uninitialized',
+  'node.cilium.io/agent-not-ready',
+];
+
 function templateFor(request: ContainerRequest, { name, labels }: Metadata, more: JsonObject): JsonObject {
-  const containers = [containerFor(request, PORT)];
-  return {
-    metadata: { labels: { ...labels, 'app.kubernetes.io/component': request.form } },
-    spec: {
-      serviceAccountName: name,
-      nodeSelector: { 'kubernetes.io/os': 'linux' },
-      ...more,
-      containers,
-      volumes: volumesFor(request),
-    },
+  const { form, hostNetwork, program, podSpec } = request;
+  const architectures = {
+    matchExpressions: [{ key: 'kubernetes.io/arch', operator: 'In', values: NODE_ARCHITECTURES }],
   };
+  const nodeAffinity = { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [architectures] } };
+  const spec = {
+    serviceAccountName: name,
+    nodeSelector: { 'kubernetes.io/os': 'linux' },
+    ...(program && { affinity: { nodeAffinity } }),
+    tolerations: [...CONTROL_PLANE_TAINTS, ...(hostNetwork ? NEW_NODE_TAINTS : [])].map((key) => ({
+      key,
+      operator: 'Exists',
+    })),
+    ...(hostNetwork && { hostNetwork, dnsPolicy: 'Default' }),
+    ...more,
+    containers: [containerFor(request, PORT)],
+    volumes: volumesFor(request),
+  };
+  return { metadata: { labels: { ...labels, 'app.kubernetes.io/component': form } }, spec: withPodSpec(spec, podSpec) };
 }
 
-export function deploymentFor(request: ContainerRequest, metadata: Metadata, replicas: number): KubeObject {
+export function deploymentFor(request: ContainerRequest, metadata: Metadata): KubeObject {
   const selector = { matchLabels: { ...metadata.labels, 'app.kubernetes.io/component': request.form } };
   const spread = {
     maxSkew: 1,
@@ -39,7 +61,7 @@ export function deploymentFor(request: ContainerRequest, metadata: Metadata, rep
     kind: 'Deployment',
     metadata,
     spec: {
-      replicas,
+      replicas: request.replicas,
       selector,
       ...(startupSeconds > DEFAULT_PROGRESS_SECONDS / 1.5 && { progressDeadlineSeconds: 2 * startupSeconds }),
       template: templateFor(request, metadata, { topologySpreadConstraints: [spread] }),

@@ -71,6 +71,8 @@ export interface Settings {
   version?: string;
   namespace: string;
   stateNamespace: string;
+  /** Nobody has named it, so the state may also be in the bundle's own namespace. */
+  isStateNamespaceAssumed?: boolean;
 }
 
 /** What a revision is worked out from. */

@@ -1,3 +1,5 @@
+import { fingerprint } from '../util/json.ts';
+
 /** The names that stand on objects in users' clusters. They can never change. */
 
 export const PREFIX = 'kube-ensure.io/';
@@ -18,7 +20,7 @@ export const BASE = `${PREFIX}base`;
 export const CONFLICTS = `${PREFIX}conflicts`;
 /** On an orphan under `merge` or `false`: its base manifest, gzipped. */
 export const BASE_MANIFEST = `${BASE}-manifest`;
-/** On a Namespace that `rbac` made only so that its Roles have a place. The value is the bundle's name. */
+/** On a Namespace that `rbac` or `install` made only so that other objects have a place. The value is the bundle's name. */
 export const PLACEHOLDER = `${PREFIX}placeholder`;
 export const APF_SWITCH = 'apf.kubernetes.io/autoupdate-spec';
 
@@ -38,6 +40,11 @@ export const MANAGER_PREFIX = 'kube-ensure/';
 /** On a bundle's inventory and Leases, with the bundle's name as the value. */
 export const STATE_LABEL = `${PREFIX}bundle`;
 
+/** On a pod that kube-ensure was injected into, with the bundle's name as the value. */
+export const INJECTED_LABEL = `${PREFIX}injected`;
+/** On a release's Secrets and RBAC, and on such a pod. */
+export const REVISION_LABEL = `${PREFIX}revision`;
+
 /** On the stored manifests of a revision that has templates. */
 export const TEMPLATES_LABEL = `${PREFIX}templates`;
 
@@ -47,6 +54,16 @@ export const inventoryNameOf = (bundleName: string): string => `kube-ensure-${bu
 export const historyNameOf = (bundleName: string): string => `${inventoryNameOf(bundleName)}.history`;
 /** The Secret that keeps the values that were replaced in other Secrets. */
 export const replacedValuesNameOf = (bundleName: string): string => `${inventoryNameOf(bundleName)}.replaced`;
+
+/** The state namespace that `install` gives a new bundle. */
+export function ownStateNamespaceOf(bundleName: string): string {
+  const name = inventoryNameOf(bundleName);
+  return name.length <= 63 ? name : `${name.slice(0, 54)}-${fingerprint(bundleName).slice(0, 8)}`;
+}
+
+/** Whether every command finds it with no `--state-namespace`. */
+export const hasUsualStateNamespace = ({ name, stateNamespace }: { name: string; stateNamespace: string }): boolean =>
+  stateNamespace === DEFAULT_STATE_NAMESPACE || stateNamespace === ownStateNamespaceOf(name);
 
 export function isDnsLabel(text: string): boolean {
   return /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text);

@@ -1,3 +1,4 @@
+import { DEFAULT_STATE_NAMESPACE, inventoryNameOf, ownStateNamespaceOf, STATE_LABEL } from './names.ts';
 import { quote } from '../util/text.ts';
 
 /** Label selectors, as kubectl's `-l` takes them. */
@@ -79,16 +80,25 @@ export function matches(requirements: readonly Requirement[], labels: Labels): b
 }
 
 /**
- * A test for a namespace's labels. A text that is no selector matches nothing. The state namespace matches only by its
+ * A test for a namespace's labels. A text that is no selector matches nothing. A state namespace matches only by its
  * name, as a quota or a policy there could keep our own pods out.
  */
 export function matcherOf(selector: string, stateNamespace?: string): (labels: Labels) => boolean {
   const requirements = parseSelector(selector);
   if (typeof requirements === 'string') return () => false;
   const isByName = requirements.some(({ key, operator }) => key === NAME_LABEL && operator === 'in');
-  return (labels) =>
-    (isByName || !stateNamespace || labels[NAME_LABEL] !== stateNamespace) && matches(requirements, labels);
+  const isOfState = ({ [NAME_LABEL]: name, [STATE_LABEL]: bundleName }: Labels): boolean =>
+    name === stateNamespace ||
+    (bundleName !== undefined && name === ownStateNamespaceOf(bundleName)) ||
+    (name === DEFAULT_STATE_NAMESPACE && stateNamespace!.startsWith(inventoryNameOf('')));
+  return (labels) => (isByName || !stateNamespace || !isOfState(labels)) && matches(requirements, labels);
 }
+
+/** For labels of our own, whose keys and values need no escaping. */
+export const selectorOf = (labels: Labels): string =>
+  Object.entries(labels)
+    .map((pair) => pair.join('='))
+    .join(',');
 
 /** With the label that the server gives every namespace. */
 export function labelsOfNamespace({ name, labels }: { name: string; labels?: Labels }): Labels {

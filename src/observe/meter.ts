@@ -13,6 +13,8 @@ export interface Meter {
   onWrite?: (outcome: Outcome) => void;
   onRepair?: (seconds: number) => void;
   onMigrated?: () => void;
+  /** For work whose length is not known. */
+  onWaiting?: (activity: string) => void;
   onProgress?: (progress: Progress) => void;
 }
 

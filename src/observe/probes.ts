@@ -1,21 +1,19 @@
 import { once } from 'node:events';
+import fs from 'node:fs';
 import http from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Registry } from 'prom-client';
 import { InputError, messageOf } from '../model/errors.ts';
 
-export interface Endpoint {
-  /** Empty for every interface. */
-  host: string;
-  port: number;
-}
+/** An empty host is every interface. A `path` is that of a Unix socket. */
+export type Endpoint = { host: string; port: number } | { path: string };
 
 /** Serves /livez, /readyz and /metrics. None of them asks the API server, whose outage must not restart us. */
 export async function serveProbes(
-  { host, port }: Endpoint,
+  endpoint: Endpoint,
   registry: Registry,
   isReady: () => boolean,
-): Promise<{ port: number; close(): void }> {
+): Promise<{ port?: number; close(): void }> {
   const server = http.createServer((request, response) => {
     const answer = (code: number, text: string, type = 'text/plain; charset=utf-8'): void =>
       void response.writeHead(code, { 'content-type': type }).end(text);
@@ -34,7 +32,10 @@ export async function serveProbes(
         return answer(404, 'try /livez, /readyz or /metrics\n');
     }
   });
-  await once(server.listen(port, host || undefined), 'listening').catch((cause) => {
+  // A container that was killed has left its socket behind.
+  if ('path' in endpoint && fs.statSync(endpoint.path, { throwIfNoEntry: false })?.isSocket()) fs.rmSync(endpoint.path);
+  const where = 'path' in endpoint ? endpoint : { port: endpoint.port, host: endpoint.host || undefined };
+  await once(server.listen(where), 'listening').catch((cause) => {
     throw new InputError(`--listen: ${messageOf(cause)}`, { cause });
   });
   return { port: (server.address() as AddressInfo).port, close: () => server.close().closeAllConnections() };

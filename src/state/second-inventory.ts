@@ -5,9 +5,10 @@ import { CONFIG_MAPS } from '../kube/resources.ts';
 import type { Bundle, Entry, Manifest } from '../model/bundle.ts';
 import { InputError } from '../model/errors.ts';
 import { isCustom } from '../model/kinds.ts';
-import { DEFAULT_STATE_NAMESPACE, inventoryNameOf, labelOf, STATE_LABEL } from '../model/names.ts';
+import { DEFAULT_STATE_NAMESPACE, inventoryNameOf, labelOf, ownStateNamespaceOf, STATE_LABEL } from '../model/names.ts';
 import { groupKindOf, isSecret, keyIn, keyOf } from '../model/object.ts';
 import { groupBy, unique } from '../util/collections.ts';
+import { hasInventory } from './location.ts';
 import { Store } from './store.ts';
 
 const MAX_GUESSES = 8;
@@ -57,17 +58,15 @@ async function listNamespaces(client: Client, name: string): Promise<string[] | 
   return listed?.items.map(({ metadata }) => metadata.namespace!);
 }
 
-function guessNamespaces({ namespace, manifests }: Bundle): string[] {
+function guessNamespaces({ name, namespace, manifests }: Bundle): string[] {
   const used = manifests.map((manifest) => manifest.namespace).filter(Boolean);
-  return unique([DEFAULT_STATE_NAMESPACE, ...used, namespace]).slice(0, MAX_GUESSES);
+  return unique([DEFAULT_STATE_NAMESPACE, ownStateNamespaceOf(name), ...used, namespace]).slice(0, MAX_GUESSES);
 }
 
 /** Installs of one name that share no object and no namespace, such as one for each tenant, are separate ones. */
 async function isSameInstall(client: Client, { name, manifests }: Bundle, stateNamespace: string): Promise<boolean> {
   const store = new Store(client, { name, stateNamespace });
-  const head = { resource: CONFIG_MAPS, namespace: stateNamespace, name: store.headName };
-  const { metadata } = (await client.get(head, 'metadata').catch(tolerate(403))) ?? {};
-  if (metadata?.labels?.[STATE_LABEL] !== name) return false;
+  if (!(await hasInventory(client, store.location))) return false;
   // Its shards may be out of reach, or its format too new.
   const stored = await store
     .read()

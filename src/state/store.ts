@@ -12,6 +12,8 @@ import * as format from './format.ts';
 export interface StateLocation {
   name: string;
   stateNamespace: string;
+  /** As in a bundle's settings. */
+  isStateNamespaceAssumed?: boolean;
 }
 
 export interface Stored {

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { object } from './objects.js';
-import { eventually, freePort, scratchFolder } from './processes.js';
+import { eventually, freePort, scratchFolder, start } from './processes.js';
 import { EXECUTABLE, launch, mountConfigMap } from './product.js';
 
 /** What a kubelet does for one container, without being one. */
@@ -14,13 +14,15 @@ export const containerOf = (spec) =>
 
 /** Lays the container's volumes out from the objects in the cluster, its token among them. Gives `mountPath` and `folder` of each. */
 export async function layOutVolumes(cluster, namespace, spec, container = containerOf(spec)) {
-  const token = () => cluster.kubectl('-n', namespace, 'create', 'token', spec.serviceAccountName);
+  const tokens = `/api/v1/namespaces/${namespace}/serviceaccounts/${spec.serviceAccountName}/token`;
+  const token = async () => (await cluster.api.send('POST', tokens, { spec: {} })).status.token;
   async function dataOf(kind, name, decode) {
     const live = await cluster.api.get(object('v1', kind, name, { metadata: { namespace } }));
     if (!live) throw new Error(`the pod cannot start: there is no ${kind} ${namespace}/${name}`);
     return Object.fromEntries(Object.entries(live.data ?? {}).map(([key, value]) => [key, decode(value)]));
   }
-  async function filesOf({ projected, secret, configMap, serviceAccountToken }) {
+  async function filesOf({ projected, secret, configMap, serviceAccountToken, emptyDir }) {
+    if (emptyDir) return {};
     if (projected) return Object.assign({}, ...(await Promise.all(projected.sources.map(filesOf))));
     if (secret) return dataOf('Secret', secret.name ?? secret.secretName, (value) => Buffer.from(value, 'base64'));
     if (serviceAccountToken) return { [serviceAccountToken.path]: await token() };
@@ -51,19 +53,26 @@ export async function startContainer(cluster, container, root, { nodeFlags } = {
       : word
           .replaceAll('$$', '$')
           .replace(/(?<=^|=)\//, `${root}/`)
-          .replace(/(?<=--listen=).*/, `127.0.0.1:${port}`),
+          .replace(/(?<=--listen=)[^/]*$/, `127.0.0.1:${port}`),
   );
   expect(program).toBe('node');
   const env = {
-    ...Object.fromEntries((container.env ?? []).map(({ name, value }) => [name, value])),
     KUBERNETES_SERVICE_HOST: '127.0.0.1',
     KUBERNETES_SERVICE_PORT: `${cluster.port}`,
+    ...Object.fromEntries((container.env ?? []).map(({ name, value }) => [name, value])),
     KUBE_ENSURE_SERVICE_ACCOUNT_DIR: root + TOKEN_PATH,
   };
   const child = cluster.track(launch(words.slice(1), { executable: words[0], env, nodeFlags }));
 
   /** The status that a probe gets. It must name the port that the container listens on. */
-  async function probe({ httpGet }) {
+  async function probe({ httpGet, exec }) {
+    if (exec) {
+      const probing = start(
+        process.execPath,
+        exec.command.slice(1).map((word) => word.replace(/^\//, `${root}/`)),
+      );
+      return (await probing.exited) === 0 ? 200 : 503;
+    }
     const number = container.ports?.find(({ name }) => name === httpGet.port)?.containerPort ?? httpGet.port;
     expect(container.args).toContain(`--listen=${httpGet.host ?? ''}:${number}`);
     return (await fetch(`http://127.0.0.1:${port}${httpGet.path}`)).status;
@@ -77,7 +86,7 @@ export async function startContainer(cluster, container, root, { nodeFlags } = {
     }, 120_000);
     expect({ code: child.exitCode, stderr: child.output.stderr }).toMatchObject({ code: probes.length > 0 ? null : 0 });
   }
-  return Object.assign(child, { started });
+  return Object.assign(child, { started, probe });
 }
 
 /** Starts kube-ensure's container of a pod. `change` may tamper with the volumes first. */

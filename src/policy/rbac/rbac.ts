@@ -13,6 +13,8 @@ export interface RbacRequest extends Omit<Holder, 'bundleName'> {
   /** For bundles whose objects come and go. */
   anyName: boolean;
   history: boolean;
+  /** An OpenShift SecurityContextConstraints that the pod needs. */
+  constraint?: string;
   owner?: { group: string; resource: string; namespace: string; name: string };
 }
 
@@ -48,6 +50,10 @@ export function rbacFor(request: RbacRequest): Rbac {
     ...(request.history && manifests.some(isSecret) ? [replacedValuesGrant(bundle)] : []),
     ...(owner ? [{ ...owner, verbs: ['get'] }] : []),
   ];
+  if (request.constraint) {
+    const constraints = { group: 'security.openshift.io', resource: 'securitycontextconstraints', verbs: ['use'] };
+    grants.push({ ...constraints, namespace: request.serviceAccount.namespace, name: request.constraint });
+  }
   // It alone is not worth a ClusterRole, which a namespace's administrator could not apply.
   if (grants.some(({ namespace }) => namespace === '')) grants.push(inventorySearchGrant(bundle));
   return {

@@ -1,5 +1,6 @@
-import { inventoryNameOf, PREFIX } from '../../model/names.ts';
+import { inventoryNameOf, PREFIX, REVISION_LABEL } from '../../model/names.ts';
 import type { KubeObject } from '../../model/object.ts';
+import { selectorOf } from '../../model/selector.ts';
 import { groupBy, unique } from '../../util/collections.ts';
 import { fingerprint } from '../../util/json.ts';
 import { compareText } from '../../util/text.ts';
@@ -14,9 +15,8 @@ export interface Holder {
 
 type Rule = { apiGroups: string[]; resources: string[]; verbs: string[]; resourceNames?: string[] };
 
-export const REVISION_LABEL = `${PREFIX}revision`;
 /** The same on all the roles and bindings that were printed together. */
-const DIGEST_LABEL = `${PREFIX}rbac`;
+export const DIGEST_LABEL = `${PREFIX}rbac`;
 // A client-side apply copies the object into an annotation, which may have 256 KiB.
 const MAX_ROLE_BYTES = 200_000;
 // Of 253 characters each, this many fit in a role.
@@ -27,6 +27,8 @@ export const labelsFor = (bundleName: string): Record<string, string> => ({
   'app.kubernetes.io/name': 'kube-ensure',
   'app.kubernetes.io/instance': bundleName,
 });
+
+export const selectorFor = (bundleName: string): string => selectorOf(labelsFor(bundleName));
 
 /**
  * Roles and their bindings, named after their content. An upgrade thus adds to the account's rights, and takes away

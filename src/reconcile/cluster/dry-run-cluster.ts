@@ -27,9 +27,10 @@ export class Plan {
   /** By name: whether it is known not to exist. */
   readonly missingNamespaces = new Map<string, Promise<boolean>>();
 
-  constructor(stateNamespace: string) {
-    const metadata = { name: stateNamespace };
-    this.objects.set(keyOf(namespaceNamed(stateNamespace)), { apiVersion: 'v1', kind: 'Namespace', metadata });
+  /** These namespaces will exist by then. */
+  constructor(...namespaces: string[]) {
+    for (const name of namespaces)
+      this.objects.set(keyOf(namespaceNamed(name)), { apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
   }
 
   write(reference: Reference, object: KubeObject): KubeObject {
