@@ -185,6 +185,10 @@ export class Inventory {
     const isReplaced = stored?.object.metadata.uid !== this.stored?.object.metadata.uid;
     if (isReplaced && this.pauses.inForce.length > 0) this.lostPauses ??= this.stored?.pauses;
     if (stored?.pauses !== undefined) this.lostPauses = undefined;
+    // Another writer has pruned it. To save why it had to wait would bring its entry back.
+    const isPruned = (key: string): boolean => this.stored!.entries.has(key) && !stored!.entries.has(key);
+    for (const [key, entry] of stored && !stored.isDamaged && !isReplaced ? this.unsaved : [])
+      if (entry?.problem && isPruned(key)) this.unsaved.delete(key);
     this.stored = stored;
     this.pauses.see(stored?.pauses ?? this.lostPauses);
   }

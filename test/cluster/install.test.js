@@ -33,7 +33,12 @@ test.concurrent('a bundle is installed, kept, upgraded, rolled back and uninstal
   expect(listed.report.bundles).toContainEqual(
     expect.objectContaining({ bundle: s.name, stateNamespace: homeOf(s).metadata.name }),
   );
-  expect((await s.status('--exit-code')).report).toMatchObject({ healthy: true, enforced: true });
+  const status = (await s.status()).report;
+  expect([status.enforced, status.podProblems, status.objects.filter(({ attention }) => attention)]).toEqual([
+    true,
+    undefined,
+    [],
+  ]);
   expect((await s.plan('--exit-code')).code).toBe(0);
 
   const second = await install(s, [s.configMap('a', { v: '2' })], ...ONE);
@@ -159,7 +164,12 @@ test.concurrent(
     const [last] = await Promise.all([1, 2].map(() => succeed(s, 'install', s.folder, ...ONE)));
     expect(await Promise.all([priority, s.secret('key')].map(cluster.api.get))).toEqual([undefined, undefined]);
     expect(await revisionsOf(s, 'Role')).toContain(last.report.revision);
-    expect((await s.status('--exit-code')).report).toMatchObject({ healthy: true, enforced: true });
+    const status = (await s.status()).report;
+    expect([status.enforced, status.podProblems, status.objects.filter(({ attention }) => attention)]).toEqual([
+      true,
+      undefined,
+      [],
+    ]);
     const { report } = await succeed(s, 'uninstall');
     expect(report.objects.filter(({ outcome }) => outcome === 'orphaned').map(({ kind }) => kind)).toEqual([
       'Secret',

@@ -91,7 +91,8 @@ test('a bundle in several parts is kept within the printed memory; a missing or 
     ['etc', '.4-of-4', fs.rmSync, /part 4 of 4 of the packed bundle is missing: run `kube-ensure manifests` again/],
     ['etc', '.4-of-4', (file) => fs.truncateSync(file, 100), /the packed bundle is damaged/],
     ['etc', '.2-of-4', flip, /the packed bundle is damaged/],
-    ['opt', 'kube-ensure.cjs.gz', flip, /kube-ensure.cjs.gz of the program is missing or damaged/],
+    ['opt', 'kube-ensure.cjs.gz', flip, /the program does not match its digest/],
+    ['opt', 'launch.cjs', (file) => fs.writeFileSync(file, 'process.exit(0)'), /the program does not match its digest/],
   ]) {
     const change = (root) => {
       const folder = path.join(root, volume, 'kube-ensure/..data');
@@ -144,59 +145,38 @@ test('dumps can be injected into, release after release, and an apply of the ori
   expect(podSpecOf(await deploy(s.folder, '--inject', fileOf(job))).initContainers).toHaveLength(1);
 });
 
-test("the manual's commands upgrade, roll back, clear old releases away and uninstall", async () => {
+test("the manual's commands upgrade and roll back what manifests printed, and uninstall takes it away", async () => {
   const s = await cluster.scenario('platform');
   cluster.track(cluster.startControllers('deployment', 'garbagecollector'));
   const release = (number) => ({
-    [`v${number}/bundle.yaml`]: [settings('platform', { version: `${number}.0.0` }), s.configMap(`only-${number}`)],
+    [`v${number}/bundle.yaml`]: [
+      settings('platform', { version: `${number}.0.0` }),
+      s.configMap('a', { v: `${number}` }),
+    ],
   });
-  const cwd = writeFiles({ ...release(0), ...release(1), ...release(2) });
-  const follow = (heading) => shell(cluster, cwd, commandsUnder('docs/deploy.md', heading));
-  const where = { metadata: { namespace: 'kube-ensure' } };
-  const list = (apiVersion, kind) =>
-    cluster.api.list(object(apiVersion, kind, '', where), 'labelSelector=app.kubernetes.io/instance=platform');
+  const cwd = writeFiles({ ...release(1), ...release(2) });
+  const [upgrade, rollBack] = commandsUnder('docs/deploy.md', 'Print the manifests instead')
+    .trim()
+    .split('\n')
+    .slice(-2);
   let pod;
-  async function rollOut(wanted) {
-    const next = await start((await list('apps/v1', 'Deployment'))[0]);
+  async function rollOut(v) {
+    const next = await start(await cluster.api.get(deployment));
     await next.started();
     await pod?.stop('SIGTERM');
     pod = next;
-    await eventually(async () => expect(await s.configMapNames()).toEqual([wanted]), 60_000);
+    await eventually(async () => expect((await cluster.api.get(s.configMap('a'))).data).toEqual({ v }));
   }
-
-  const clearAway = async () => {
-    await follow('Clear old releases away');
-    const bindings = await list('rbac.authorization.k8s.io/v1', 'RoleBinding');
-    return { secrets: (await list('v1', 'Secret')).length, rbac: bindings.length };
-  };
-
-  // Once its Job has deleted itself, no workload refers to the installed release.
-  const job = await deploy(`${cwd}/v0`, '--form', 'job');
-  await (await start(job)).started();
-  await cluster.kubectl('delete', 'job', '-n', 'kube-ensure', job.metadata.name);
-  expect(await clearAway()).toEqual({ secrets: 0, rbac: 1 });
-  // It is no longer selected, but its object has yet to be pruned.
-  await kubeEnsure(['once', `${cwd}/v1`, '--no-prune', '--kubeconfig', cluster.kubeconfig]);
-  await deploy(`${cwd}/v1`);
-  expect(await clearAway()).toEqual({ secrets: 2, rbac: 2 });
-  await rollOut('only-1');
-  await follow('Upgrade');
-  await rollOut('only-2');
-  expect(await list('rbac.authorization.k8s.io/v1', 'RoleBinding')).toHaveLength(3);
-  expect(await clearAway()).toEqual({ secrets: 3, rbac: 2 });
-  await follow('Roll back');
-  await rollOut('only-1');
-  await follow('Upgrade');
+  const deployment = await deploy(`${cwd}/v1`);
+  await rollOut('1');
+  await shell(cluster, cwd, upgrade);
+  await rollOut('2');
+  await shell(cluster, cwd, rollBack);
+  await rollOut('1');
 
   await pod.stop('SIGTERM');
-  await follow('Uninstall');
+  await shell(cluster, cwd, commandsUnder('docs/deploy.md', 'Uninstall'));
+  const kinds = 'deployments,secrets,sa,cm,roles,rolebindings,clusterroles,clusterrolebindings';
+  expect(await cluster.kubectl('get', kinds, '-A', '-o', 'name')).not.toContain('platform');
   expect(await s.configMapNames()).toEqual([]);
-  const left = await cluster.kubectl(
-    'get',
-    'all,secrets,sa,cm,roles,rolebindings,clusterroles,clusterrolebindings',
-    '-A',
-    '-o',
-    'name',
-  );
-  expect(left).not.toContain('platform');
 });

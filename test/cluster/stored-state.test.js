@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { fixturePath, loadObjects, readFixture } from '../support/fixtures.js';
-import { CONFLICTS, SWITCH, switchOf } from '../support/objects.js';
+import { CONFLICTS, SWITCH, switchOf, withMetadata } from '../support/objects.js';
 import { mispredicted } from '../support/outcomes.js';
 import { kubeEnsure, ROOT, writeFiles } from '../support/product.js';
 import { createScenario, useCluster } from '../support/scenario.js';
@@ -276,6 +276,32 @@ describe('what f9fe010 stored besides', () => {
     await end(s);
     expect((await s.once()).outcomes['ConfigMap/paused']).toBe('updated');
     expect(await s.dataOf('paused')).toEqual({ key: 'shipped' });
+  });
+
+  test('install upgrades what the manifests of f9fe010 installed where it is, and rollback returns to it', async () => {
+    const s = await open('f9fe010');
+    const [secret] = readFixture('f9fe010', 'packed');
+    const { labels, namespace } = secret.metadata;
+    const deployment = withMetadata(s.deployment('kube-ensure-shop'), { labels, namespace });
+    const own = { ...labels, 'app.kubernetes.io/component': 'deployment' };
+    const volumes = [
+      { name: 'kube-ensure-bundle', projected: { sources: [{ secret: { name: secret.metadata.name } }] } },
+    ];
+    const spec = { containers: [{ name: 'kube-ensure', image: 'node:26-alpine' }], volumes };
+    deployment.spec = { selector: { matchLabels: own }, template: { metadata: { labels: own }, spec } };
+    for (const object of [secret, deployment]) await cluster.api.apply(object, 'kubectl');
+    const before = (await s.succeed('history')).report.records.map(({ id }) => id);
+
+    s.release({ core: { key: 'next' } });
+    const { report } = await s.succeed('install', s.folder, '--detach');
+    const deployments = await cluster.api.list(
+      { ...deployment, metadata: {} },
+      'labelSelector=app.kubernetes.io/instance=shop',
+    );
+    expect(deployments.map(({ metadata }) => [metadata.namespace, metadata.generation])).toEqual([['kube-ensure', 2]]);
+    expect((await s.succeed('history')).report.records.map(({ id }) => id)).toEqual(expect.arrayContaining(before));
+    expect(report.objects.filter(({ edits }) => edits)).not.toEqual([]);
+    expect((await s.succeed('rollback', '--detach')).report.revision).toBe(s.stored.revision);
   });
 
   test.each(['f9fe010', 'f9fe010-parts'])('the packed bundle of %s is the selected revision', async (name) => {

@@ -36,7 +36,13 @@ async function deploy(s, flags) {
   const args = container.args.map((word) => word.replace(/^--listen=.*/, `--listen=${address}`));
   const env = { KUBERNETES_SERVICE_HOST: '127.0.0.1', KUBERNETES_SERVICE_PORT: cluster.port };
   const running = cluster.track(
-    runContainer({ image: images[container.image], pod, container: { ...container, args }, volumes, env }),
+    runContainer({
+      image: images[container.image.replace('docker.io/library/', '')],
+      pod,
+      container: { ...container, args },
+      volumes,
+      env,
+    }),
   );
   const probe = ({ httpGet }) =>
     fetch(`http://${address}${httpGet.path}`).then(
@@ -61,9 +67,9 @@ test('the image is not root where a pod names no user', () => {
 });
 
 describe.each([
-  { form: 'the image', flags: ['--image', IMAGE], program: '/opt/kube-ensure/dist/kube-ensure.cjs' },
-  { form: 'the program on the Node.js image', flags: [], program: '/opt/kube-ensure/launch.cjs' },
-])('$form', ({ flags, program }) => {
+  { form: 'the image', flags: ['--image', IMAGE], command: ['node', '/opt/kube-ensure/dist/kube-ensure.cjs', 'run'] },
+  { form: 'the program on the Node.js image', flags: [], command: ['node', '-e', expect.stringContaining('digest')] },
+])('$form', ({ flags, command }) => {
   test('keeps a bundle in place within the restrictions of its pod, and ends on SIGTERM', async () => {
     const s = await cluster.scenario();
     const kept = mandatory(s.configMap('kept'));
@@ -74,7 +80,7 @@ describe.each([
       await eventually(async () => expect(await probe(container[name])).toBe(200));
 
     expect(JSON.parse(await exec('node', '--input-type=module', '--eval', INSPECT))).toEqual({
-      command: ['node', program, 'run'],
+      command,
       node: NODE_RELEASE,
       uid: 65532,
       gid: 65532,
