@@ -5,7 +5,7 @@ import { DIGEST_LABEL } from '../policy/rbac/roles.ts';
 import { unique } from '../util/collections.ts';
 import { bundleSecretOf, podSpecOf } from '../deploy/inject.ts';
 import { discard, listRbac, read } from './own-objects.ts';
-import { listReleases, releaseWith } from './releases.ts';
+import { listReleases, releaseWith, secretsOf, type Release } from './releases.ts';
 
 const KEPT_RELEASES = 5;
 const KEPT_RBAC = 2;
@@ -17,6 +17,13 @@ interface Done {
   isDetached: boolean;
   /** Something has yet to be pruned, for which the pod needs the rights of an earlier release. */
   hasObsolete: boolean;
+}
+
+/** All installs of the last bundles. */
+function lastOf(releases: readonly Release[], count: number): Release[] {
+  const idOf = ({ revision, secrets }: Release): string => revision ?? secrets[0]!.metadata.name;
+  const ids = unique(releases.map(idOf).reverse()).slice(0, count);
+  return releases.filter((release) => ids.includes(idOf(release)));
 }
 
 /** Deletes the Secrets and the RBAC of old releases. */
@@ -31,13 +38,13 @@ export async function clearAway(installed: Installed, { objects, isDetached, has
   const live = await read(installed, workload);
   await retry(() => state.inventory.refresh());
 
-  const selected = releases.find(({ revision }) => revision === state.inventory.selection?.revision);
+  const selected = releases.findLast(({ revision }) => revision === state.inventory.selection?.revision);
   const inUse = [selected, live && releaseWith(releases, bundleSecretOf(podSpecOf(live)))].filter(
     (it) => it !== undefined,
   );
-  const kept = [...releases.slice(-KEPT_RELEASES), ...inUse];
+  const kept = [...lastOf(releases, KEPT_RELEASES), ...inUse];
   // A release of 0.1.0 has no revision on its Secrets, and neither have its roles.
-  const revisions = [...releases.slice(-KEPT_RBAC), ...inUse].map(({ revision }) => revision);
+  const revisions = [...lastOf(releases, KEPT_RBAC), ...inUse].map(({ revision }) => revision);
   const { labels: own = {} } = objects.find(({ metadata }) => metadata.labels?.[DIGEST_LABEL])!.metadata;
   const isReplaced = ({ metadata: { labels = {} } }: KubeObject): boolean =>
     !isDetached && labels[REVISION_LABEL] === own[REVISION_LABEL] && labels[DIGEST_LABEL] !== own[DIGEST_LABEL];
@@ -46,7 +53,7 @@ export async function clearAway(installed: Installed, { objects, isDetached, has
   const old = [
     ...rbac.filter((object) => !revisions.includes(object.metadata.labels?.[REVISION_LABEL]) || isReplaced(object)),
     ...(isDetached ? [] : programs.filter(isUnused)),
-    ...releases.filter((release) => !kept.includes(release)).flatMap(({ secrets }) => secrets.toReversed()),
+    ...secretsOf(releases.filter(({ secrets }) => !kept.some((release) => release.secrets === secrets))),
   ];
   for (const object of old) await discard(installed, object);
 }

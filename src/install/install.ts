@@ -7,6 +7,7 @@ import { bundleSecretOf, podSpecOf, type Host } from '../deploy/inject.ts';
 import { objectsFor } from '../deploy/objects.ts';
 import type { PackableBundle, Program } from '../deploy/pack.ts';
 import type { PodSettings } from '../deploy/settings.ts';
+import { hasCode } from '../kube/api-error.ts';
 import type { Access } from '../kube/auth/credentials.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { ClusterError } from '../model/errors.ts';
@@ -18,7 +19,7 @@ import { clearAway } from './clear-away.ts';
 import * as namespaces from './namespaces.ts';
 import { apply, causeOf, discard, FIELD_MANAGER, read } from './own-objects.ts';
 import { InstallError, preflight } from './preflight.ts';
-import { listReleases, markLatest, releaseWith } from './releases.ts';
+import { listReleases, markFailed, markLatest, releaseWith, type InstallRecord } from './releases.ts';
 import { findApiServer, isOpenShift, placeState } from './site.ts';
 import { awaitRollout } from './wait.ts';
 
@@ -54,10 +55,18 @@ export async function install(request: InstallRequest, access: Access, given: Op
     }
     return await step(async (installed) => {
       for (const namespace of missing) await namespaces.create(installed, namespace);
-      await deliver(installed, { ...request, bundle }, objects);
+      const { selection } = installed.state.inventory;
+      if (applied && !applied.standby && selection && selection.revision !== revision)
+        throw new InstallError(
+          `another install has applied ${describeSelection(selection)} meanwhile: run this one again to replace it`,
+        );
+      const { secret, record } = await deliver(installed, { ...request, bundle }, objects);
       if (applied && !applied.ok && !applied.standby) return applied;
       if (!request.detach) {
-        await awaitRollout(installed, objects.at(-1)!, revision);
+        await awaitRollout(installed, objects.at(-1)!, revision).catch(async (error: unknown) => {
+          if (!options.signal?.aborted) await step((later) => markFailed(later, secret, record)).catch(() => undefined);
+          throw error;
+        });
         // It reports what the pods have done, and prunes without their delay.
         if (!applied?.ok) applied = withChangesOf(plan, await once(bundle, access, options));
       }
@@ -69,7 +78,8 @@ export async function install(request: InstallRequest, access: Access, given: Op
   } catch (error) {
     options.signal?.throwIfAborted();
     if (!(error instanceof ClusterError)) throw error;
-    const reason = causeOf(error);
+    const mayMove = hasCode(error, 403) && request.bundle.isStateNamespaceAssumed;
+    const reason = causeOf(error) + (mayMove ? ', or name a namespace of yours with --state-namespace' : '');
     options.logger.error({}, reason);
     const objects = error instanceof InstallError ? error.objects : (applied?.objects ?? []);
     return { bundle: name, revision, ok: false, standby: false, reason, objects };
@@ -135,7 +145,7 @@ async function deliver(
   installed: Installed,
   { bundle, settings, host }: InstallRequest,
   objects: KubeObject[],
-): Promise<void> {
+): Promise<{ secret: KubeObject; record: InstallRecord }> {
   const { connection, location, retry } = installed;
   const workload = objects.at(-1)!;
   const secrets = objects.filter((object) => isSecret(object) && object.immutable && !host?.others.includes(object));
@@ -167,6 +177,7 @@ async function deliver(
     if (keyOf(referenceTo(other)) !== keyOf(referenceTo(workload)) || hasEnded(other)) await discard(installed, other);
   await apply(installed, workload);
   connection.options.logger.info({}, `${describe(referenceTo(workload))} has ${describeSelection(bundle)}`);
+  return { secret: first, record };
 }
 
 const foreseen = (object: ObjectReport): ObjectReport => {

@@ -84,17 +84,16 @@ export async function deleteIfEmpty(connected: Connected, namespace: KubeObject)
   } = connected;
   const isOther = (object: KubeObject): boolean =>
     !object.metadata.deletionTimestamp && !ALWAYS_THERE.test(`${groupKindOf(object)}/${object.metadata.name}`);
-  const mayBeCollected = ({ kind, metadata }: KubeObject): boolean =>
-    kind === 'Endpoints' || metadata.ownerReferences !== undefined;
   try {
-    const resources = (await discovery.listable()).filter(({ namespaced }) => namespaced);
+    // Endpoints mean nothing without their Service, and to list them gives a warning.
+    const resources = (await discovery.listable()).filter(({ namespaced, kind }) => namespaced && kind !== 'Endpoints');
     // What the pruned objects owned takes a moment to go.
     for (const endAt = clock.now() + COLLECTION_MS; ; await clock.sleep(500, signal)) {
       const lists = await Promise.all(
         resources.map((resource) => client.list({ resource, namespace: namespace.metadata.name }, 'metadata')),
       );
       const others = lists.flatMap(({ items }) => items).filter(isOther);
-      const lasting = others.find((object) => !mayBeCollected(object) || clock.now() > endAt);
+      const lasting = others.find((object) => !object.metadata.ownerReferences || clock.now() > endAt);
       if (lasting) return `it has ${describe(referenceTo(lasting))} in it`;
       if (others.length === 0) break;
     }

@@ -106,7 +106,7 @@ async function choose(
     return { release, parts, bundle: await loadPacked(bytes, `Secret ${release.secrets[0]!.metadata.name}`) };
   };
   if (to === undefined) {
-    const before = releases[releases.indexOf(current) - 1];
+    const before = releases.slice(0, releases.indexOf(current)).findLast(({ hasFailed }) => !hasFailed);
     if (!before) throw new ClusterError('terminal', 'the cluster has no earlier release: install one from its files');
     return open(before);
   }
@@ -121,9 +121,10 @@ async function choose(
   const matches = known.filter(
     ({ revision, version }) => version === to || (to.length >= 4 && revision.startsWith(to)),
   );
-  if (unique(matches.map(({ revision }) => revision)).length === 1) return open(matches[0]!.release);
+  if (unique(matches.map(({ revision }) => revision)).length === 1)
+    return open((matches.find(({ release }) => !release.hasFailed) ?? matches[0]!).release);
   const fault = matches.length > 1 ? 'names several releases' : 'is not among the releases that are kept';
   throw new InputError(
-    `--to: ${quote(to)} ${fault}: name one of ${(matches.length > 1 ? matches : known).map(describeSelection).join(', ')}`,
+    `--to: ${quote(to)} ${fault}: name one of ${unique((matches.length > 1 ? matches : known).map(describeSelection)).join(', ')}`,
   );
 }

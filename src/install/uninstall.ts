@@ -10,17 +10,21 @@ import { ClusterError } from '../model/errors.ts';
 import { inventoryNameOf, replacedValuesNameOf, STATE_LABEL } from '../model/names.ts';
 import { describe, referenceTo, type KubeObject } from '../model/object.ts';
 import type { ObjectReport, Outcome, Report } from '../model/outcome.ts';
+import { podSpecPathOf } from '../model/pod-spec.ts';
 import { explainPause } from '../policy/pause.ts';
 import { isOver } from '../policy/pod-problem.ts';
 import { selectorFor } from '../policy/rbac/roles.ts';
 import type { StateLocation } from '../state/store.ts';
+import * as clock from '../util/clock.ts';
 import { unique } from '../util/collections.ts';
 import { deleteIfEmpty, findCreated } from './namespaces.ts';
 import { causeOf, discard, listLabelled, listRbac, read } from './own-objects.ts';
-import { listReleases, type Releases } from './releases.ts';
+import { listReleases, secretsOf, type Releases } from './releases.ts';
 import { placeState } from './site.ts';
 import { until } from './wait.ts';
 
+// A pod on a dead node never goes.
+const TERMINATION_MS = 45_000;
 const MADE = 'install made it';
 
 const reportOf = (object: KubeObject, outcome: Outcome, reason: string): ObjectReport => ({
@@ -42,7 +46,8 @@ export async function uninstall(
   const erase = async (installed: Installed, objects: readonly KubeObject[]): Promise<void> => {
     for (const object of objects) {
       if (!removal.dryRun) await discard(installed, object);
-      own.push(reportOf(object, 'pruned', MADE));
+      // The Secrets and the RBAC would push the bundle's own objects off the screen.
+      if (removal.dryRun || podSpecPathOf(object)) own.push(reportOf(object, 'pruned', MADE));
     }
   };
   try {
@@ -96,10 +101,11 @@ async function checkFree(installed: Installed, { releases }: Releases): Promise<
 function awaitStop(installed: Installed, hadWorkloads: boolean): Promise<void> {
   const { connection, location, state, retry } = installed;
   const pods = { resource: PODS, namespace: location.stateNamespace, labelSelector: selectorFor(location.name) };
+  const patientUntil = clock.now() + Math.min(TERMINATION_MS, connection.options.deadlineMs / 2);
   return until(installed, 'waiting for the pods to stop', async () => {
     const left = await retry(() => listIfAllowed(connection.client, pods));
-    // One that is still starting has no Lease yet.
-    const pod = left.find((it) => !isOver(it));
+    // One that is still starting has no Lease yet, and one that is terminating may need the bundle's CNI.
+    const pod = left.find((it) => !isOver(it) || (it.metadata.deletionTimestamp && clock.now() < patientUntil));
     if (pod) return { reason: `${describe(referenceTo(pod))} has not been deleted: delete it` };
     if (!hadWorkloads && left.length === 0) return undefined;
     const [instance] = await liveInstances(installed, state.leases);
@@ -114,7 +120,7 @@ async function findMade(installed: Installed, namespaces: readonly string[]): Pr
   const { connection, location, retry } = installed;
   const { name, stateNamespace } = location;
   const { releases, programs } = await listReleases(installed, location);
-  const secrets = [...programs, ...releases.flatMap((release) => release.secrets.toReversed())];
+  const secrets = [...programs, ...secretsOf(releases)];
   const homes = unique([stateNamespace, ...secrets.map(({ metadata }) => metadata.namespace!)]);
   const accounts = await listLabelled(installed, SERVICE_ACCOUNTS, name, homes, 'metadata');
   const leases = { resource: LEASES, namespace: stateNamespace, labelSelector: `${STATE_LABEL}=${name}` };

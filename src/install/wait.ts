@@ -40,8 +40,10 @@ export async function until(
     while ((last = await check())) {
       const waitedMs = clock.now() - startedAt;
       meter.onWaiting?.(`${activity} (${Math.round(waitedMs / 1000)}s)`);
-      if (last.isProblem && waitedMs > NOTEWORTHY_MS && !told.has(last.reason)) {
-        told.add(last.reason);
+      // What the kubelet says, in brackets, changes with each try.
+      const gist = last.reason.split(' (')[0]!;
+      if (last.isProblem && waitedMs > NOTEWORTHY_MS && !told.has(gist)) {
+        told.add(gist);
         logger.warn({}, `still waiting: ${last.reason}`);
       }
       await clock.sleep(Math.min(POLL_MS + waitedMs / 20, SLOWEST_POLL_MS), signal);

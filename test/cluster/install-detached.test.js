@@ -56,7 +56,7 @@ test.concurrent('killed at each of its writes in turn, it still ends in the same
   }
   async function shapeOf(s) {
     const made = (await madeFor(s)).map(({ kind, metadata }) =>
-      [kind, metadata.namespace, metadata.annotations?.['kube-ensure.io/release']].join(' '),
+      [kind, metadata.namespace, metadata.annotations?.['kube-ensure.io/installs'].match(/"number":\d+/g)].join(' '),
     );
     const { outcomes } = await s.plan();
     return JSON.stringify([

@@ -80,6 +80,19 @@ test.concurrent(
   },
 );
 
+test.concurrent('rollback returns to the flags that worked, and passes over those that did not', async () => {
+  const s = await cluster.scenario();
+  const imageNow = async () => podSpecOf((await madeFor(s, 'Deployment'))[0]).containers[0].image;
+  await install(s, [s.configMap('a')], ...ONE, '--detach');
+  const image = await imageNow();
+  expect(
+    (await command(s, 'install', s.folder, ...ONE, '--image', `${UNREACHABLE}/x:1`, '--deadline', '5s')).code,
+  ).toBe(1);
+  await succeed(s, 'rollback', '--detach');
+  expect(await imageNow()).toBe(image);
+  expect((await command(s, 'rollback', '--detach')).report.reason).toMatch(/no earlier release/);
+});
+
 test.concurrent('a Job runs again for a release that it has run before', async () => {
   const s = await cluster.scenario();
   const uids = [];
