@@ -1,6 +1,8 @@
 import { ClusterError } from '../model/errors.ts';
 import { isObject, parseJson, stringifyJson, textAt, TOO_DEEP, type Json, type JsonObject } from '../util/json.ts';
 import type { Kind, KubeObject } from '../model/object.ts';
+import { backoffMs } from '../util/async.ts';
+import * as clock from '../util/clock.ts';
 import { unicodeEscape } from '../util/text.ts';
 import { answerAt, CREATED, DELETED, LIST, OBJECT, WATCH_EVENT, type Answer } from './answers.ts';
 import { ApiError, ConnectionError, hasCode, tolerate } from './api-error.ts';
@@ -64,6 +66,8 @@ type Call = Omit<Request, 'signal'> & { answer: Answer };
 type Query = Record<string, string | number | boolean | undefined>;
 
 const PAGE_SIZE = 500;
+const THROTTLED_TRIES = 5;
+const MAX_THROTTLE_MS = 2000;
 const METADATA_ONLY = (kind: string): string => `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`;
 // The server reads an apply's JSON as YAML, which alters or refuses these characters unless they are escaped.
 const UNSAFE_IN_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
@@ -256,7 +260,17 @@ export class Client {
       await before?.();
       return this.transport.send({ ...request, signal, timeoutMs });
     };
-    return this.parse(await (limit ? limit(exchange) : exchange()), request) as T;
+    for (let tries = 1; ; tries += 1) {
+      try {
+        return this.parse(await (limit ? limit(exchange) : exchange()), request) as T;
+      } catch (error) {
+        // As in client-go. To start a change of several requests over, it might never finish on a busy server.
+        if (!hasCode(error, 429) || tries === THROTTLED_TRIES || error.retryAfterMs > MAX_THROTTLE_MS) throw error;
+        await clock
+          .sleep(Math.max(error.retryAfterMs, backoffMs(tries, 50, 1000)), signal)
+          .catch(() => Promise.reject(error));
+      }
+    }
   }
 
   private parse(text: string, { verb, path, answer }: Call): JsonObject {
