@@ -10,11 +10,11 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kube-ensure-baseline-4e32dedba6
+  name: kube-ensure-baseline-0537dd73fd
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: "4e32dedba6"
+    kube-ensure.io/rbac: "0537dd73fd"
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -78,15 +78,15 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: kube-ensure-baseline-4e32dedba6
+  name: kube-ensure-baseline-0537dd73fd
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: "4e32dedba6"
+    kube-ensure.io/rbac: "0537dd73fd"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: kube-ensure-baseline-4e32dedba6
+  name: kube-ensure-baseline-0537dd73fd
 subjects:
   - kind: ServiceAccount
     namespace: kube-ensure
@@ -95,12 +95,12 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kube-ensure-baseline-4e32dedba6
+  name: kube-ensure-baseline-0537dd73fd
   namespace: default
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: "4e32dedba6"
+    kube-ensure.io/rbac: "0537dd73fd"
 rules:
   - apiGroups: [""]
     resources: [events]
@@ -109,16 +109,16 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: kube-ensure-baseline-4e32dedba6
+  name: kube-ensure-baseline-0537dd73fd
   namespace: default
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: "4e32dedba6"
+    kube-ensure.io/rbac: "0537dd73fd"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: kube-ensure-baseline-4e32dedba6
+  name: kube-ensure-baseline-0537dd73fd
 subjects:
   - kind: ServiceAccount
     namespace: kube-ensure
@@ -127,20 +127,24 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: kube-ensure-baseline-4e32dedba6
+  name: kube-ensure-baseline-0537dd73fd
   namespace: kube-ensure
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: "4e32dedba6"
+    kube-ensure.io/rbac: "0537dd73fd"
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [create, delete, get, list, patch]
+    verbs: [create, delete, get, list]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [watch]
+    verbs: [patch, watch]
     resourceNames: [kube-ensure-baseline]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [patch]
+    resourceNames: [kube-ensure-baseline.history]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -151,16 +155,16 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: kube-ensure-baseline-4e32dedba6
+  name: kube-ensure-baseline-0537dd73fd
   namespace: kube-ensure
   labels:
     app.kubernetes.io/name: kube-ensure
     app.kubernetes.io/instance: baseline
-    kube-ensure.io/rbac: "4e32dedba6"
+    kube-ensure.io/rbac: "0537dd73fd"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: kube-ensure-baseline-4e32dedba6
+  name: kube-ensure-baseline-0537dd73fd
 subjects:
   - kind: ServiceAccount
     namespace: kube-ensure

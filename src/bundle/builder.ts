@@ -213,7 +213,7 @@ function toManifests(
     else
       byKey.set(
         key,
-        Object.assign(reference, directives, {
+        Object.assign({}, reference, directives, {
           key,
           body,
           bytes,

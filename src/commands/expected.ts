@@ -30,7 +30,7 @@ export async function findExpected(installed: Installed, { withManifests = false
   const { inventory, manifests } = state;
   if (inventory.snapshot?.isDamaged) throw damaged(inventory.store.location);
   const revision = inventory.selection?.revision ?? '';
-  const recorded = inventory.entries();
+  const recorded = new Map(inventory.entries());
   const hasCopies =
     [...recorded.values()].some(({ namespaceSelector }) => namespaceSelector !== undefined) ||
     (await retry(() => manifests.hasTemplates(revision)));

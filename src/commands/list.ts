@@ -1,17 +1,13 @@
 import type { Access } from '../kube/auth/credentials.ts';
-import { CONFIG_MAPS } from '../kube/resources.ts';
 import { RestoreDetector } from '../kube/restore-detector.ts';
 import { ClusterError, InputError } from '../model/errors.ts';
-import { inventoryNameOf } from '../model/names.ts';
 import { keyOf } from '../model/object.ts';
 import { concernOf, countConcerns, isUnconfirmed, problemOf, type Counts } from '../policy/health.ts';
 import { indexPauses, readPauses, type Pause } from '../policy/pause.ts';
 import type { Selection } from '../policy/selection.ts';
-import { decodeEntries, decodeHead } from '../state/format.ts';
 import { Leases } from '../state/leases.ts';
-import type { StateLocation } from '../state/store.ts';
+import { Store, type StateLocation } from '../state/store.ts';
 import * as clock from '../util/clock.ts';
-import { textAt } from '../util/json.ts';
 import { findBundles, findUsualBundles } from './bundles.ts';
 import { damaged, withConnection, type Connected } from './installed.ts';
 import { liveInstances } from './instances.ts';
@@ -31,7 +27,7 @@ export interface Listed extends Partial<Selection> {
   warnings: string[];
 }
 
-/** The bundles, from the heads of their inventories and from their Leases. */
+/** The bundles, from their inventories and Leases. */
 export function list(
   { stateNamespace, allNamespaces }: { stateNamespace?: string; allNamespaces?: boolean },
   access: Access,
@@ -57,7 +53,7 @@ async function summarise(connected: Connected, location: StateLocation): Promise
     failures.push(error.message);
   };
   const [recorded, live] = await Promise.all([
-    readHead(connected, location).catch(note),
+    readInventory(connected, location).catch(note),
     liveInstances(connected, leases).catch(note),
   ]);
   if (recorded === null) return undefined;
@@ -71,23 +67,16 @@ async function summarise(connected: Connected, location: StateLocation): Promise
   };
 }
 
-async function readHead(
+async function readInventory(
   { connection, retry }: Connected,
   location: StateLocation,
 ): Promise<Omit<Listed, 'bundle' | 'stateNamespace'> | null> {
-  const address = { resource: CONFIG_MAPS, namespace: location.stateNamespace, name: inventoryNameOf(location.name) };
-  const object = await retry(() => connection.client.get(address));
-  if (!object) return null;
-  const head = decodeHead(object);
-  if (!head) throw damaged(location);
-  const { pauses, problems } = readPauses(textAt(object.data, ['pauses']), clock.wallTime());
+  const stored = await retry(() => new Store(connection.client, location).read());
+  if (!stored) return null;
+  const { head, entries, isDamaged } = stored;
+  const { pauses, problems } = readPauses(stored.pauses, clock.wallTime());
   const known = { ...head.selection, pauses };
-  if (head.shards.length > 0) {
-    const tooLarge = `its inventory is too large to be read here: \`kube-ensure status\` reads it`;
-    return { ...known, objects: head.baseline || undefined, warnings: [tooLarge, ...problems] };
-  }
-  const entries = decodeEntries([object]);
-  if (!entries) return { ...known, warnings: [damaged(location).message, ...problems] };
+  if (isDamaged) return { ...known, warnings: [damaged(location).message, ...problems] };
 
   const pauseOf = indexPauses(pauses);
   const concerns = [...entries.values()].map((entry) =>

@@ -129,7 +129,17 @@ async function reconcileSettled(
   let recorded = entry;
   let mayHaveWritten = false;
   const request = {
-    ...{ manifest, resolution, revision, entry, cluster, needs: [], memo: {}, isRetry: true, manifests: [manifest] },
+    ...{
+      manifest,
+      resolution,
+      revision,
+      entry,
+      cluster,
+      needs: [],
+      memo: {},
+      isRetry: true,
+      manifests: () => [manifest],
+    },
     findObsolete: () => [],
     findRival: () => state.peers.findRival(signal),
     storedManifests: () => Promise.resolve(state.manifests),

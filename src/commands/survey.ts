@@ -80,7 +80,7 @@ export function survey<T>(
       ...selection,
       ok: unknown.length === 0,
       compared: wanted.length - unknown.length,
-      objects: found.filter((object) => object !== undefined) as T[],
+      objects: found.filter((object) => object !== undefined),
       unknown: unknown.sort(byKey),
     };
   });

@@ -1,7 +1,6 @@
-import type { Release } from '../desired/desired-set.ts';
-import { isCopy, type Manifest } from '../model/bundle.ts';
+import { isCopy, type Entry, type Manifest } from '../model/bundle.ts';
 import { AbsentError, ClusterError, messageOf } from '../model/errors.ts';
-import { isSecret, type KubeObject } from '../model/object.ts';
+import { isSecret, keyIn, type KubeObject } from '../model/object.ts';
 import { isChange, isFailure } from '../model/outcome.ts';
 import { errorOfWait, isForConflict, waitOf, type AfterWait } from '../model/wait.ts';
 import { lastAppliedOf, wouldMove, type Facts } from '../policy/last-applied.ts';
@@ -23,6 +22,8 @@ interface Waiting {
 
 // A kind that is still not served after this long is a failure.
 const UNSERVED_MS = 60_000;
+// In a first install none has been applied, and each would look at all the others.
+const MAX_SIBLINGS = 16;
 
 /** False for most objects, and then nothing is read to find out. */
 export const mayWait = ({ manifest, wait }: Status, view: View): boolean =>
@@ -30,7 +31,7 @@ export const mayWait = ({ manifest, wait }: Status, view: View): boolean =>
 
 /** Undefined if the object has its manifest already, or may move to it. */
 export async function examine(status: Status, request: Request, view: View): Promise<Waiting | undefined> {
-  const facts = await readIfMoving(request, view.desired().release);
+  const facts = await readIfMoving(request, view);
   if (!facts) return undefined;
   const { manifest, cluster } = request;
   const isNew = lastAppliedOf(facts) === undefined;
@@ -64,8 +65,23 @@ export function isAwaited(manifest: Manifest, { state }: AfterWait, { startup, r
   return state === 'pending' || (state === 'unready' && isNeeded && rollouts.awaiting(key) !== undefined);
 }
 
-async function readIfMoving(request: Request, { name: bundleName, revision }: Release): Promise<Facts | undefined> {
+/** A new tenant gets a mandatory copy as the others have it, unless it is after something in its own namespace. */
+function entryOfSibling(manifest: Manifest, { inventory, desired }: View): Entry | undefined {
+  const isNear = (key: string): boolean => key === keyIn(key, manifest.namespace);
+  if (!isCopy(manifest) || manifest.tier !== 'mandatory' || !manifest.after || manifest.after.some(isNear))
+    return undefined;
+  let looks = MAX_SIBLINGS;
+  for (const { key } of desired().siblingsOf(manifest)) {
+    const entry = inventory.entry(key);
+    if (entry?.manifest) return entry;
+    if (--looks === 0) break;
+  }
+  return undefined;
+}
+
+async function readIfMoving(request: Request, view: View): Promise<Facts | undefined> {
   const { manifest, entry, memo, cluster } = request;
+  const { name: bundleName, revision } = view.desired().release;
   if (entry?.manifest === manifest.fingerprint && !isSecret(manifest)) return undefined;
   const read = async (): Promise<KubeObject | undefined> => {
     const client = await cluster.open(manifest);
@@ -75,7 +91,8 @@ async function readIfMoving(request: Request, { name: bundleName, revision }: Re
     if (!(error instanceof AbsentError)) throw error;
     return undefined;
   });
-  const facts = { bundleName, revision, manifest, entry, live, applied: memo.applied };
+  const known = live || entry?.manifest ? entry : (entryOfSibling(manifest, view) ?? entry);
+  const facts = { bundleName, revision, manifest, entry: known, live, applied: memo.applied };
   return wouldMove(facts) ? facts : undefined;
 }
 

@@ -14,7 +14,7 @@ import * as clock from '../util/clock.ts';
 import { endWait, examine, isAwaited, mayWait, resultOfWait, unchecked } from './after.ts';
 import { behindCauseOf } from './behind.ts';
 import type { ControllerOptions } from './options.ts';
-import { WorkQueue } from './queue.ts';
+import { FIRST_PASS_LANE, WorkQueue } from './queue.ts';
 import { WriteLimiter, RateLimiter } from './rate-limiter.ts';
 import { Reconciler } from './reconciler.ts';
 import { Resolver } from './resolver.ts';
@@ -44,7 +44,7 @@ const QUIET_MS = 1000;
 
 /** Watch events go before a rollout and the periodic pass. Within each, mandatory objects go first. */
 const laneOf = ({ tier }: Manifest, cause: 'event' | 'pass'): number =>
-  (cause === 'event' ? 0 : 2) + Number(tier !== 'mandatory');
+  (cause === 'event' ? 0 : FIRST_PASS_LANE) + Number(tier !== 'mandatory');
 
 /** Takes the objects of a desired set through one queue, and keeps the status of each. */
 export class Controller extends EventEmitter<Events> {
@@ -180,7 +180,7 @@ export class Controller extends EventEmitter<Events> {
     const rollout = this.rollouts.awaiting(key);
     if (rollout) {
       rollout.results.set(key, status.result!);
-      this.options.reporter.progress(rollout.results.size, this.desired.manifests.length);
+      this.options.reporter.progress(rollout.results.size, this.statuses.size);
       this.rollouts.leave(key);
     }
     this.emit('result', status);
@@ -188,9 +188,13 @@ export class Controller extends EventEmitter<Events> {
 
   private setDesired(desired: DesiredSet): Rollout {
     const rollout = this.rollouts.begin();
-    const { changed, replaced } = this.statuses.update(this.desired, desired);
+    // The work for a new namespace must not grow with the number of the others.
+    const added = desired.addedSince(this.desired);
+    const { changed, replaced } = added ? this.statuses.add(added) : this.statuses.update(this.desired, desired);
     this.desired = desired;
-    this.reconciler.clusterOf(desired).cache([...desired.manifests, ...desired.templates]);
+    const cluster = this.reconciler.clusterOf(desired);
+    if (added) cluster.cacheMore(added);
+    else cluster.cache([...desired.manifests, ...desired.templates]);
     for (const status of replaced) {
       const { key } = status.manifest;
       this.unprepared.delete(status);
@@ -205,7 +209,7 @@ export class Controller extends EventEmitter<Events> {
       this.unprepared.add(status);
     }
     // The new set may have dropped the dependency that an object is waiting for.
-    for (const { manifest, result, wait } of this.statuses.values())
+    for (const { manifest, result, wait } of added ? [] : this.statuses.values())
       if (wait?.on === 'after' || (!result && !wait)) this.queue.add(manifest.key, laneOf(manifest, 'pass'));
     rollout.pending.add(PREPARE);
     this.queue.add(PREPARE);

@@ -1,5 +1,5 @@
 import type { DesiredSet } from '../desired/desired-set.ts';
-import { isTemplate, type Entry, type Manifest } from '../model/bundle.ts';
+import { isCopy, isTemplate, type Entry, type Manifest } from '../model/bundle.ts';
 import { ClusterError, messageOf, retryAfterMsOf } from '../model/errors.ts';
 import { labelOf } from '../model/names.ts';
 import { isSecret, keyIn, keyOf, type KubeObject } from '../model/object.ts';
@@ -34,6 +34,7 @@ export class InventoryWriter {
   private readonly manifests: ManifestWriter | undefined;
   private readonly reasons = new Map<string, string>();
   private readonly changes = new Notifier();
+  private wasBlocked = false;
 
   /** Without `manifests`, none are stored. */
   constructor(state: State, logger: Logger, manifests?: ManifestWriter) {
@@ -52,20 +53,29 @@ export class InventoryWriter {
   }
 
   obsolete(desired: DesiredSet): Map<string, Entry> {
-    return new Map([...this.state.inventory.entries()].filter(([key]) => !desired.wants(key)));
+    const obsolete = new Map<string, Entry>();
+    for (const [key, entry] of this.state.inventory.entries()) if (!desired.wants(key)) obsolete.set(key, entry);
+    return obsolete;
   }
 
   /** Saves an entry for each object before it is written. One that is missing loses its UID, as it will get another. */
   async expect(desired: DesiredSet, manifests: readonly Manifest[], cluster: Cluster): Promise<void> {
-    this.dropNamespaces(desired);
+    // A new namespace must cost no pass over all the entries.
+    const areCopies =
+      manifests.length > 0 && manifests.every((manifest) => isCopy(manifest) && !this.entry(manifest.key));
+    if (!areCopies) this.dropNamespaces(desired);
+    const isSeen = ({ key }: Manifest): boolean => this.entry(key)?.seen !== undefined;
     const recorded = manifests.filter((manifest) => {
       const entry = this.entry(manifest.key);
       const isExpected = entry?.uid !== undefined && !hasAlreadyRun(manifest, entry);
       return desired.isResolved(manifest) && (isExpected || hasNewNamespace(manifest, entry));
     });
-    cluster.prefetch(manifests.filter((manifest) => desired.isResolved(manifest)));
+    cluster.prefetch(
+      manifests.filter((manifest) => desired.isResolved(manifest)),
+      isSeen,
+    );
     // No object may follow a manifest that is not stored, or a later merge would lack its base.
-    const [gone] = await Promise.all([cluster.findMissing(recorded), this.manifests?.store(desired)]);
+    const [gone] = await Promise.all([cluster.findMissing(recorded, isSeen), this.manifests?.store(desired)]);
     const missing = new Set(gone);
     const isUpgrade = manifests.some(({ body }) => isInstallHook(body)) && this.hasInstalled();
     for (const manifest of manifests) {
@@ -86,11 +96,15 @@ export class InventoryWriter {
       const skipped = isLate && { manifest: manifest.fingerprint, finished: 'ready' as const };
       if (!isSame) this.note(manifest.key, { ...(entry ?? newEntry(manifest)), uid, ...directives, ...skipped });
     }
-    const obstacle = await this.state.commitUnlessBlocked(desired.release.revision, (key) => desired.wants(key));
+    const obstacle = await this.state.commitUnlessBlocked(
+      desired.release.revision,
+      (key) => !areCopies && desired.wants(key),
+    );
     if (!obstacle) return;
     this.logger.warn({}, `${obstacle.message}; objects are still ensured, but nothing is deleted`);
-    // Applying the bundle may remove the obstacle, such as a quota, so storing the manifests gets another try.
+    // Applying the bundle may remove the obstacle, such as a quota, so storing the manifests gets more tries.
     this.manifests?.forget();
+    this.wasBlocked = true;
   }
 
   /** Where an object's base is looked up. Before that, the present manifests are stored, as they are the next base. */
@@ -190,6 +204,8 @@ export class InventoryWriter {
   async storeManifests(desired: DesiredSet): Promise<void> {
     const { inventory } = this.state;
     const before = inventory.manifests.join();
+    if (this.wasBlocked) this.manifests?.forget();
+    this.wasBlocked = false;
     await this.manifests?.store(desired);
     if (inventory.manifests.join() !== before) await this.save(desired);
   }

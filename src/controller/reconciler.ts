@@ -42,7 +42,7 @@ export class Reconciler {
       needs: this.parts.statuses.needsOf(manifest, desired),
       isRetry: status.result?.outcome === 'failed',
       cluster: this.clusterOf(desired),
-      manifests: desired.manifests,
+      manifests: () => desired.manifests,
       findObsolete: () => [...inventory.obsolete(desired).values()],
       storedManifests: () => inventory.storedManifests(desired),
       findRival: () => peers.findRival(signal),
@@ -66,6 +66,7 @@ export class Reconciler {
     const { inventory, reporter, pauses, signal } = this.options;
     const { desired, resolver, writeLimiter } = this.parts;
     const { manifest } = request;
+    const isNoticed = status.noticedAt !== undefined;
     const noticedAt = status.noticedAt ?? clock.now();
     status.noticedAt = undefined;
     const tried = await unlessAborted(pauses.track(this.attempt(request)), signal).catch((error: unknown) =>
@@ -78,7 +79,14 @@ export class Reconciler {
     await inventory.record(manifest, result, desired());
     await unlessAborted(resolver.learnFrom(request, result), signal).catch(() => undefined);
     reporter.recordWrite(manifest.key, result, clock.now() - noticedAt);
-    if (result.hasWritten && writeLimiter.noteWrite(manifest.key, clock.now())) reporter.throttled(result);
+    // To record an edit that stays is a write too, of the inventory.
+    const hasNewEdit =
+      isNoticed &&
+      result.edits !== undefined &&
+      result.entry !== undefined &&
+      result.entry.content !== request.entry?.content;
+    if ((result.hasWritten || hasNewEdit) && writeLimiter.noteWrite(manifest.key, clock.now()))
+      reporter.throttled(result);
     return result;
   }
 

@@ -99,10 +99,8 @@ export class Reporter {
 
   throttled(result: Result): void {
     const rival = result.overwrote?.join(', ') || 'somebody';
-    this.options.logger.warn(
-      {},
-      `${describe(result)}: ${rival} keeps changing it back, so its repairs are slowed down`,
-    );
+    const what = result.hasWritten ? 'it back, so its repairs are slowed down' : 'it, so it is checked less often';
+    this.options.logger.warn({}, `${describe(result)}: ${rival} keeps changing ${what}`);
   }
 
   progress(done: number, total: number): void {

@@ -40,6 +40,10 @@ const COMPARED = [
 export class Statuses {
   private byKey = new Map<string, Status>();
 
+  get size(): number {
+    return this.byKey.size;
+  }
+
   get(key: string): Status | undefined {
     return this.byKey.get(key);
   }
@@ -63,7 +67,7 @@ export class Statuses {
       if (!status || !isKept) {
         const applied = status && (manifest.after || desired.usedBy(manifest)[0]) && appliedOf(status);
         const memo = { takenOver: status?.memo.takenOver, applied };
-        status = { manifest, result: undefined, wait: { on: 'stage' }, changedAt: 0, memo, noticedAt: undefined };
+        status = newStatus(manifest, memo);
         changed.push(status);
       }
       status.manifest = manifest;
@@ -73,6 +77,12 @@ export class Statuses {
       changed,
       replaced: [...before.values()].filter((status) => this.byKey.get(status.manifest.key) !== status),
     };
+  }
+
+  add(manifests: readonly Manifest[]): { changed: Status[]; replaced: Status[] } {
+    const changed = manifests.map((manifest) => newStatus(manifest, {}));
+    for (const status of changed) this.byKey.set(status.manifest.key, status);
+    return { changed, replaced: [] };
   }
 
   needsOf(manifest: Manifest, desired: DesiredSet): Need[] {
@@ -118,6 +128,10 @@ export class Statuses {
     for (const status of this.byKey.values()) if (test(status)) return status;
     return undefined;
   }
+}
+
+function newStatus(manifest: Manifest, memo: Memo): Status {
+  return { manifest, result: undefined, wait: { on: 'stage' }, changedAt: 0, memo, noticedAt: undefined };
 }
 
 export function stateOf({ result, wait }: Status): Need['state'] {

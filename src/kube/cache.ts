@@ -1,4 +1,4 @@
-import { hasCode } from './api-error.ts';
+import { hasCode, tolerate } from './api-error.ts';
 import type { Client, Collection, Resource } from './client.ts';
 import { listAndWatch, type EventHandler, type Watching } from './informer.ts';
 import { Autoscalers } from './autoscalers.ts';
@@ -8,7 +8,7 @@ import { groupBy } from '../util/collections.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { isSecret, keyOf, referenceTo, type Kind, type KubeObject, type Reference } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
-import { childOf, isObject, setKey } from '../util/json.ts';
+import { setKey, type JsonObject, type Value } from '../util/json.ts';
 import * as clock from '../util/clock.ts';
 
 /** An object, and when we learned of it. */
@@ -33,11 +33,13 @@ export type Wanted = Reference & Partial<Pick<Manifest, 'body' | 'bytes' | 'tier
 type StoreSource = Collection & { id: string; groupId: string };
 
 const PAGE_BYTES = 4 << 20;
-const LARGE_BYTES = 16 << 10;
+const LARGE_BYTES = 4 << 10;
 // With more Secrets than this, one list of them all is tried first.
 const FEW_SECRETS = 16;
 /** Each takes a connection. The other Secrets are not cached, so every pass reads them. */
 export const MAX_SECRET_WATCHES = 200;
+
+const isLarge = ({ bytes = 0 }: Wanted): boolean => bytes > LARGE_BYTES;
 
 /** A template's copies count as one object, as one watch across the namespaces serves them. */
 const manifestIdOf = ({ namespace, name, namespaceSelector }: Wanted): string =>
@@ -61,6 +63,7 @@ export class InformerCache {
   /** By group and namespace. Undefined stands for a list that RBAC forbids, where a narrower one may do. */
   private readonly opening = new Map<string, Promise<Store | undefined>>();
   private readonly stores = new Map<string, Store>();
+  private readonly metadata = new Map<string, Promise<Map<string, KubeObject>>>();
   private readonly narrowed = new Set<string>();
 
   constructor(client: Client, label: string, logger: Logger) {
@@ -84,7 +87,7 @@ export class InformerCache {
     this.groups = new Map();
     for (const [id, all] of groupBy(cached, (object) => this.groupIdOf(object, object.name)))
       this.groups.set(id, { namespaces: new Set(all.map(({ namespace }) => namespace)), pageSize: pageSizeFor(all) });
-    const large = objects.filter(({ bytes = 0 }) => bytes > LARGE_BYTES);
+    const large = objects.filter(isLarge);
     this.largeBodies = new Map(large.map((object) => [keyOf(object), object.body]));
     for (const id of this.opening.keys()) {
       const end = id.lastIndexOf(' ');
@@ -95,6 +98,27 @@ export class InformerCache {
     // Their watches have ended, and it takes a look-up to start the new ones.
     if (hadSecrets && wereByName !== this.areSecretsByName)
       for (const secret of secrets) this.watching?.onChange(keyOf(secret));
+  }
+
+  /** As `cover` with these too. It is quick if their kinds are covered already. */
+  coverMore(objects: readonly Wanted[]): void {
+    const groups = objects.map((object) => this.groups.get(this.groupIdOf(object, object.name)));
+    if (groups.includes(undefined)) return this.cover(this.wanted.concat(objects));
+    this.wanted = this.wanted.concat(objects);
+    for (const [at, object] of objects.entries()) {
+      groups[at]!.namespaces.add(object.namespace);
+      if (isLarge(object)) this.largeBodies.set(keyOf(object), object.body);
+    }
+  }
+
+  /** From one list of the kind's metadata. With a watch that list would go stale, so then there is none. */
+  async metadataOf(resource: Resource, reference: Reference): Promise<KubeObject | undefined> {
+    if (this.watching) return undefined;
+    const listed = await remember(this.metadata, resource.kind, async () => {
+      const list = await this.client.list({ resource, labelSelector: this.label }, 'metadata').catch(tolerate(403));
+      return new Map(list?.items.map((item) => [keyOf(referenceTo(item)), item]));
+    });
+    return listed.get(keyOf(reference));
   }
 
   /** Undefined if the cache does not hold the object, which may exist all the same, without our label. */
@@ -258,16 +282,24 @@ function pageSizeFor(objects: readonly Wanted[]): number {
   return Math.ceil((PAGE_BYTES * objects.length) / total);
 }
 
-/** Holds a ConfigMap's or Secret's values once in memory, where they are the manifest's. */
+/** Holds what is as in the manifest once in memory, such as a CRD's schema or a ConfigMap's values. */
 function shareData(live: KubeObject, body: KubeObject): void {
-  for (const field of ['data', 'binaryData']) {
-    const values = live[field];
-    if (!isObject(values)) continue;
-    for (const key of Object.keys(values)) {
-      const shipped = childOf(body[field], key);
-      if (values[key] === shipped) setKey(values, key, shipped);
-    }
+  for (const field of ['data', 'binaryData', 'spec']) if (live[field]) live[field] = shared(live[field], body[field]);
+}
+
+function shared(live: Value, shipped: Value): Value {
+  if (typeof live !== 'object' || live === null) return live === shipped ? shipped : live;
+  if (typeof shipped !== 'object' || shipped === null || Array.isArray(live) !== Array.isArray(shipped)) return live;
+  const [own, other] = [live, shipped] as [JsonObject, JsonObject];
+  const [keys, otherKeys] = [Object.keys(own), Object.keys(other)];
+  let isSame = keys.length === otherKeys.length;
+  for (const [index, key] of keys.entries()) {
+    const counterpart = Object.hasOwn(other, key) ? other[key] : undefined;
+    setKey(own, key, shared(own[key], counterpart));
+    // Fingerprints depend on the order of the keys.
+    isSame &&= own[key] === counterpart && key === otherKeys[index];
   }
+  return isSame ? shipped : live;
 }
 
 /** Versions from etcd are integers that grow. Any others compare as unknown, and then only the watch is believed. */

@@ -12,6 +12,7 @@ import { NAMESPACES } from './resources.ts';
 
 // How long a read is trusted where there is no watch at all.
 const UNWATCHED_MS = 10_000;
+const MAX_CHANGED = 1000;
 
 export function activeAmong(namespaces: readonly KubeObject[]): Map<string, { uid?: string; labels: Labels }> {
   const active = namespaces.filter(({ metadata }) => !metadata.deletionTimestamp);
@@ -25,7 +26,7 @@ export class Namespaces extends EventEmitter<{ change: [] }> {
   private readonly client: Client;
   private readonly logger: Logger;
   private readonly watching: () => Watching | undefined;
-  private known: ReturnType<typeof activeAmong> | undefined;
+  private known: (ReturnType<typeof activeAmong> & { changed: string[] }) | undefined;
   /** Of the last that was seen of each. */
   private readonly lastSeen = new Map<string, { version: number; at: number }>();
   private isWatchLost = false;
@@ -67,7 +68,9 @@ export class Namespaces extends EventEmitter<{ change: [] }> {
     else lastSeen.delete(name);
     if (now) known.set(name, now);
     else known.delete(name);
-    if (!isEqual(before, now)) this.emit('change');
+    if (isEqual(before, now)) return;
+    if (known.changed.push(name) > MAX_CHANGED) known.changed = [];
+    this.emit('change');
   }
 
   /** Asks the server about one. */
@@ -101,7 +104,7 @@ export class Namespaces extends EventEmitter<{ change: [] }> {
 
   private fill(all: KubeObject[]): void {
     const at = clock.now();
-    this.known = activeAmong(all);
+    this.known = Object.assign(activeAmong(all), { changed: [] });
     this.lastSeen.clear();
     for (const { metadata } of all) this.lastSeen.set(metadata.name, { version: Number(metadata.resourceVersion), at });
     this.isWatchLost = false;

@@ -3,6 +3,11 @@ import * as clock from '../util/clock.ts';
 
 export type Limit = <T>(work: () => Promise<T>) => Promise<T>;
 
+/** Work that takes longer counts as hung, and gives up its slot. */
+export const STALL_MS = 500;
+/** It bounds the load on a server that is slow as a whole. */
+export const MAX_HUNG_PER_SLOT = 4;
+
 const FIRST = 1;
 const DOUBLING_MS = 25;
 
@@ -21,9 +26,25 @@ export function slowStart(most: number): Limit {
       grow();
     }, DOUBLING_MS);
   }
-  return (work) => {
-    const result = limit(work);
-    grow();
-    return result;
-  };
+  let hung = 0;
+  return (work) =>
+    new Promise((resolve) => {
+      void limit(async () => {
+        const result = work();
+        resolve(result);
+        const ended = result.then(noop, noop);
+        let stall: clock.Timer | undefined;
+        const isHung = await Promise.race([
+          ended,
+          new Promise((done) => (stall = clock.setTimer(() => done(true), STALL_MS))),
+        ]);
+        clock.clearTimer(stall);
+        if (!isHung || hung >= MAX_HUNG_PER_SLOT * most) return ended;
+        hung += 1;
+        void ended.then(() => (hung -= 1));
+      });
+      grow();
+    });
 }
+
+const noop = (): void => {};

@@ -38,7 +38,7 @@ export async function showsStorageVersion(discovery: Discovery, definition: Defi
   const expected = definition.storage?.served ? storageHashOf(definition) : undefined;
   const matches = async (): Promise<boolean> => {
     const resource = await discovery.find({ apiVersion, kind: definition.kind });
-    return resource !== undefined && resource.storageVersionHash === expected;
+    return resource?.plural === definition.plural && resource.storageVersionHash === expected;
   };
   if (await matches()) return true;
   for (const { name } of definition.versions) discovery.forget(`${definition.group}/${name}`);

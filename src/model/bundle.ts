@@ -145,6 +145,8 @@ export interface Entry extends Reference, Directives {
   /** Fingerprints of the manifest and of the live content, when the server last confirmed that they agree. */
   manifest?: string;
   content?: string;
+  /** Of an object that is as its manifest says: a digest of its version after our last write. */
+  seen?: string;
   /** That of the content as a restore from backup leaves it, with no `managedFields`. Absent if it is the same. */
   restored?: string;
   /** By pointer, digests of the declared values over which a controller's may prevail. */

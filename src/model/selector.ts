@@ -5,8 +5,8 @@ import { quote } from '../util/text.ts';
 
 export type Labels = Readonly<Record<string, string>>;
 
-/** By name, the namespaces that are not terminating. */
-export type ActiveNamespaces = ReadonlyMap<string, { uid?: string; labels: Labels }>;
+/** By name, the namespaces that are not terminating. While `changed` is the same list, each change adds a name to it. */
+export type ActiveNamespaces = ReadonlyMap<string, { uid?: string; labels: Labels }> & { changed?: readonly string[] };
 
 interface Requirement {
   key: string;

@@ -23,8 +23,9 @@ export const holdsBack = (type: Edge['type']): boolean => type === 'after' || ty
 
 /** The dependency graph of some manifests. */
 export class Dependencies {
-  readonly manifests: readonly Manifest[];
-  protected readonly byKey: ReadonlyMap<string, Manifest>;
+  /** The bundle's own manifests, with any templates. */
+  readonly shipped: readonly Manifest[];
+  private readonly byKey: ReadonlyMap<string, Manifest>;
   private readonly definitions: ReadonlyMap<string, Manifest>;
   private readonly namespaces: ReadonlyMap<string, Manifest>;
   private readonly used = new Map<Manifest, readonly Manifest[]>();
@@ -34,10 +35,14 @@ export class Dependencies {
 
   constructor(manifests: readonly Manifest[]) {
     const clusterScoped = manifests.filter(({ namespace }) => namespace === '');
-    this.manifests = manifests;
+    this.shipped = manifests;
     this.byKey = new Map(manifests.map((manifest) => [manifest.key, manifest]));
     this.namespaces = new Map(clusterScoped.filter(isNamespace).map((manifest) => [manifest.name, manifest]));
     this.definitions = new Map(clusterScoped.filter(isCrd).map((crd) => [definitionOf(crd.body).groupKind, crd]));
+  }
+
+  get manifests(): readonly Manifest[] {
+    return this.shipped;
   }
 
   get(key: string): Manifest | undefined {
@@ -68,11 +73,18 @@ export class Dependencies {
   }
 
   edgesTo(key: string): readonly Edge[] {
-    this.incoming ??= groupBy(
-      this.manifests.flatMap((from) => this.edgesFrom(from)),
+    return (this.incoming ??= this.edgesByTarget(this.manifests)).get(key) ?? [];
+  }
+
+  protected edgesByTarget(sources: readonly Manifest[]): ReadonlyMap<string, Edge[]> {
+    return groupBy(
+      sources.flatMap((from) => this.edgesFrom(from)),
       ({ to }) => to.key,
     );
-    return this.incoming.get(key) ?? [];
+  }
+
+  protected inNamespace(namespace: string): readonly Manifest[] {
+    return (this.byNamespace ??= groupBy(this.shipped, (manifest) => manifest.namespace)).get(namespace) ?? [];
   }
 
   /** The ConfigMaps and Secrets of a workload that can have a conflict. */
@@ -93,13 +105,12 @@ export class Dependencies {
   private backendsOf(manifest: Manifest): Manifest[] {
     const { backends } = traitsOf(manifest);
     if (!backends) return [];
-    const byNamespace = (this.byNamespace ??= groupBy(this.manifests, ({ namespace }) => namespace));
     const paths = backends.flatMap((pointer) => expand(manifest.body, parsePointer(pointer)!));
     return paths.flatMap((path) => {
       const [namespace = '', name = ''] = ['namespace', 'name'].map((field) => textAt(manifest.body, [...path, field]));
-      const service = this.byKey.get(keyOf({ apiVersion: 'v1', kind: 'Service', namespace, name }));
+      const service = this.get(keyOf({ apiVersion: 'v1', kind: 'Service', namespace, name }));
       const selector = valueAt(service?.body, ['spec', 'selector']);
-      const workloads = (isObject(selector) ? byNamespace.get(namespace)! : []).filter((candidate) => {
+      const workloads = (isObject(selector) ? this.inNamespace(namespace) : []).filter((candidate) => {
         const labels = valueAt(candidate.body, ['spec', 'template', 'metadata', 'labels']);
         return candidate.kind !== 'Job' && labels && seemsIncluded(selector, labels);
       });
@@ -112,7 +123,7 @@ export class Dependencies {
     const name =
       body.type === 'kubernetes.io/service-account-token' &&
       body.metadata.annotations?.['kubernetes.io/service-account.name'];
-    return name ? this.byKey.get(keyOf({ apiVersion: 'v1', kind: 'ServiceAccount', namespace, name })) : undefined;
+    return name ? this.get(keyOf({ apiVersion: 'v1', kind: 'ServiceAccount', namespace, name })) : undefined;
   }
 
   /** What it is `after`, and the backends of those. */

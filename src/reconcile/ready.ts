@@ -16,7 +16,7 @@ export async function checkReady(
   wait: boolean,
 ): Promise<void> {
   if (result.isPaused || result.isAbsent || result.wait?.on === 'conflict') return;
-  if (isCrd(manifest)) await cluster.checkServed(manifest);
+  if (isCrd(manifest) && !result.isServed) await cluster.checkServed(manifest);
   if (!wait) return;
 
   const client = await cluster.open(manifest);

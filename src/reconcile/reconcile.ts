@@ -23,6 +23,7 @@ import { afterInterruption } from './overwritten.ts';
 import { createRenamed } from './renamed.ts';
 import type { Attempt, Request, Settings } from './request.ts';
 import { failureOf, resultOf, type Change, type Result } from './result.ts';
+import { resultIfAsSeen, withSeen } from './seen.ts';
 import { explainTaken } from './taken.ts';
 import { update } from './update.ts';
 import { withWarnings } from './warnings.ts';
@@ -35,28 +36,32 @@ const MAX_READS = 5;
 const REPLACEMENT_MS = 5000;
 
 /** The one path from a manifest to the cluster: read, decide, act. It never throws, as a failure is a result too. */
-export function reconcile(request: Request, settings: Settings): Promise<Result> {
-  return run(request, settings, async (attempt, found) => {
-    if (!found) {
-      const created = awaitReplacement(attempt) ?? (await withCarriedMetadata(attempt, await act(attempt, found)));
-      return withAnnotations(attempt, found, created);
-    }
-    const annotations = lostInRollback(attempt.entry, found);
-    const live = annotations ? await attempt.client.patchMetadata(found, { annotations }) : found;
-    const acted = await withCarriedMetadata(attempt, await act(attempt, live));
-    const result = withAnnotations(attempt, live, withWarnings(attempt, live, acted));
-    if (live.metadata.deletionTimestamp) return whileTerminating(attempt, result);
-    const isTakenOver =
-      result.outcome === 'operator-owned' ||
-      result.edits !== undefined ||
-      (result.tier === 'suggested' && live.metadata.annotations?.[IGNORE] !== undefined);
-    if (isTakenOver || attempt.memo.takenOver)
-      result.memo = { ...result.memo, takenOver: isTakenOver ? { lastSeen: live } : undefined };
-    return result;
-  });
+export async function reconcile(request: Request, settings: Settings): Promise<Result> {
+  return (await resultIfAsSeen(request, settings)) ?? run(request, settings, ensure);
 }
 
-function withAnnotations({ entry: before, client }: Attempt, found: KubeObject | undefined, result: Result): Result {
+async function ensure(attempt: Attempt, found: KubeObject | undefined): Promise<Result> {
+  if (!found) {
+    const created = awaitReplacement(attempt) ?? (await withCarriedMetadata(attempt, await act(attempt, found)));
+    return withAnnotations(attempt, found, created);
+  }
+  const annotations = lostInRollback(attempt.entry, found);
+  const live = annotations ? await attempt.client.patchMetadata(found, { annotations }) : found;
+  const acted = await withCarriedMetadata(attempt, await act(attempt, live));
+  const result = withAnnotations(attempt, live, withWarnings(attempt, live, acted));
+  if (live.metadata.deletionTimestamp) return whileTerminating(attempt, result);
+  const isTakenOver =
+    result.outcome === 'operator-owned' ||
+    result.edits !== undefined ||
+    (result.tier === 'suggested' && live.metadata.annotations?.[IGNORE] !== undefined);
+  if (isTakenOver || attempt.memo.takenOver)
+    result.memo = { ...result.memo, takenOver: isTakenOver ? { lastSeen: live } : undefined };
+  return result;
+}
+
+function withAnnotations(attempt: Attempt, found: KubeObject | undefined, acted: Result): Result {
+  const { entry: before, client } = attempt;
+  const result = withSeen(attempt, found, acted);
   const entry = result.entry ?? before;
   const live = client.written ?? found;
   if (!entry || !live) return result;

@@ -24,7 +24,7 @@ export interface Request {
   findRival: () => Promise<string | undefined>;
   storedManifests: () => Promise<Pick<StoredManifests, 'find'>>;
   /** The whole bundle. */
-  manifests: readonly Manifest[];
+  manifests: () => readonly Manifest[];
   /** The entries of the objects that have left the bundle. */
   findObsolete: () => Entry[];
   /** Settles conflicts. */

@@ -58,6 +58,8 @@ export interface Memo {
   migrated?: string;
   /** The manifest that the object follows while this one waits for another. */
   applied?: Manifest;
+  /** Under a watch: with just these three, it needed nothing. */
+  seen?: { manifest: Manifest; live: KubeObject; entry: Entry };
   /** The labels and annotations that others had on an object that is being recreated. */
   carried?: { uid: string | undefined; metadata: Pick<Metadata, 'labels' | 'annotations'> };
 }
@@ -67,6 +69,8 @@ export interface Result extends Omit<ObjectReport, 'behind' | 'overwritten'> {
   next: Next;
   /** Why part of the manifest is still to be written. It can keep obsolete objects from being pruned. */
   wait?: Wait;
+  /** Of a CRD: discovery has shown that already. */
+  isServed?: true;
   /** The new inventory entry. Absent if it stays as it is. */
   entry?: Entry;
   memo?: Memo;

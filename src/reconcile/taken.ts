@@ -42,7 +42,7 @@ export async function explainTaken(
     });
   }
   if (!isAllocated) return error;
-  for (const other of manifests) {
+  for (const other of manifests()) {
     if (other === manifest || groupKindOf(other) !== groupKindOf(manifest)) continue;
     const live = await cluster.read(other).catch(() => undefined);
     const held = live ? addressesOf(live).filter((address) => wanted.includes(address)) : [];

@@ -12,6 +12,14 @@ import { parsePointer } from '../util/pointer.ts';
 
 /** The inventory as it is stored. docs/operations.md describes it; a change here needs a new format and a migration. */
 const FORMAT = 1;
+/** With shards, and in the head what has changed since they were written. */
+const FORMAT_WITH_CHANGES = 2;
+export const CHANGES_KEY = 'changes.json.gz';
+/** Up to here the head has all entries, and is written whole. */
+export const MAX_INLINE_ENTRIES = 1000;
+// More would make each write larger, and fewer would rewrite the shards more often.
+const MAX_CHANGES = 300;
+const MAX_CHANGES_BYTES = 64 * 1024;
 export const OBJECTS_KEY = 'objects.json.gz';
 // A ConfigMap holds 1 MiB.
 const MAX_PART_BYTES = 700 * 1024;
@@ -46,9 +54,9 @@ export function decodeHead(configMap: KubeObject): Head | undefined {
     if (configMap.metadata.labels?.[STATE_LABEL] !== undefined) return undefined;
     throw new InputError(`${subject} exists and is not an inventory: choose another --name or --state-namespace`);
   }
-  if (format !== String(FORMAT)) {
+  if (Number(format) > (text('shards') ? FORMAT_WITH_CHANGES : FORMAT)) {
     throw new InputError(
-      `${subject} is in format ${quote(format)}, and this release reads format ${FORMAT}: upgrade kube-ensure`,
+      `${subject} is in format ${quote(format)}, which this release cannot read: upgrade kube-ensure`,
     );
   }
   const revision = text('revision');
@@ -62,10 +70,10 @@ export function decodeHead(configMap: KubeObject): Head | undefined {
   };
 }
 
-export function encodeHead(head: Head): Record<string, string> {
+export function encodeHead(head: Head, hasChanges: boolean): Record<string, string> {
   const { selection, namespace, baseline, generation, shards, manifests } = head;
   return {
-    format: String(FORMAT),
+    format: String(hasChanges ? FORMAT_WITH_CHANGES : FORMAT),
     revision: selection?.revision ?? '',
     version: selection?.version ?? '',
     namespace: namespace ?? '',
@@ -76,16 +84,8 @@ export function encodeHead(head: Head): Record<string, string> {
   };
 }
 
-// Each save writes every entry, and a new object waits for that.
-const encoded = new WeakMap<Entry, string>();
-
-/** The same text for the same entry, in whatever order its fields were set. An entry is not changed once it is noted. */
+/** The same text for the same entry, in whatever order its fields were set. */
 export function encodeEntry(entry: Entry): string {
-  if (!encoded.has(entry)) encoded.set(entry, textOf(entry));
-  return encoded.get(entry)!;
-}
-
-function textOf(entry: Entry): string {
   const { apiVersion, kind, namespace, name, tier, mode, ignore, prune, uid, manifest, content, operatorOwned } = entry;
   return stringifyJson({
     apiVersion,
@@ -123,12 +123,35 @@ function textOf(entry: Entry): string {
     annotations: entry.annotations,
     rolledBackAt: entry.rolledBackAt,
     renamedFrom: entry.renamedFrom,
+    seen: entry.seen,
   });
 }
 
 export function encodeEntries(entries: Iterable<Entry>): string[] {
   // Mostly hashes, which a higher level does not shrink.
   return toParts(gzipSync(`[${Array.from(entries, encodeEntry).join(',\n')}]`, { level: 1 }));
+}
+
+/** Undefined if they are too many for the head. */
+export function encodeChanges(changes: ReadonlyMap<string, Entry | null>): string | undefined {
+  if (changes.size > MAX_CHANGES) return undefined;
+  const items = Array.from(changes, ([key, entry]) => (entry ? encodeEntry(entry) : JSON.stringify(key)));
+  const bytes = gzipSync(`[${items.join(',\n')}]`, { level: 1 });
+  return bytes.length > MAX_CHANGES_BYTES ? undefined : bytes.toString('base64');
+}
+
+/** Undefined if they are damaged. An item is an entry, or the key of one that is gone. */
+export function decodeChanges(head: KubeObject): Map<string, Entry | null> | undefined {
+  if (textAt(head.data, ['format']) === String(FORMAT)) return new Map();
+  try {
+    const items = parseJson(gunzipSync(fromParts([head], CHANGES_KEY)).toString()) as unknown as (Entry | string)[];
+    const entries = items.filter((item) => typeof item !== 'string');
+    entries.forEach(migrate);
+    if (!entries.every(isValid)) return undefined;
+    return new Map(items.map((item) => (typeof item === 'string' ? [item, null] : [keyOf(item), item])));
+  } catch {
+    return undefined;
+  }
 }
 
 /** Cuts bytes into base64 parts that each fit a ConfigMap. */

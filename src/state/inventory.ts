@@ -5,6 +5,7 @@ import { InputError } from '../model/errors.ts';
 import { keyOf, type Reference } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
 import type { Selection } from '../policy/selection.ts';
+import { LayeredMap } from '../util/layered-map.ts';
 import { EMPTY_HEAD, encodeEntry } from './format.ts';
 import { Pauses } from './pauses.ts';
 import { SupersededError, type Store, type Stored } from './store.ts';
@@ -78,13 +79,8 @@ export class Inventory {
     return change === undefined ? this.stored?.entries.get(key) : (change ?? undefined);
   }
 
-  entries(): Map<string, Entry> {
-    const entries = new Map(this.stored?.entries);
-    for (const [key, entry] of this.unsaved) {
-      if (entry) entries.set(key, entry);
-      else entries.delete(key);
-    }
-    return entries;
+  entries(): Stored['entries'] {
+    return (this.stored?.entries ?? new LayeredMap<string, Entry>()).with(this.unsaved);
   }
 
   note(key: string, entry: Entry | null): void {
@@ -100,7 +96,7 @@ export class Inventory {
     return this.inTurn(async () => {
       if (this.stored !== expected) return false;
       const fields = { ...(expected?.head ?? EMPTY_HEAD), selection, namespace: this.namespace };
-      return this.swap(fields, expected?.entries ?? new Map());
+      return this.swap(fields, expected?.entries ?? new LayeredMap());
     });
   }
 
@@ -112,9 +108,7 @@ export class Inventory {
         if (!stored || stored.head.selection?.revision !== revision) throw new SupersededError();
         const saving = new Map(this.unsaved);
         const entries = this.entries();
-        // What waits for a pod has passed the limit on mass deletions already.
-        const counted = [...entries.keys()].filter((key) => isWanted(key) || !entries.get(key)!.problem?.pod);
-        const baseline = counted.every(isWanted) ? counted.length : stored.head.baseline;
+        const baseline = baselineOf(entries, isWanted) ?? stored.head.baseline;
         const { manifests } = this;
         const differs =
           this.lostPauses !== undefined ||
@@ -142,7 +136,7 @@ export class Inventory {
     for (const key = keyOf(expected); ; await this.refresh()) {
       const { stored } = this;
       if (stored?.head.selection?.revision !== revision || !isSame(stored.entries.get(key), expected)) return false;
-      if (await this.replace(stored, new Map(stored.entries).set(key, entry))) return true;
+      if (await this.replace(stored, stored.entries.with([[key, entry]]))) return true;
     }
   }
 
@@ -170,7 +164,7 @@ export class Inventory {
     const hasOtherNamespace = recorded && this.namespace && recorded !== this.namespace;
     // No release changes the namespace of an inventory, so on the one that we know it is an edit.
     if (stored && hasOtherNamespace && stored.object.metadata.uid === this.stored?.object.metadata.uid) {
-      stored = { ...stored, entries: new Map(), isDamaged: true };
+      stored = { ...stored, entries: new LayeredMap(), isDamaged: true };
     } else if (hasOtherNamespace) {
       throw new InputError(
         `this bundle was installed with the default namespace ${recorded}, not ${this.namespace}: ` +
@@ -192,6 +186,17 @@ export class Inventory {
     this.stored = stored;
     this.pauses.see(stored?.pauses ?? this.lostPauses);
   }
+}
+
+/** The number of entries, unless some have yet to be pruned. */
+function baselineOf(entries: Stored['entries'], isWanted: (key: string) => boolean): number | undefined {
+  let count = 0;
+  for (const [key, entry] of entries) {
+    if (isWanted(key)) count += 1;
+    // What waits for a pod has passed the limit on mass deletions already.
+    else if (!entry.problem?.pod) return undefined;
+  }
+  return count;
 }
 
 function isSame(left: Entry | null | undefined, right: Entry | null | undefined): boolean {

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { hasCode, tolerate } from '../kube/api-error.ts';
 import type { Address, Client } from '../kube/client.ts';
 import { CONFIG_MAPS } from '../kube/resources.ts';
@@ -8,7 +9,7 @@ import type { Logger } from '../observe/log.ts';
 import { baseIdsOf } from '../policy/compare/base.ts';
 import { remember } from '../util/async.ts';
 import * as clock from '../util/clock.ts';
-import { groupBy, unique } from '../util/collections.ts';
+import { unique } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
 import { decodeBases } from './base-annotation.ts';
 import type { Inventory } from './inventory.ts';
@@ -22,10 +23,6 @@ const CACHE_MS = 30_000;
 // An object has one base, and a few earlier ones for its conflicts.
 const MAX_INHERITED = 4;
 
-interface Indexed extends format.Snapshot {
-  byName: Map<string, StoredManifest[]>;
-}
-
 /** An object, with its live annotations if it has been read. */
 type Annotated = Reference & { annotations?: Record<string, string> };
 
@@ -35,6 +32,9 @@ const isOf = (object: Reference, { body, namespaceSelector }: StoredManifest): b
   groupKindOf(body) === groupKindOf(object) &&
   (!object.namespace || namespaceSelector !== undefined || body.metadata.namespace === object.namespace);
 
+const allIn = (snapshot: format.Snapshot | undefined): StoredManifest[] =>
+  snapshot ? [...snapshot.manifests, ...snapshot.bases] : [];
+
 /** The manifests of the last revisions, in immutable ConfigMaps beside the inventory. They are read only on demand. */
 export class StoredManifests {
   private readonly client: Client;
@@ -42,7 +42,11 @@ export class StoredManifests {
   private readonly inventory: Inventory;
   private readonly logger: Logger;
   private readonly listing = new Map<string, Promise<format.SnapshotParts[]>>();
-  private readonly contents = new Map<string, Promise<Indexed | undefined>>();
+  /** Ten snapshots would not fit in memory. So only the last one that was read is kept whole, with these of the others. */
+  private last: { id: string; snapshot: format.Snapshot | undefined } | undefined;
+  private readonly fingerprints = new Map<string, Set<string>>();
+  private readonly bases = new Map<string, StoredManifest>();
+  private readonly inTurn = pLimit(1);
   private others: OtherManifests | undefined;
   /** By the object's key, the bases that were found elsewhere and are not stored here yet. */
   private readonly inherited = new Map<string, StoredManifest[]>();
@@ -62,8 +66,7 @@ export class StoredManifests {
     const key = keyOf(object);
     const known = this.inherited.get(key)?.find((stored) => stored.fingerprint === fingerprint);
     for (const parts of await this.readable()) {
-      const namesakes = (await this.read(parts))?.byName.get(unhashedNameOf(object));
-      const own = namesakes?.find((stored) => stored.fingerprint === fingerprint && isOf(object, stored));
+      const own = await this.findIn(parts, fingerprint, (stored) => isOf(object, stored));
       if (own) return own;
     }
     if (known) return known;
@@ -100,7 +103,7 @@ export class StoredManifests {
   /** Undefined if they are not stored. */
   async ofRevision(revision: string): Promise<StoredManifest[] | undefined> {
     const parts = (await this.readable()).find((candidate) => candidate.revision === revision);
-    return parts && (await this.read(parts))?.manifests;
+    return parts && (await this.inTurn(() => this.read(parts)))?.manifests;
   }
 
   /** Told without reading them. */
@@ -196,11 +199,12 @@ export class StoredManifests {
     if (old.length + lost.length === 0) return [];
     const wanted = new Set([...this.inventory.entries().values()].flatMap(baseIdsOf));
     for (const { fingerprint } of current) wanted.delete(fingerprint);
-    const snapshots = wanted.size > 0 ? await Promise.all(old.map((parts) => this.read(parts))) : [];
-    return snapshots
-      .flatMap((snapshot) => (snapshot ? [...snapshot.manifests, ...snapshot.bases] : []))
-      .concat(lost.flatMap(format.storedFormOf))
-      .filter(({ fingerprint }) => wanted.delete(fingerprint));
+    const found: StoredManifest[] = [];
+    const take = (all: StoredManifest[]): number =>
+      found.push(...all.filter(({ fingerprint }) => wanted.delete(fingerprint)));
+    for (const parts of old) if (wanted.size > 0) take(allIn(await this.inTurn(() => this.read(parts))));
+    take(lost.flatMap(format.storedFormOf));
+    return found;
   }
 
   /** The newest first. Those that the inventory does not name, as after it was lost, count as the oldest. */
@@ -216,19 +220,36 @@ export class StoredManifests {
   }
 
   private readable(): Promise<format.SnapshotParts[]> {
-    return this.cached(this.listing, this.inventory.manifests.join(), () => this.list()).catch(
-      this.unlessForbidden([]),
-    );
+    this.expireCaches();
+    return remember(this.listing, this.inventory.manifests.join(), () => this.list()).catch(this.unlessForbidden([]));
   }
 
-  private read({ id, parts }: format.SnapshotParts): Promise<Indexed | undefined> {
-    return this.cached(this.contents, id, async () => {
-      const snapshot = format.decodeSnapshot(
-        await Promise.all(parts.map(({ metadata }) => this.client.get(this.addressOf(metadata.name)))),
-      );
-      const all = snapshot ? [...snapshot.manifests, ...snapshot.bases] : [];
-      return snapshot && { ...snapshot, byName: groupBy(all, ({ body }) => unhashedNameOf(referenceTo(body))) };
-    }).catch(this.unlessForbidden(undefined));
+  private findIn(
+    parts: format.SnapshotParts,
+    fingerprint: string,
+    fits: (stored: StoredManifest) => boolean,
+  ): Promise<StoredManifest | undefined> {
+    return this.inTurn(async () => {
+      const base = this.bases.get(fingerprint);
+      if (base && fits(base)) return base;
+      if (this.fingerprints.get(parts.id)?.has(fingerprint) === false) return undefined;
+      return allIn(await this.read(parts)).find((stored) => stored.fingerprint === fingerprint && fits(stored));
+    });
+  }
+
+  private async read({ id, parts }: format.SnapshotParts): Promise<format.Snapshot | undefined> {
+    this.expireCaches();
+    if (this.last?.id === id) return this.last.snapshot;
+    this.last = undefined;
+    const snapshot = await Promise.all(parts.map(({ metadata }) => this.client.get(this.addressOf(metadata.name))))
+      .then(format.decodeSnapshot)
+      .catch(this.unlessForbidden(undefined));
+    const inUse = new Set([...this.inventory.entries().values()].flatMap(baseIdsOf));
+    for (const stored of allIn(snapshot))
+      if (inUse.has(stored.fingerprint) && !this.bases.has(stored.fingerprint))
+        this.bases.set(stored.fingerprint, stored);
+    this.fingerprints.set(id, new Set(allIn(snapshot).map(({ fingerprint }) => fingerprint)));
+    return (this.last = { id, snapshot }).snapshot;
   }
 
   /** Any other failure must not pass for there being no base. */
@@ -240,17 +261,13 @@ export class StoredManifests {
     };
   }
 
-  private cached<T>(cache: Map<string, Promise<T>>, key: string, work: () => Promise<T>): Promise<T> {
-    this.expireCaches();
-    return remember(cache, key, work);
-  }
-
   private expireCaches(): void {
     this.timer ??= clock
       .setTimer(() => {
-        this.timer = this.others = undefined;
+        this.timer = this.others = this.last = undefined;
         this.listing.clear();
-        this.contents.clear();
+        this.fingerprints.clear();
+        this.bases.clear();
       }, CACHE_MS)
       .unref();
   }

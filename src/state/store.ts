@@ -6,6 +6,7 @@ import { ClusterError } from '../model/errors.ts';
 import { textAt, type JsonObject } from '../util/json.ts';
 import { inventoryNameOf, STATE_LABEL } from '../model/names.ts';
 import type { KubeObject } from '../model/object.ts';
+import { LayeredMap } from '../util/layered-map.ts';
 import * as format from './format.ts';
 
 /** Where a bundle's state lives. */
@@ -20,7 +21,8 @@ export interface Stored {
   /** The head ConfigMap, without its data. */
   object: KubeObject;
   head: format.Head;
-  entries: ReadonlyMap<string, Entry>;
+  /** Their base is what the shards have. */
+  entries: LayeredMap<string, Entry>;
   /** The entries could not be read, and count as lost. */
   isDamaged: boolean;
   /** As written. A write of the entries leaves it as it is. */
@@ -57,48 +59,69 @@ export class Store {
       if (!object) return undefined;
       const head = format.decodeHead(object);
       if (!head) return storedOf(object, format.EMPTY_HEAD, undefined);
-      const shards = await Promise.all(
-        head.shards.map(async (name) => (this.isShard(name) ? this.client.get(this.addressOf(name)) : undefined)),
-      );
-      const entries = format.decodeEntries(shards.length > 0 ? shards : [object]);
+      const hasSameShards =
+        head.shards.length > 0 && known?.head.shards.join() === head.shards.join() && !known.isDamaged;
+      const base = hasSameShards ? known.entries.base : await this.readEntries(object, head);
+      const changes = format.decodeChanges(object);
+      const entries = base && changes && new LayeredMap(base, changes);
       // A shard also goes missing when another writer has just replaced it.
       if (entries || (await isCurrent(object))) return storedOf(object, head, entries);
     }
   }
 
-  /** Fails with a conflict unless the head is still `base`. */
+  private async readEntries(object: KubeObject, head: format.Head): Promise<Map<string, Entry> | undefined> {
+    const shards = await Promise.all(
+      head.shards.map(async (name) => (this.isShard(name) ? this.client.get(this.addressOf(name)) : undefined)),
+    );
+    return format.decodeEntries(shards.length > 0 ? shards : [object]);
+  }
+
+  /** Fails with a conflict unless the head is still `base`. Of a large inventory, it writes only what has changed. */
   async write(
     base: Stored | undefined,
     fields: Omit<format.Head, 'generation' | 'shards'>,
-    entries: ReadonlyMap<string, Entry>,
+    entries: Stored['entries'],
     pauses?: string,
   ): Promise<Stored> {
     const generation = (base?.head.generation ?? 0) + 1;
-    const parts = format.encodeEntries(entries.values());
-    const shards = parts.length > 1 ? parts.map(() => format.newShardName(this.headName, generation)) : [];
-    await Promise.all(
-      shards.map((name, index) =>
-        this.create(name, { immutable: true, binaryData: { [format.OBJECTS_KEY]: parts[index] } }),
-      ),
-    );
+    const isLarge = entries.size > format.MAX_INLINE_ENTRIES;
+    const keepsShards = isLarge && base?.head.shards.length && entries.base === base.entries.base;
+    const changes = keepsShards ? format.encodeChanges(entries.changes) : undefined;
+    const parts = changes ? [] : format.encodeEntries(entries.values());
+    const made = isLarge || parts.length > 1 ? await this.createShards(parts, generation) : [];
 
-    const head = { ...fields, generation, shards };
-    const inline = shards.length === 0 ? parts[0]! : null;
-    const data = { ...format.encodeHead(head), pauses };
+    const head = { ...fields, generation, shards: changes ? base!.head.shards : made };
+    const inline = head.shards.length === 0 ? parts[0]! : null;
+    const data = { ...format.encodeHead(head, changes !== undefined), pauses };
     const object = base
       ? await this.client.patchAsRead(this.addressOf(this.headName), base.object, {
           data,
-          binaryData: { [format.OBJECTS_KEY]: inline },
+          binaryData: { [format.OBJECTS_KEY]: inline, [format.CHANGES_KEY]: changes ?? null },
         })
-      : await this.create(this.headName, { data, ...(inline && { binaryData: { [format.OBJECTS_KEY]: inline } }) });
+      : await this.client.applyIfAbsent(
+          this.addressOf(this.headName),
+          this.configMap(this.headName, { data, ...(inline && { binaryData: { [format.OBJECTS_KEY]: inline } }) }),
+        );
+    if (changes) return storedOf(object, head, entries);
 
-    if (shards.length > 0 || base?.head.shards.length) {
-      // A shard that is left behind harms nothing, and the next write collects it.
+    if (made.length > 0 || base?.head.shards.length) {
+      // A shard that is left behind harms nothing, and the next such write collects it.
       await this.listShards(generation)
-        .then((all) => this.deleteAll(all.filter(({ metadata }) => !shards.includes(metadata.name))))
+        .then((all) => this.deleteAll(all.filter(({ metadata }) => !made.includes(metadata.name))))
         .catch(() => {});
     }
-    return storedOf(object, head, entries);
+    return storedOf(object, head, entries.flattened());
+  }
+
+  private createShards(parts: string[], generation: number): Promise<string[]> {
+    const creations = parts.map(async (part) => {
+      const name = format.newShardName(this.headName, generation);
+      // Unlike an apply, a POST needs no right to change other ConfigMaps.
+      const shard = this.configMap(name, { immutable: true, binaryData: { [format.OBJECTS_KEY]: part } });
+      await this.client.post({ resource: CONFIG_MAPS, namespace: this.location.stateNamespace }, shard);
+      return name;
+    });
+    return Promise.all(creations);
   }
 
   /** Fails with a conflict unless the head is still `base`. */
@@ -134,14 +157,9 @@ export class Store {
     await Promise.all(shards.map((shard) => this.client.delete(this.addressOf(shard.metadata.name), shard)));
   }
 
-  private create(name: string, content: JsonObject): Promise<KubeObject> {
+  private configMap(name: string, content: JsonObject): KubeObject {
     const metadata = { name, namespace: this.location.stateNamespace, labels: { [STATE_LABEL]: this.location.name } };
-    return this.client.applyIfAbsent(this.addressOf(name), {
-      apiVersion: 'v1',
-      kind: 'ConfigMap',
-      metadata,
-      ...content,
-    });
+    return { apiVersion: 'v1', kind: 'ConfigMap', metadata, ...content };
   }
 
   private addressOf(name: string): Address {
@@ -152,7 +170,13 @@ export class Store {
 function storedOf(configMap: KubeObject, head: format.Head, entries: Stored['entries'] | undefined): Stored {
   const { apiVersion, kind, metadata, data } = configMap;
   const pauses = textAt(data, ['pauses']);
-  return { object: { apiVersion, kind, metadata }, head, entries: entries ?? new Map(), isDamaged: !entries, pauses };
+  return {
+    object: { apiVersion, kind, metadata },
+    head,
+    entries: entries ?? new LayeredMap(),
+    isDamaged: !entries,
+    pauses,
+  };
 }
 
 /** Another revision has been selected, so this instance must write no more. */

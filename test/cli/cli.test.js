@@ -148,3 +148,7 @@ test("a file's name cannot write to the terminal", async () => {
   const { stderr } = await kubeEnsure(['validate', writeFiles({ 'a\u001b[2J\n.yaml': 'kind: x' })]);
   expect(stderr).toContain('a\\u001b[2J\\n.yaml:1');
 });
+
+test('the executable is ASCII, since one other character doubles the memory that its text takes', () => {
+  expect(fs.readFileSync(EXECUTABLE, 'utf8').match(/.{20}\P{ASCII}/gu)).toBeNull();
+});

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { parseAllDocuments } from 'yaml';
 import { admit, memory, podSpecOf, startPod } from '../support/kubelet.js';
-import { object, range, withMetadata } from '../support/objects.js';
+import { range, withMetadata } from '../support/objects.js';
 import { applyPrinted } from '../support/printed.js';
 import { eventually } from '../support/processes.js';
 import { kubeEnsure, settings, writeFiles } from '../support/product.js';

@@ -91,7 +91,8 @@ describe('an empty file', () => {
   test.concurrent('holds pruning, also when packed, while a comment does not', async () => {
     const { s, chart, write } = await emptied();
     expect((await s.once('--allow-mass-prune')).of('chart')).toMatchObject(HELD);
-    const { bundle, parts } = await packBundle([s.folder], {});
+    const { bundle, partsFor } = await packBundle([s.folder], {});
+    const parts = partsFor('kube-ensure');
     const folder = writeFiles({});
     for (const [name, bytes] of Object.entries(parts[0].files)) fs.writeFileSync(path.join(folder, name), bytes);
     fs.renameSync(s.folder, `${s.folder}.files`);

@@ -216,18 +216,18 @@ test.concurrent('bundles are listed, and found without --name', async () => {
   expect(await cluster.api.get(state('proxy.history', 'proxy'))).toBeDefined();
   await cluster.api.create(state('large.1-ab', 'large'));
   await cluster.api.create(state('large', 'large', { format: '1', revision: 'r', shards: 'kube-ensure-large.1-ab' }));
-  await cluster.api.create(state('newer', 'newer', { format: '2' }));
+  await cluster.api.create(state('newer', 'newer', { format: '3' }));
   await cluster.api.create(state('broken', 'broken'));
   await grant('local', ['configmaps', 'leases'], 'state');
 
   const requests = await cluster.recordRequests();
   const { code, report } = await json('list', ...there, '--as', 'local');
-  expect(JSON.stringify(await requests())).not.toMatch(/kube-ensure-(proxy|large|coredns)\./);
+  expect(JSON.stringify(await requests())).not.toMatch(/kube-ensure-(proxy|coredns)\./);
   expect([code, ...report.bundles.map(({ bundle, attention, warnings }) => [bundle, attention, ...warnings])]).toEqual([
     0,
     ['broken', undefined, expect.stringContaining('damaged')],
     ['coredns', {}],
-    ['large', undefined, expect.stringContaining('too large')],
+    ['large', undefined, expect.stringContaining('damaged')],
     ['newer', undefined, expect.stringContaining('upgrade')],
     ['proxy', {}],
   ]);

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { fixturePath, loadObjects, readFixture } from '../support/fixtures.js';
-import { CONFLICTS, SWITCH, switchOf, withMetadata } from '../support/objects.js';
+import { CONFLICTS, optional, range, SWITCH, switchOf, withMetadata } from '../support/objects.js';
 import { mispredicted } from '../support/outcomes.js';
 import { kubeEnsure, ROOT, writeFiles } from '../support/product.js';
 import { createScenario, useCluster } from '../support/scenario.js';
@@ -139,6 +139,34 @@ describe.each(Object.keys(AT_REST))('the inventory of %s', (name) => {
     expect(oldShards.length > 1).toBe(name.endsWith('-parts'));
     expect((await cluster.api.list(s.head)).filter(({ metadata }) => oldShards.includes(metadata.name))).toEqual([]);
   });
+});
+
+test.each(['2601885-parts', 'f9fe010'])('the inventory of %s grows into format 2, and back', async (name) => {
+  const s = await open(name);
+  const [settings, ...manifests] = readFixture(name, 'bundle');
+  const before = (await s.inventory()).entries.map(({ name: entry, uid }) => `${entry} ${uid}`);
+  async function release(version, objects, ...flags) {
+    s.ship([...manifests, ...objects], { ...settings, version });
+    const result = await s.succeed('once', s.folder, ...flags);
+    const { format, entries } = await s.inventory();
+    expect(entries.map(({ name: entry, uid }) => `${entry} ${uid}`)).toEqual(expect.arrayContaining(before));
+    return [format, entries.length - before.length, changes(result)];
+  }
+  // Their kind is not served, so they take entries and no requests.
+  const many = range(1000).map((index) => optional(s.make('absent.test/v1', 'Absent', `a${index}`)));
+  await release('3.0.0', [...many, s.configMap('dropped')]);
+  const { shards } = await s.inventory();
+  expect(shards).not.toBe('');
+
+  expect(await release('3.1.0', [...many, s.configMap('added')])).toMatchObject([
+    '2',
+    1001,
+    { 'ConfigMap/added': 'created', 'ConfigMap/dropped': 'pruned', ...AT_REST[name] },
+  ]);
+  expect((await s.inventory()).shards).toBe(shards);
+  expect((await s.succeed('list')).report.bundles).toMatchObject([{ objects: before.length + 1001, warnings: [] }]);
+  expect(await release('3.2.0', [], '--allow-mass-prune')).toMatchObject(['1', 0, { 'ConfigMap/added': 'pruned' }]);
+  expect((await cluster.api.list(s.head)).filter(({ metadata }) => metadata.name === shards)).toEqual([]);
 });
 
 describe.each(['2601885', 'f9fe010'])('what %s stored', (name) => {

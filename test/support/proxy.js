@@ -21,6 +21,7 @@ export async function startProxy(cluster, { upstream = cluster.port, port } = {}
       method,
       url,
       body: body.toString(),
+      accept: headers.accept,
       isWrite,
       isWatch: url.includes('watch=true'),
       at: performance.now(),

@@ -110,7 +110,16 @@ export function createScenario(cluster, name) {
           )
         : [live];
       const bytes = Buffer.concat(parts.map(({ binaryData }) => Buffer.from(binaryData['objects.json.gz'], 'base64')));
-      return { ...live.data, entries: JSON.parse(gunzipSync(bytes)) };
+      const changes = live.binaryData?.['changes.json.gz'];
+      const keyOf = ({ apiVersion, kind, namespace, name }) =>
+        `${[kind, ...apiVersion.split('/').slice(0, -1)].join('.')}/${namespace}/${name}`;
+      const entries = new Map();
+      for (const item of [bytes, ...(changes ? [Buffer.from(changes, 'base64')] : [])].flatMap((all) =>
+        JSON.parse(gunzipSync(all)),
+      ))
+        if (typeof item === 'string') entries.delete(item);
+        else entries.set(keyOf(item), item);
+      return { ...live.data, entries: [...entries.values()] };
     },
 
     /** The ConfigMaps that hold the stored manifests. */

@@ -72,7 +72,7 @@ export function scriptedController(script = {}) {
       return resultOf(manifest, 'created', 'new', await script.reconcile?.({ ...request, name: manifest.name, tries }));
     },
     checkReady: async ({ manifest }) => script.checkReady?.(manifest),
-    clusterFor: (_revision, signal) => ({ signal, cache() {}, ...script.cluster?.(signal) }),
+    clusterFor: (_revision, signal) => ({ signal, cache() {}, cacheMore() {}, ...script.cluster?.(signal) }),
     inventory: {
       baseline: 0,
       entry: (key) => entries.get(key),

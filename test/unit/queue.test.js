@@ -1,9 +1,11 @@
 import { WriteLimiter, RateLimiter } from '../../src/controller/rate-limiter.ts';
 import { WorkQueue } from '../../src/controller/queue.ts';
+import { MAX_HUNG_PER_SLOT, STALL_MS } from '../../src/kube/slow-start.ts';
 import { EventRecorder } from '../../src/observe/events.ts';
 import { silentLogger } from '../../src/observe/log.ts';
 import { range } from '../support/objects.js';
 import { eventually } from '../support/processes.js';
+import { advance, useFakeClock } from '../support/scripted.js';
 
 test('lower lanes go first, and adds during a run become one rerun', async () => {
   const order = [];
@@ -36,6 +38,40 @@ test('a key never runs twice at once', async () => {
   });
   queue.add('only');
   await eventually(() => expect([runs, most]).toEqual([20, 1]));
+});
+
+describe('while keys hang', () => {
+  useFakeClock();
+
+  function hanging(workers) {
+    const [started, ends] = [[], []];
+    const queue = new WorkQueue(workers, (key) => {
+      started.push(key);
+      return key.includes('hangs') ? new Promise((resolve) => ends.push(resolve)) : Promise.resolve();
+    });
+    return { queue, started, ends };
+  }
+
+  test('an event gets a worker at once, another flow after the stall, and each key its turn in the end', async () => {
+    const { queue, started, ends } = hanging(16);
+    for (const index of range(64)) queue.add(`Kind/hangs/${index}`, 2);
+    queue.add('Kind/other/upgrade', 3);
+    await advance(1);
+    queue.add('Kind/other/repair', 0);
+    await advance(1);
+    expect([ends.length, started.at(-1)]).toEqual([14, 'Kind/other/repair']);
+    await advance(STALL_MS + 1);
+    expect([ends.length, started.at(-1)]).toEqual([14, 'Kind/other/upgrade']);
+    while (ends.length > 0) await advance(1, ends.shift()());
+    expect([new Set(started).size, started.length, queue.depth]).toEqual([66, 66, 0]);
+  });
+
+  test('a server that hangs as a whole gets a bounded load', async () => {
+    const { queue, ends } = hanging(4);
+    for (const index of range(500)) queue.add(`Kind/hangs-${index}/a`, 0);
+    await advance(100 * STALL_MS);
+    expect(ends).toHaveLength(4 + 4 * MAX_HUNG_PER_SLOT);
+  });
 });
 
 test('ten repairs a minute are free; then the delay doubles up to the interval, until there is peace', () => {

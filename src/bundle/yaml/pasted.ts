@@ -9,7 +9,7 @@ const FOREIGN_LINES: [line: RegExp, message: string][] = [
   [/^version https:\/\/git-lfs\./, 'this is a Git LFS pointer: run `git lfs pull`'],
   [/^\{\\rtf/, 'this is rich text: save it as plain text'],
   [
-    /^([$%❯] |PS [^>]*> |\[?[-\w.]+@[-\w.]+[^$#]*[$#] |(sudo )?(cat|kubectl|helm|kustomize|oc) [^:]|EOF\s*$)/,
+    /^([$%\u276f] |PS [^>]*> |\[?[-\w.]+@[-\w.]+[^$#]*[$#] |(sudo )?(cat|kubectl|helm|kustomize|oc) [^:]|EOF\s*$)/,
     'this line is from a shell, not from a manifest: remove the prompt, the command and any EOF',
   ],
 ];

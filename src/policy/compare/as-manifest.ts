@@ -49,8 +49,14 @@ function visit(place: Place, counts: Judge): Value {
 function visitMap({ declared, live, release, path, schema }: Place, counts: Judge): JsonObject {
   const map: JsonObject = {};
   for (const key of new Set([live, declared].flatMap((side) => Object.keys(side ?? {})))) {
-    const sides = { declared: childOf(declared, key), live: childOf(live, key), release: childOf(release, key) };
-    const value = visit({ ...sides, path: [...path, key], schema: fieldSchema(schema, key) }, counts);
+    const place = {
+      declared: childOf(declared, key),
+      live: childOf(live, key),
+      release: childOf(release, key),
+      path: [...path, key],
+      schema: fieldSchema(schema, key),
+    };
+    const value = visit(place, counts);
     if (value !== undefined) setKey(map, key, value);
   }
   return map;
@@ -61,8 +67,9 @@ function visitList(place: Place, counts: Judge): Json[] {
   const [declared, live, release] = [place.declared, place.live, place.release].map((side) =>
     Array.isArray(side) ? side : [],
   ) as [Json[], Json[], Json[]];
-  const [places, placesOfRelease] = [declared, release].map((list) => counterpartsOf(schema, list, live));
-  const [origins, releaseOrigins] = [places!, placesOfRelease!].map((it) => new Map(it.map((at, i) => [at, i])));
+  const places = counterpartsOf(schema, declared, live);
+  const placesOfRelease = place.release === place.declared ? places : counterpartsOf(schema, release, live);
+  const [origins, releaseOrigins] = [places, placesOfRelease].map((it) => new Map(it.map((at, i) => [at, i])));
   const [isKeyed, ofItems] = [itemKeyOf(schema, live) !== undefined, itemSchema(schema)];
 
   const items = live.map((item, at): Value => {
@@ -76,7 +83,7 @@ function visitList(place: Place, counts: Judge): Json[] {
     return isTheReleases ? wanted : item;
   });
 
-  const kept = places!.filter((at) => at >= 0);
+  const kept = places.filter((at) => at >= 0);
   const order = {
     path: [...path, 'order'],
     declared: undefined,
@@ -92,7 +99,7 @@ function visitList(place: Place, counts: Judge): Json[] {
   const list = items.filter((item) => item !== undefined);
   for (const [index, item] of declared.entries()) {
     const gone = { path: [...path, 'gone'], declared: item, live: undefined, release: undefined };
-    if (places![index]! < 0 && !counts(gone)) list.splice(index, 0, item);
+    if (places[index]! < 0 && !counts(gone)) list.splice(index, 0, item);
   }
   return list;
 }

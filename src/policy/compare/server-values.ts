@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { traitsOf } from '../../model/kinds.ts';
 import { isSecret, type KubeObject } from '../../model/object.ts';
-import { sortKeys, stringifyJson, type Value } from '../../util/json.ts';
+import { isEqual, sortKeys, stringifyJson, type Value } from '../../util/json.ts';
 import { REPLICAS, type Ownership } from '../fields/ownership.ts';
 import { schemaOf } from '../fields/schema.ts';
 import { isWithin } from '../fields/shapes.ts';
@@ -40,6 +40,7 @@ export function serverValuesOf(sent: KubeObject, stored: KubeObject, ownership: 
   // No fast hash of a Secret's values is stored.
   if (isSecret(stored)) return '';
   const [declared, live] = [declaredContentOf(sent), comparedContentOf(stored, [sent])];
+  if (isEqual(declared, live)) return '';
   const wasServers = isServersBy(earlier);
   const isCopy = ownership.claims.some(({ isCopied, standing }) => isCopied && standing !== 'removable');
   const digests = new Set<string>();

@@ -63,7 +63,7 @@ export function stateGrants({ name, stateNamespace: namespace }: Bundle, maySpil
     { ...configMaps, verbs: ['get', 'list', 'watch', 'create', 'patch', 'delete'], name: inventoryNameOf(name) },
     ...(history ? [{ ...configMaps, verbs: ['get', 'list', 'create', 'delete'] }] : []),
     ...(history ? [{ ...configMaps, verbs: ['patch'], name: historyNameOf(name) }] : []),
-    ...(maySpill ? [{ ...configMaps, verbs: ['get', 'list', 'create', 'patch', 'delete'] }] : []),
+    ...(maySpill ? [{ ...configMaps, verbs: ['get', 'list', 'create', 'delete'] }] : []),
     {
       namespace,
       group: 'coordination.k8s.io',

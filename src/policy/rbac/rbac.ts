@@ -30,8 +30,8 @@ export interface Rbac {
   unknownParams: string[];
 }
 
-// Even with the longest names, this many entries fit in one ConfigMap.
-const MAX_UNSHARDED = 2000;
+// An inventory gets shards above 1,000 entries, and in an upgrade it has those of two releases.
+const MAX_UNSHARDED = 500;
 // A template gets an entry for each namespace, and a patch's entry has the values that it replaced.
 const mayGrow = (manifest: Manifest): boolean => isTemplate(manifest) || manifest.mode === 'patch';
 

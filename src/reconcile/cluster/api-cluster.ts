@@ -14,7 +14,7 @@ import * as clock from '../../util/clock.ts';
 import { groupBy } from '../../util/collections.ts';
 import { textAt } from '../../util/json.ts';
 import { ApiObject, type Api } from './api-object.ts';
-import type { Cluster, ObjectClient, Test } from './cluster.ts';
+import type { Cluster, IsSeen, ObjectClient, Test } from './cluster.ts';
 
 export interface ClusterApi extends Api {
   migration: Omit<MigrationContext, 'client' | 'discovery'>;
@@ -87,7 +87,30 @@ export class ApiCluster implements Cluster {
     this.api.cache.cover(manifests);
   }
 
-  prefetch(manifests: readonly Manifest[]): void {
+  cacheMore(manifests: readonly Manifest[]): void {
+    this.api.cache.coverMore(manifests);
+  }
+
+  get isWatching(): boolean {
+    return this.api.cache.watching !== undefined;
+  }
+
+  async listed(manifest: Manifest): Promise<KubeObject | undefined> {
+    const { cache, discovery } = this.api;
+    if (!isCrd(manifest)) return (await cache.lookUp(await discovery.require(manifest), manifest))?.live;
+    const metadata = await cache.metadataOf(CRDS, manifest);
+    return metadata && (await showsStorageVersion(discovery, definitionOf(manifest.body))) ? metadata : undefined;
+  }
+
+  private async isListed(resource: Resource, manifest: Manifest, isSeen: IsSeen): Promise<boolean> {
+    const { cache } = this.api;
+    return Boolean(
+      (isCrd(manifest) && isSeen(manifest) && (await cache.metadataOf(resource, manifest))) ||
+      (await cache.lookUp(resource, manifest)),
+    );
+  }
+
+  prefetch(manifests: readonly Manifest[], isSeen: IsSeen): void {
     const { discovery, cache } = this.api;
     const crds = manifests.filter(isCrd);
     const others = manifests.filter((manifest) => !isCrd(manifest) && !isCustom(manifest));
@@ -99,20 +122,20 @@ export class ApiCluster implements Cluster {
     const ofCrds = crds.flatMap((crd) => {
       const definition = definitionOf(crd.body);
       const apiVersion = servedApiVersion(definition);
-      return [cache.lookUp(CRDS, crd), apiVersion && discovery.find({ apiVersion, kind: definition.kind })];
+      return [this.isListed(CRDS, crd, isSeen), apiVersion && discovery.find({ apiVersion, kind: definition.kind })];
     });
     void Promise.allSettled([...lists, ...ofCrds]);
   }
 
-  async findMissing<T extends Reference>(references: readonly T[]): Promise<T[]> {
-    const { client, discovery, cache } = this.api;
-    const missing: T[] = [];
+  async findMissing(references: readonly Manifest[], isSeen: IsSeen): Promise<Manifest[]> {
+    const { client, discovery } = this.api;
+    const missing: Manifest[] = [];
     const lists = [...groupBy(references, ({ apiVersion, kind }) => `${apiVersion} ${kind}`).values()].map(
       async (all) => {
         const resource = await discovery.find(all[0]!);
-        const unlisted: T[] = [];
+        const unlisted: Manifest[] = [];
         for (const reference of all)
-          if (!resource || !(await cache.lookUp(resource, reference))) unlisted.push(reference);
+          if (!resource || !(await this.isListed(resource, reference, isSeen))) unlisted.push(reference);
         // An object may only have lost our label.
         const checks = unlisted.map(async (reference) => {
           const address = resource && { resource, namespace: reference.namespace, name: reference.name };
@@ -138,10 +161,12 @@ export class ApiCluster implements Cluster {
     const client = this.clientFor(CRDS, crd);
     const cached = await client.cached();
     const known = cached && definitionOf(cached);
-    // A CRD may be a megabyte. Discovery is small, and shows when a new one is worth reading again.
-    const isFresh = known && !known.isEstablished && clock.now() - client.seenAt < CRD_READ_MS;
-    if (isFresh && !conditionOf(cached, 'NamesAccepted') && !(await showsStorageVersion(this.api.discovery, known)))
-      throw new ClusterError('waiting', `${crd.name} is not Established yet`);
+    // A CRD may be a megabyte. Discovery is small, and shows a new one once it is Established under its names.
+    if (known && !conditionOf(cached, 'NamesAccepted') && servedApiVersion(known)) {
+      if (await showsStorageVersion(this.api.discovery, known)) return;
+      if (clock.now() - client.seenAt < CRD_READ_MS)
+        throw new ClusterError('waiting', `${crd.name} is not Established yet`);
+    }
     const live = known?.isEstablished && known.hasAcceptedNames ? cached : await client.get();
     const definition = live && definitionOf(live);
     const names = live && conditionOf(live, 'NamesAccepted');

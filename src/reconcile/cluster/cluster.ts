@@ -4,6 +4,8 @@ import type { Autoscaler, Kind, KubeObject, Reference } from '../../model/object
 import type { Target } from '../../policy/fields/target.ts';
 import type { JsonObject } from '../../util/json.ts';
 
+/** Whether an object's metadata is likely to be enough. */
+export type IsSeen = (manifest: Manifest) => boolean;
 export type Test = (object: KubeObject) => boolean;
 
 /** All that reconciling sees of the cluster. `ApiCluster` writes for real, and `DryRunCluster` only pretends. */
@@ -28,10 +30,14 @@ export interface Cluster {
 
   /** Has the informer cache keep these objects, and no others. */
   cache(manifests: readonly Manifest[]): void;
+  cacheMore(manifests: readonly Manifest[]): void;
+  readonly isWatching: boolean;
+  /** From the list of its kind. Of a CRD it has only the metadata, and is undefined unless that is served. */
+  listed(manifest: Manifest): Promise<KubeObject | undefined>;
   /** Starts the lists of the built-in kinds, and discovery of what the CRDs define, ahead of their use. */
-  prefetch(manifests: readonly Manifest[]): void;
+  prefetch(manifests: readonly Manifest[], isSeen: IsSeen): void;
   /** Which of these are gone. It starts all the lists at once, and does not wait long for a slow one. */
-  findMissing<T extends Reference>(references: readonly T[]): Promise<T[]>;
+  findMissing(manifests: readonly Manifest[], isSeen: IsSeen): Promise<Manifest[]>;
   /** Throws if the kind is not served. */
   isNamespaced(kind: Kind): Promise<boolean>;
   /** Makes discovery ask again for these kinds. */
