@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { startControlPlane } from '../support/control-plane.js';
 import { range } from '../support/objects.js';
 import { soak } from '../support/soak/soak.js';
-import { median, printTable } from './measure.js';
+import { median, memoryMib, printTable } from './measure.js';
 
 const [minutes = 20, seed = 1] = process.argv.slice(2).map(Number);
 assert.ok(minutes > 0 && minutes <= 24 * 60 && Number.isInteger(seed), 'usage: soak.js [MINUTES] [SEED]');
@@ -19,7 +19,9 @@ const COLUMNS = [
 ];
 
 const samples = [];
-function onRound(sample, upheavals) {
+let peakMib = 0;
+function onRound(sample, upheavals, instances) {
+  peakMib = Math.max(peakMib, ...instances.map(({ run }) => memoryMib(run.pid, 'VmHWM')));
   samples.push(sample);
   const figures = Object.entries(sample).map(([name, value]) => `${name} ${value.toFixed(0)}`);
   console.error(`${figures.join(', ')} (${upheavals.join(', ')})`);
@@ -54,6 +56,11 @@ printTable(
   ['Quarter', ...COLUMNS.map(({ title }) => title)],
   medians.map((values, index) => [index + 1, ...values]),
 );
+const { limitMib } = samples[0];
+console.log(
+  `\nThe peak of any instance was ${peakMib.toFixed(0)} MiB, and \`manifests\` prints a limit of ${limitMib}.`,
+);
+assert.ok(peakMib < limitMib, 'the peak is above the limit');
 // The first quarter is warm-up.
 for (const [index, { title, slack }] of COLUMNS.entries())
   assert.ok(medians[3][index] <= 1.15 * medians[1][index] + slack, `${title} grew`);

@@ -9,6 +9,7 @@ test('a short soak goes through every kind of event, and keeps every invariant',
     expect.arrayContaining([
       ...['releases', 'kills', 'spells of network faults', 'API server restarts', 'etcd restores'],
       ...['pauses', 'resumes', 'opt-outs', 'deletions', 'merged edits', 'merged lines', 'edits behind the webhook'],
+      ...['resolutions', 'changes of the Overlay', 'webhook hangs', "a tenant's mischiefs"],
       ...['namespaces created', 'namespaces deleted', 'namespaces unlabelled'],
     ]),
   );

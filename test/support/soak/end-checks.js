@@ -30,8 +30,11 @@ function checkStoredState({ name, instances }, { configMaps, secrets, leases }) 
   const revisions = new Set(stored).size;
   assert.ok(revisions > 0 && revisions <= 10, `${name}: ${revisions} revisions are stored`);
   assert.ok(stored.length <= revisions * instances.length, `${name}: ${stored.length} ConfigMaps hold them`);
+  // A writer that was killed leaves its shard behind, until the shards are next rewritten.
+  const shards = own(configMaps).filter((other) => /\.\d+-\w+$/.test(other));
+  assert.ok(shards.length <= 1 + instances.length, `${name} has the shards ${shards}`);
   assert.deepEqual(
-    [...own(configMaps).filter((other) => !other.includes('.manifests-')), ...own(secrets)],
+    [...own(configMaps).filter((other) => !other.includes('.manifests-') && !shards.includes(other)), ...own(secrets)],
     [`kube-ensure-${name}`, `kube-ensure-${name}.history`],
   );
   assert.equal(own(leases).length, instances.length, `${name} has the Leases ${own(leases)}`);

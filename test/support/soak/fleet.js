@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { scratchFolder, sleep } from '../processes.js';
-import { launchRun, settings, writeFiles } from '../product.js';
+import { kubeEnsure, launchRun, settings, writeFiles } from '../product.js';
 import { startProxy } from '../proxy.js';
 
 /** A bundle made of `parts`, and `count` instances of `run`, each with its own files and its own proxy. */
@@ -26,7 +26,11 @@ export async function startFleet({ cluster, random, track, intervalMs }, name, p
     await instance.run.ready(120_000);
   }
 
+  const printed = await kubeEnsure(['manifests', instances[0].folder, '-o', 'json']);
+  const [{ resources }] = printed.report.items.at(-1).spec.template.spec.containers;
+
   return {
+    limitMib: parseInt(resources.limits.memory),
     name,
     parts,
     instances,

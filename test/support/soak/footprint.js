@@ -10,10 +10,11 @@ export async function readStoredState(api) {
 }
 
 /** What must stay flat: the resources of one instance, and the stored state of all. */
-export async function measureFootprint(api, run) {
+export async function measureFootprint(api, { instances: [{ run }], limitMib }) {
   const stored = Object.values(await readStoredState(api)).flat();
   return {
     mib: (await run.metric('process_resident_memory_bytes')) / 2 ** 20,
+    limitMib,
     sockets: await run.metric('nodejs_active_resources', '"TCPSocketWrap"'),
     files: await run.metric('process_open_fds'),
     timers: await run.metric('nodejs_active_resources', '"Timeout"'),

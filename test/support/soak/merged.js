@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { CONFLICTS, directed, objectsIn, range, SWITCH, switchOf } from '../objects.js';
+import { kubeEnsure } from '../product.js';
 import { unlessMissing } from './checks.js';
 
 /**
@@ -13,7 +14,7 @@ function mergedData(value, { line = 'shipped', ...fields } = {}) {
 }
 
 /** Objects under `merge`: no edit is ever lost, and every release arrives. */
-export function mergedObjects({ api, random, serial }, where, count) {
+export function mergedObjects({ cluster, api, random, serial }, where, count) {
   const { configMap } = objectsIn(where);
   const newSlot = () => ({ name: `merged${serial()}`, value: 'first' });
   const slots = range(count).map(newSlot);
@@ -32,6 +33,28 @@ export function mergedObjects({ api, random, serial }, where, count) {
     release() {
       for (const slot of slots) if (random.chance(0.5)) slot.value = `v${serial()}`;
       slots[random.below(count)] = newSlot();
+    },
+    upheavals: {
+      async resolutions() {
+        const isOpen = (live) =>
+          switchOf(live, CONFLICTS) &&
+          switchOf(live) === 'merge' &&
+          slots.some(({ name }) => name === live.metadata.name);
+        const open = (await api.list(configMap(''))).filter(isOpen).slice(0, 2);
+        for (const [index, { metadata, data }] of open.entries()) {
+          const take = ['release', 'mine'][index];
+          const words = ['resolve', `configmap/${metadata.name}`, '-n', where, '--name', where, '--take', take];
+          const { code, stderr } = await kubeEnsure([...words, '--kubeconfig', cluster.kubeconfig]);
+          assert.equal(code, 0, stderr);
+          const live = await api.get(configMap(metadata.name));
+          assert.deepEqual(
+            [switchOf(live, CONFLICTS), live.data.contested],
+            [undefined, index ? data.contested : data.key],
+          );
+          if (take === 'release') delete expected.edits.get(metadata.name).contested;
+        }
+        return open.length > 0;
+      },
     },
     moves: {
       async 'merged edits'() {

@@ -7,15 +7,20 @@ import { startFleet } from './fleet.js';
 import { measureFootprint } from './footprint.js';
 import { mergedObjects } from './merged.js';
 import { mutatedObjects } from './mutated.js';
+import { overlaidObjects } from './overlaid.js';
 import { pausedObjects } from './paused.js';
 import { plainObjects } from './plain.js';
 import { tenantCopies } from './tenants.js';
+import { troubledObjects } from './troubled.js';
 import { upheavalsOf } from './upheavals.js';
 
-/** The odds of each upheaval in a round, in the order in which they come. The first two come before any fault. */
+/** The odds of each upheaval in a round, in the order in which they come. The first three come before any fault. */
 const ODDS = {
   resumes: 0.4,
   pauses: 0.25,
+  resolutions: 0.5,
+  'webhook hangs': 0.3,
+  'changes of the Overlay': 0.25,
   releases: 0.5,
   kills: 0.35,
   'spells of network faults': 0.4,
@@ -28,8 +33,8 @@ const ODDS = {
 const OPENING = [
   ['pauses', 'releases', 'spells of network faults'],
   ['etcd snapshots', 'API server restarts'],
-  ['resumes', 'releases', 'kills'],
-  ['etcd restores'],
+  ['resumes', 'webhook hangs', 'releases', 'kills'],
+  ['resolutions', 'changes of the Overlay', 'etcd restores'],
 ];
 
 /**
@@ -49,6 +54,8 @@ async function createParts(world, count) {
     pausedObjects(world, 'soak', 3),
     await tenantCopies(world),
     await mutatedObjects(world),
+    overlaidObjects(world, 'soak'),
+    await troubledObjects(world, 'soak'),
   ];
 }
 
@@ -63,7 +70,7 @@ export async function soak(cluster, options) {
   const started = [];
   let serial = 0;
   const track = (thing) => (started.push(thing), thing);
-  const world = { cluster, api, random, intervalMs, track, serial: () => serial++ };
+  const world = { cluster, api, random, intervalMs, track, serial: () => serial++, ship: () => fleet.ship() };
   let fleet;
 
   try {
@@ -87,7 +94,7 @@ export async function soak(cluster, options) {
         const view = await readView(api);
         checkSafety(view);
         try {
-          for (const part of parts) part.checkConverged(view);
+          for (const part of parts) await part.checkConverged(view);
         } catch (error) {
           if (performance.now() > deadline) throw error;
           continue;
@@ -113,7 +120,7 @@ export async function soak(cluster, options) {
         if (random.chance(0.03)) checkSafety(await readView(api));
       }
       await converge();
-      onRound({ seconds: elapsed() / 1000, ...(await measureFootprint(api, instances[0].run)) }, played);
+      onRound({ seconds: elapsed() / 1000, ...(await measureFootprint(api, fleet)) }, played, instances);
       // Only what is needed is kept, or the test's own memory would grow.
       for (const { run, proxy } of instances) {
         run.output.stderr = run.output.stderr.slice(-100_000);
@@ -129,7 +136,7 @@ export async function soak(cluster, options) {
     await checkEnd(world, fleet);
     const view = await readView(api);
     checkSafety(view);
-    for (const part of parts) part.checkConverged(view);
+    for (const part of parts) await part.checkConverged(view);
     return tally;
   } catch (error) {
     options.onFailure?.(fleet?.instances.map(({ run }) => run.output.stderr) ?? []);
