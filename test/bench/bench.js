@@ -3,12 +3,14 @@ import { startControlPlane } from '../support/control-plane.js';
 import { benchApply } from './apply.js';
 import { benchCorpus } from './corpus.js';
 import { benchEdits } from './edits.js';
+import { benchHangs } from './hangs.js';
 import { benchLimits } from './limits.js';
 import { benchMemory } from './memory.js';
 import { benchMerge } from './merge.js';
 import { benchMigration } from './migration.js';
 import { benchNamespaces } from './namespaces.js';
 import { benchRepair } from './repair.js';
+import { benchState } from './state.js';
 
 /** The audit log is how requests are counted, so it is on where they are. */
 function onServer(bench, { audit = false } = {}) {
@@ -29,8 +31,10 @@ const PARTS = {
   10000: apply({ count: 10_000, rounds: 3, tools: [...PAIR, 'floor'] }),
   50000: apply({ count: 50_000, rounds: 1, tools: ['kube-ensure'] }),
   merge: onServer(benchMerge, { audit: true }),
-  namespaces: onServer(benchNamespaces, { audit: true }),
+  namespaces: benchNamespaces,
+  state: onServer(benchState),
   repair: onServer(benchRepair),
+  hangs: onServer(benchHangs),
   memory: onServer(benchMemory),
   migration: onServer(benchMigration),
   limits: onServer(benchLimits),

@@ -1,16 +1,20 @@
 import pLimit from 'p-limit';
+import { startControlPlane } from '../support/control-plane.js';
 import { namespace, range, selecting, withMetadata } from '../support/objects.js';
 import { sleep } from '../support/processes.js';
 import { EXECUTABLE, kubeEnsure, launchRun, writeFiles } from '../support/product.js';
 import { asFiles, baseline, median, memoryMib, printTable, quantile, timed, watchFromNow } from './measure.js';
 
 const SAMPLES = 30;
-const REST_MS = 25_000;
+const REST_MS = 10_000;
 
 /** Four objects for each tenant, kept with no rights but those that `rbac` prints. */
-export async function benchNamespaces(cluster) {
+export async function benchNamespaces() {
   const rows = [];
-  for (const count of [100, 1000]) rows.push([count, ...(await measure(cluster, `tenants-${count}`, count))]);
+  for (const count of [100, 10_000]) {
+    const cluster = await startControlPlane();
+    rows.push([count, ...(await measure(cluster, 'tenants', count).finally(cluster.stop))]);
+  }
   const header = [
     'Namespaces',
     'Created, s',
@@ -37,13 +41,13 @@ async function measure(cluster, name, count) {
   ]);
   await cluster.kubectl('apply', '--server-side', '-f', `${writeFiles({ 'rbac.yaml': stdout })}/rbac.yaml`);
   const words = [...bundle, '--kubeconfig', cluster.kubeconfig, '--as', `system:serviceaccount:default:${name}`];
-  const once = () => timed(process.execPath, [EXECUTABLE, 'once', ...words]);
+  const once = () => timed(process.execPath, [EXECUTABLE, 'once', ...words, '--deadline', '20m']);
   const created = await once();
-  const there = [await once(), await once(), await once()];
+  const there = await once();
 
   const sinceStart = await cluster.recordRequests();
-  const run = await (await launchRun([...words, '--interval', '10s'])).ready(300_000);
-  await sleep(1000);
+  const run = await (await launchRun(words)).ready(300_000);
+  await sleep(5000);
   const times = await timeNewTenants(cluster, templates, (index) => addTenant(count + index));
   const atRest = await cluster.recordRequests();
   await sleep(REST_MS);
@@ -54,8 +58,8 @@ async function measure(cluster, name, count) {
   await run.stop('SIGTERM');
   return [
     created.seconds.toFixed(2),
-    median(there.map(({ seconds }) => seconds)).toFixed(2),
-    median(there.map((sample) => sample.mib)).toFixed(0),
+    there.seconds.toFixed(2),
+    there.mib.toFixed(0),
     ...[median(times), quantile(times, 0.9), mib].map((value) => value.toFixed(0)),
     new Set(watches.map(({ uri }) => uri.split('?')[0])).size,
     requests.length,
