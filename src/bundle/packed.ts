@@ -7,7 +7,7 @@ import { copyAsJson } from './copy.ts';
 import * as limits from './limits.ts';
 import { Problem } from './problem.ts';
 
-/** A bundle as it travels to a pod: gzipped lines of JSON, cut into parts. docs/operations.md describes it. */
+/** A bundle as it travels to a pod: gzipped lines of JSON, cut into parts. docs/reference/stored-formats.md describes it. */
 
 export interface PackedObject {
   /** `file:line` */

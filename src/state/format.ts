@@ -10,7 +10,7 @@ import { isWithheld } from '../policy/compare/base.ts';
 import type { Selection } from '../policy/selection.ts';
 import { parsePointer } from '../util/pointer.ts';
 
-/** The inventory as it is stored. docs/operations.md describes it; a change here needs a new format and a migration. */
+/** The inventory as it is stored. docs/reference/stored-formats.md describes it; a change needs a new format. */
 const FORMAT = 1;
 /** With shards, and in the head what has changed since they were written. */
 const FORMAT_WITH_CHANGES = 2;

@@ -8,7 +8,7 @@ import { isObject, parseJson, stringifyJson, textAt, type Json, type JsonObject 
 import { quote } from '../util/text.ts';
 import { fromParts } from './format.ts';
 
-/** The history as it is stored. docs/operations.md describes it. */
+/** The history as it is stored. docs/reference/stored-formats.md describes it. */
 const FORMAT = '1';
 const RECORDS_KEY = 'records.json.gz';
 // Twice what is ever written.

@@ -10,7 +10,7 @@ import { groupBy } from '../util/collections.ts';
 import { fingerprint, parseJson, stringifyJson, textAt } from '../util/json.ts';
 import { fromParts, toParts } from './format.ts';
 
-/** One revision's manifests as they are stored. docs/operations.md describes it. */
+/** One revision's manifests as they are stored. docs/reference/stored-formats.md describes it. */
 const FORMAT = 1;
 export const MANIFESTS_KEY = 'manifests.json.gz';
 // Ten of these are still a small part of etcd's default 2 GiB.

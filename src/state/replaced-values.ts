@@ -18,7 +18,7 @@ import { isEmpty, isObject, textAt, type JsonObject, type Path } from '../util/j
 import { quote } from '../util/text.ts';
 import type { StateLocation } from './store.ts';
 
-/** The Secret as it is stored. docs/operations.md describes it. */
+/** The Secret as it is stored. docs/reference/stored-formats.md describes it. */
 const FORMAT = '1';
 const SUFFIX = '.json.gz';
 // Each lost race means that another instance has written.

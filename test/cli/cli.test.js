@@ -97,8 +97,8 @@ describe('standard output', () => {
   });
 });
 
-test('docs/commands.md names every flag', () => {
-  const manual = fs.readFileSync(path.join(ROOT, 'docs/commands.md'), 'utf8');
+test('docs/reference/commands.md names every flag', () => {
+  const manual = fs.readFileSync(path.join(ROOT, 'docs/reference/commands.md'), 'utf8');
   expect(
     Object.values(helps)
       .flatMap(({ stdout }) => stdout.match(/--[a-z-]+/g))

@@ -70,6 +70,8 @@ test("installed globally from the tarball, by the README's line, it has only wha
   await shell(source, `export npm_config_prefix=${prefix}; ${line}`);
   const installed = fs.readdirSync(path.join(prefix, 'lib/node_modules/kube-ensure'));
   expect(installed).toEqual([
+    'CHANGELOG.md',
+    'CONTRIBUTING.md',
     'README.md',
     'bootstrap',
     'deploy',

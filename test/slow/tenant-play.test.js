@@ -197,7 +197,7 @@ async function play(seed) {
     return new Map((await Promise.all(lists)).flat().map((live) => [idOf(live), live]));
   }
 
-  /** What `undo` can put back, read as docs/operations.md describes it. */
+  /** What `undo` can put back, read as docs/reference/stored-formats.md describes it. */
   async function kept() {
     const state = objectsIn('kube-ensure');
     const history = await api.get(state.configMap(`kube-ensure-${s.name}.history`));

@@ -57,7 +57,7 @@ export const DOCUMENTS = [
   'value:\ta',
 ];
 
-/** What kubectl takes, or alters, and kube-ensure refuses. docs/bundle.md lists them. */
+/** What kubectl takes, or alters, and kube-ensure refuses. docs/reference/bundle.md lists them. */
 export const REFUSED = [
   'value: !custom x',
   'value: ! 1',

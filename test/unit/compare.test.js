@@ -1,4 +1,4 @@
-// The expected values are those of docs/merging.md.
+// The expected values are those of docs/reference/merge.md.
 import { baseIdFor, findBase } from '../../src/policy/compare/base.ts';
 import { compare, lacksChanges } from '../../src/policy/compare/compare.ts';
 import { observedOf } from '../../src/policy/compare/observed.ts';

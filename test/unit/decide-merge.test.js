@@ -1,4 +1,4 @@
-// The expected values are those of docs/merging.md.
+// The expected values are those of docs/reference/merge.md.
 import { decidePrune } from '../../src/policy/prune/prune.ts';
 import { BASE, CONFLICTS, objectsIn, SWITCH } from '../support/objects.js';
 import { annotated, BUNDLE, createdBy, decided, entryOf, liveOf, manifestOf, writtenBy } from '../support/policy.js';

@@ -1,4 +1,4 @@
-// The expected values are those of "Pruning" in docs/policy.md.
+// The expected values are those of docs/reference/pruning.md.
 import fc from 'fast-check';
 import { decidePrune, pruneStageOf } from '../../src/policy/prune/prune.ts';
 import {

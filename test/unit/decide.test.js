@@ -1,4 +1,4 @@
-// The expected values are those of docs/policy.md.
+// The expected values are those of docs/reference/restores.md.
 import fc from 'fast-check';
 import stock from '../../src/policy/apf-stock.json' with { type: 'json' };
 import {

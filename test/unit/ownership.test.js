@@ -1,4 +1,4 @@
-// The expected values are those of "What a restore changes" in docs/policy.md.
+// The expected values are those of docs/reference/restores.md.
 import fc from 'fast-check';
 import { membersOf } from '../../src/policy/fields/field-set.ts';
 import { parseManagedFields } from '../../src/policy/fields/ownership.ts';

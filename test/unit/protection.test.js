@@ -1,4 +1,4 @@
-// The expected values are those of "Pruning" and "API Priority and Fairness" in docs/policy.md.
+// The expected values are those of docs/reference/pruning.md and restores.md.
 import { isEphemeralClaim } from '../../src/policy/prune/data.ts';
 import {
   hasOptedOut,

@@ -1,4 +1,4 @@
-// The expected values are those of "Pruning" in docs/policy.md.
+// The expected values are those of docs/reference/pruning.md.
 import { keyOf, referenceTo } from '../../src/model/object.ts';
 import { referencesOf, usersOf } from '../../src/policy/prune/references.ts';
 import { IGNORE, objectsIn, SWITCH, withMetadata } from '../support/objects.js';
