@@ -1,6 +1,7 @@
 import { hasCode, tolerate } from './api-error.ts';
 import type { Client, Collection, Resource } from './client.ts';
 import { listAndWatch, type EventHandler, type Watching } from './informer.ts';
+import { shareData } from './share.ts';
 import { Autoscalers } from './autoscalers.ts';
 import { Namespaces } from './namespaces.ts';
 import { remember, scopeOf, type Scope } from '../util/async.ts';
@@ -8,7 +9,6 @@ import { groupBy } from '../util/collections.ts';
 import type { Manifest } from '../model/bundle.ts';
 import { isSecret, keyOf, referenceTo, type Kind, type KubeObject, type Reference } from '../model/object.ts';
 import type { Logger } from '../observe/log.ts';
-import { setKey, type JsonObject, type Value } from '../util/json.ts';
 import * as clock from '../util/clock.ts';
 
 /** An object, and when we learned of it. */
@@ -280,26 +280,6 @@ function worthAWatch(secrets: readonly Wanted[]): Wanted[] {
 function pageSizeFor(objects: readonly Wanted[]): number {
   const total = objects.reduce((sum, { bytes = 1 }) => sum + bytes, 0);
   return Math.ceil((PAGE_BYTES * objects.length) / total);
-}
-
-/** Holds what is as in the manifest once in memory, such as a CRD's schema or a ConfigMap's values. */
-function shareData(live: KubeObject, body: KubeObject): void {
-  for (const field of ['data', 'binaryData', 'spec']) if (live[field]) live[field] = shared(live[field], body[field]);
-}
-
-function shared(live: Value, shipped: Value): Value {
-  if (typeof live !== 'object' || live === null) return live === shipped ? shipped : live;
-  if (typeof shipped !== 'object' || shipped === null || Array.isArray(live) !== Array.isArray(shipped)) return live;
-  const [own, other] = [live, shipped] as [JsonObject, JsonObject];
-  const [keys, otherKeys] = [Object.keys(own), Object.keys(other)];
-  let isSame = keys.length === otherKeys.length;
-  for (const [index, key] of keys.entries()) {
-    const counterpart = Object.hasOwn(other, key) ? other[key] : undefined;
-    setKey(own, key, shared(own[key], counterpart));
-    // Fingerprints depend on the order of the keys.
-    isSame &&= own[key] === counterpart && key === otherKeys[index];
-  }
-  return isSame ? shipped : live;
 }
 
 /** Versions from etcd are integers that grow. Any others compare as unknown, and then only the watch is believed. */

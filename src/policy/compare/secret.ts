@@ -12,7 +12,7 @@ import { writersOf } from './writers.ts';
  */
 
 /** Where a Secret has keys whose values are not stored. */
-export const SECRET_MAPS = [['data'], ['metadata', 'labels'], ['metadata', 'annotations']];
+const SECRET_MAPS = [['data'], ['metadata', 'labels'], ['metadata', 'annotations']];
 
 const LENGTH = 8;
 // All annotations together may have 256 KiB.

@@ -70,16 +70,6 @@ export function stringDataKeysOf(live: KubeObject): string[] {
   return entries.flatMap(({ fieldsV1 }) => Object.keys(fieldsV1?.['f:stringData'] ?? {})).map((step) => step.slice(2));
 }
 
-/** After a restore from backup, any undeclared field may be an edit. */
-export function withCopiedAsEdits(ownership: Ownership): Ownership {
-  const mayBeEdit = ({ isCopied, standing, isFilledIn }: Claim): boolean =>
-    isCopied && standing === 'kept' && !isFilledIn && ownership.mode !== 'patch';
-  const claims = ownership.claims.map((claim): Claim =>
-    mayBeEdit(claim) ? { ...claim, standing: 'removable' } : claim,
-  );
-  return { ...ownership, claims };
-}
-
 /** The bundle behind a manager, if its label shows that it still keeps the object. */
 export function bundleBehind({ manager = '' }: ManagedFieldsEntry, live: KubeObject): string | undefined {
   const name = manager.slice(MANAGER_PREFIX.length);

@@ -115,14 +115,3 @@ export function withoutManager(live: KubeObject, manager: string): ManagedFields
   const others = (live.metadata.managedFields ?? []).filter((entry) => entry.manager !== manager);
   return others.length > 0 ? others : [{}];
 }
-
-/** The entries with ours holding these fields too, so that whoever changes one takes it from us. */
-export function sharing(live: KubeObject, manager: string, fields: readonly FieldPath[]): ManagedFieldsEntry[] {
-  const entries = live.metadata.managedFields ?? [];
-  const own = entries.find((entry) => entry.manager === manager && entry.operation === 'Update');
-  const entry = { manager, operation: 'Update', apiVersion: live.apiVersion, fieldsType: 'FieldsV1', ...own };
-  return [
-    ...entries.filter((other) => other !== own),
-    { ...entry, fieldsV1: fieldSetOf([...membersOf(own?.fieldsV1), ...fields]) },
-  ];
-}

@@ -37,7 +37,7 @@ export const OPAQUE = '\u{F8FF}kube-ensure:';
 export const MAX_DEPTH = 100;
 /** Counted by line ends, commas and brackets. The `yaml` package needs kilobytes of memory for each value. */
 export const MAX_YAML_VALUES = 15_000;
-export const MAX_JSON_VALUES = 50_000;
+const MAX_JSON_VALUES = 50_000;
 
 /** A line with a quote may be the end of a string, with values after it. */
 const COMMENT_LINES = /(?<![^\n]) *#[^\n\r"']*\n/g;
