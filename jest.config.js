@@ -26,5 +26,5 @@ export default {
   testSequencer: './test/support/sequencer.js',
   testTimeout: 180_000,
   // The cluster suites mostly wait for servers and timers, so this may exceed the number of cores.
-  maxWorkers: 3,
+  maxWorkers: 4,
 };

@@ -327,7 +327,7 @@ export class Controller extends EventEmitter<Events> {
       this.limiter.forget(manifest.key);
       if (result.next.state === 'again') this.queue.addAfter(result.next.afterMs, manifest.key);
       // Without an event, a second try would only report as unchanged what this one has written.
-      if (error === undefined && status.noticedAt === undefined && status.wait?.on !== 'after')
+      if (error === undefined && status.noticedAt === undefined && status.wait?.on !== 'after' && !result.isPaused)
         this.queue.cancelRerun(manifest.key);
       return this.settle(status, outcome);
     }

@@ -110,7 +110,8 @@ export class Statuses {
       if (dependent.wait?.on === 'stage') return false;
       // One without a result may be about to wait, on what it saw before this news.
       if (holdsBack(type)) return state === 'pending' || dependent.wait?.on === 'after';
-      return hasNewState && (state === 'pending' || (state === 'failed' && stateOf(this.byKey.get(key)!) === 'ready'));
+      const isKeptOut = state === 'failed' || dependent.result?.isPaused === true;
+      return hasNewState && (state === 'pending' || (isKeptOut && stateOf(this.byKey.get(key)!) === 'ready'));
     };
     return desired
       .edgesTo(key)

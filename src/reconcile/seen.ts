@@ -23,7 +23,8 @@ export function withSeen(attempt: Attempt, found: KubeObject | undefined, result
   const { entry = before, outcome, reason, next, wait, prevailing, isMutated, behindBecause, warnings } = result;
   const live = client.written ?? found;
   if (!entry || !live || !keepsVersion(live)) return result;
-  const isDone = ['created', 'updated', 'unchanged'].includes(outcome) && next.state === 'done' && !wait;
+  const isKept = ['created', 'updated', 'unchanged'].includes(outcome) && !live.metadata.deletionTimestamp;
+  const isDone = isKept && next.state === 'done' && !wait;
   const isQuiet = isDone && isPlain(entry) && !prevailing && !isMutated && !behindBecause && !warnings && !owner;
   if (cluster.isWatching) {
     const isAtRest = isQuiet && entry === before && !client.written && reason === MATCHES;

@@ -23,6 +23,6 @@ export async function shell(cluster, cwd, script, { folders = [], env } = {}) {
 
 /** The first block of commands under a heading of a page. */
 export function commandsUnder(page, heading) {
-  const pattern = new RegExp(`^#+ ${heading}\\n[^#]*?\`\`\`sh\\n(.*?)\\n\`\`\``, 'ms');
+  const pattern = new RegExp(`^#+ ${heading}\\n(?:(?!^#).)*?\`\`\`sh\\n(.*?)\\n\`\`\``, 'ms');
   return pattern.exec(fs.readFileSync(path.join(ROOT, page), 'utf8'))[1];
 }
