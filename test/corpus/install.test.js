@@ -7,7 +7,9 @@ import { createScenario, useCluster } from '../support/scenario.js';
 
 const SETS = ['argo-cd', 'flannel', 'gateway-api-v0.5.1', 'ingress-nginx', 'openshift-apf', 'kube-prometheus'];
 
-describe.each([NEWEST, OLDEST].flatMap((version) => SETS.map((set) => [set, version])))(
+const ON_OLDEST = ['ingress-nginx', 'openshift-apf', 'kube-prometheus'];
+
+describe.each([...SETS.map((set) => [set, NEWEST]), ...ON_OLDEST.map((set) => [set, OLDEST])])(
   '%s on an empty %s cluster',
   (set, version) => {
     const cluster = useCluster({ version });

@@ -164,14 +164,12 @@ test.concurrent('what kubectl applied from a kustomization is adopted without a 
 });
 
 test("the README's commands have the cluster keep a chart", async () => {
-  const [command] = /^kubectl create namespace shop\nhelm template .*\n.*/m.exec(
-    fs.readFileSync(path.join(ROOT, 'README.md'), 'utf8'),
-  );
-  await shell(writeFiles(CHART), command.replaceAll(/\bshop\b/g, 'fresh'));
-  const deployment = await get(
-    object('apps/v1', 'Deployment', 'kube-ensure-fresh', { metadata: { namespace: 'kube-ensure' } }),
-  );
-  const pod = await startPod(cluster, 'kube-ensure', podSpecOf(deployment));
+  const [command] = /^helm template .*/m.exec(fs.readFileSync(path.join(ROOT, 'README.md'), 'utf8'));
+  // No kubelet runs here, so the test starts the pod itself.
+  await shell(writeFiles(CHART), `${command.replaceAll(/\bshop\b/g, 'fresh')} --detach`);
+  const where = 'kube-ensure-fresh';
+  const deployment = await get(object('apps/v1', 'Deployment', where, { metadata: { namespace: where } }));
+  const pod = await startPod(cluster, where, podSpecOf(deployment));
   await pod.started();
   const status = JSON.parse(await shell(ROOT, 'kube-ensure status --name fresh --exit-code'));
   expect({ enforced: status.enforced, count: status.objects.length }).toEqual({ enforced: true, count: 9 });

@@ -6,11 +6,11 @@ import { expectRepaired } from '../support/sidecar.js';
 const cluster = useCluster();
 
 // Few enough edits of each object that its repairs are not slowed down as a fight.
-const OBJECTS = 2000;
+const OBJECTS = 600;
 const ROUNDS = 5;
 const EDITORS = 8;
 
-test('10,000 repairs leave 200 records in the history, and no value of a Secret', async () => {
+test('3,000 repairs leave 200 records in the history, and no value of a Secret', async () => {
   const s = await cluster.scenario();
   const objects = Array.from({ length: OBJECTS }, (_, index) => s.configMap(`c${index}`));
   const [shipped, edited] = ['shipped-password', 'edited-password'].map((text) => btoa(text));

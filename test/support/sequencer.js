@@ -14,6 +14,10 @@ const LONG = [
   'apf',
   'coredns',
   'merge',
+  'soak',
+  'pods',
+  'instances',
+  'release-play',
 ];
 
 const isLong = (suite) => LONG.includes(path.basename(suite.path, '.test.js'));

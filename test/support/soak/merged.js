@@ -31,7 +31,8 @@ export function mergedObjects({ cluster, api, random, serial }, where, count) {
     manifests: () =>
       slots.map(({ name, value }) => directed(configMap(name, mergedData(value)), { 'autoupdate-spec': 'merge' })),
     release() {
-      for (const slot of slots) if (random.chance(0.5)) slot.value = `v${serial()}`;
+      for (const slot of slots)
+        if (random.chance(expected.edits.get(slot.name)?.contested ? 0.9 : 0.5)) slot.value = `v${serial()}`;
       slots[random.below(count)] = newSlot();
     },
     upheavals: {
@@ -59,7 +60,8 @@ export function mergedObjects({ cluster, api, random, serial }, where, count) {
     moves: {
       async 'merged edits'() {
         const { name } = random.pick(slots);
-        const field = random.pick(['contested', 'tuned', 'added', 'optional']);
+        const hasNone = ![...expected.edits.values()].some(({ contested }) => contested);
+        const field = hasNone ? 'contested' : random.pick(['contested', 'tuned', 'added', 'optional']);
         const data = { [field]: field === 'optional' ? null : `mine-${serial()}` };
         return (await api.patch(configMap(name), { data }).catch(unlessMissing)) && record(name, data);
       },

@@ -110,7 +110,10 @@ export async function soak(cluster, options) {
     const elapsed = () => performance.now() - startedAt;
     for (let round = 0; round < OPENING.length || elapsed() < durationMs || missing().length > 0; round += 1) {
       assert.ok(round < 20 || missing().length === 0, `there were no ${missing().join(', no ')}`);
-      const drawn = () => Object.keys(ODDS).filter((name) => elapsed() < durationMs && random.chance(ODDS[name]));
+      // There is something to resolve only once a release has met an edit.
+      const isDue = (name) => tally.resolutions === 0 && ['resolutions', 'releases'].includes(name);
+      const drawn = () =>
+        Object.keys(ODDS).filter((name) => isDue(name) || (elapsed() < durationMs && random.chance(ODDS[name])));
       const played = [];
       for (const name of OPENING[round] ?? drawn()) if (await play(name, upheavals[name])) played.push(name);
       for (const end = performance.now() + roundMs; performance.now() < end; await sleep(20)) {
