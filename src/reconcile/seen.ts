@@ -7,7 +7,7 @@ import { resultOf, type Result } from './result.ts';
 /** The result for an object that is as when it last needed nothing. Undefined if it has to be compared. */
 export async function resultIfAsSeen(request: Request, { owner, digestKey }: Settings): Promise<Result | undefined> {
   const { manifest, entry, memo, cluster, isRetry, resolution } = request;
-  if (!entry || entry.problem || entry.behind || !isPlain(entry)) return undefined;
+  if (!entry?.uid || entry.problem || entry.behind || !isPlain(entry)) return undefined;
   const isKnown = cluster.isWatching ? memo.seen?.manifest === manifest && memo.seen.entry === entry : entry.seen;
   if (!isKnown || owner || isRetry || resolution) return undefined;
   // The usual path meets the same error, and reports it.

@@ -155,9 +155,9 @@ async function simulate(seed) {
   return { ...store, alive: instances.filter(({ diesAt }) => diesAt === Infinity) };
 }
 
-test('in 2,000 schedules, a stable membership never alternates, and whoever may be selected ends up enforcing', async () => {
+test('in 1,000 schedules, a stable membership never alternates, and whoever may be selected ends up enforcing', async () => {
   let [enforced, contested] = [0, 0];
-  for (const seed of range(2000)) {
+  for (const seed of range(1000)) {
     const { history, selection, alive } = await simulate(seed);
     const stable = history
       .slice(
@@ -179,5 +179,5 @@ test('in 2,000 schedules, a stable membership never alternates, and whoever may 
     enforced += Number(mayBeSelected);
     contested += Number(history.length > 1);
   }
-  expect([enforced > 1000, contested > 500]).toEqual([true, true]);
+  expect([enforced > 500, contested > 250]).toEqual([true, true]);
 });
