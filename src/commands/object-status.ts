@@ -11,10 +11,12 @@ import { hasAlreadyRun } from '../policy/runs-once.ts';
 import type { Concern, Findings } from '../policy/health.ts';
 import { garbledPointer } from '../policy/fields/ignore.ts';
 import { dependsOnAutoscaler, prevailingOf } from '../policy/fields/overridable.ts';
-import { parseManagedFields } from '../policy/fields/ownership.ts';
+import { parseManagedFields, REPLICAS } from '../policy/fields/ownership.ts';
+import { isScaledAnonymously } from '../policy/fields/replicas.ts';
 import { recordedEdits } from '../policy/compare/recorded.ts';
 import { unique } from '../util/collections.ts';
-import { isEmpty } from '../util/json.ts';
+import { isEmpty, valueAt } from '../util/json.ts';
+import { formatPointer } from '../util/pointer.ts';
 import { splitPointers } from '../util/pointer.ts';
 import { annotateCommand } from './object-names.ts';
 import { manifestOf, Reader } from './reader.ts';
@@ -158,6 +160,11 @@ async function judgeKept(
       return edits.length > 0 ? { edits } : {};
     }
     if (drift === 'unknown') return entry.problem ? {} : unknown('no pass has confirmed its content yet');
+    // The fingerprint leaves out replicas that may be an autoscaler's, and that can go with no change to the object.
+    const mayBeScaled =
+      autoscaler === 'none' || (isScaledAnonymously(live, ownership) && valueAt(live, REPLICAS) === 0);
+    if (drift === 'none' && mayBeScaled && (await compare())?.edits.includes(formatPointer(REPLICAS)))
+      return { drift: 'changed', found: 'drifted' };
     // A new `ignore` changes the fingerprint, although nothing may be left to undo.
     const isDrifted = drift === 'changed' && !(ignore && !entry.edits && (await findEdits())?.length === 0);
     return isDrifted ? { found: 'drifted' } : {};

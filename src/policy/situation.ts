@@ -49,7 +49,10 @@ export function obstacleOf({
   const isNew = !wasKept(observed);
   const otherOwner = otherOwnerOf(live, bundleName, manifest, { wasKept: !isNew, otherBundles });
   if (otherOwner && !(adopt && isNew)) {
-    const wayOut = 'set kube-ensure.io/mode: patch to keep single fields of it, or take it over with --adopt';
+    // If --adopt took it back, two instances that have the flag would take it from each other without end.
+    const wayOut = isNew
+      ? 'set kube-ensure.io/mode: patch to keep single fields of it, or take it over with --adopt'
+      : 'take it out of this bundle, or annotate it with kube-ensure.io/prune=false and take it out of that one';
     return { action: 'refuse', reason: `it belongs to the bundle ${quote(otherOwner)}: ${wayOut}` };
   }
   const pausing = isNew ? otherBundles.find(({ hasIt, pause }) => hasIt && pause) : undefined;

@@ -219,6 +219,23 @@ describe('replicas that no manager holds', () => {
     });
   });
 
+  test.concurrent('are drift for status too, once the HPA has gone', async () => {
+    const s = await cluster.scenario();
+    const targets = [s.deployment('declared', { replicas: 2 }), mandatory(s.deployment('undeclared'))];
+    const scalers = targets.map((target) => autoscaler(s, target.metadata.name, target));
+    await s.install(targets);
+    for (const scaler of scalers) await cluster.api.create(scaler);
+    for (const { metadata } of targets)
+      await cluster.kubectl('scale', 'deploy', metadata.name, '-n', s.name, '--replicas=0');
+    await s.once();
+    const attention = async () => (await s.status()).report.objects.map((object) => object.attention);
+    expect(await attention()).toEqual([undefined, undefined]);
+    for (const scaler of scalers) await cluster.api.delete(scaler);
+    expect(await attention()).toEqual(['drifted', 'drifted']);
+    await s.once();
+    expect(await attention()).toEqual([undefined, undefined]);
+  });
+
   test.concurrent('go from an undeclared 0 back to the default only on a mandatory object with no HPA', async () => {
     const s = await cluster.scenario();
     const [stopped, autoscaled, grown] = ['stopped', 'autoscaled', 'grown'].map((name) =>

@@ -214,3 +214,17 @@ describe('beside kube-controller-manager', () => {
     for (const kept of [s.claim('data'), global]) expect((await get(kept)).metadata.ownerReferences).toBeUndefined();
   });
 });
+
+test('an object that another bundle has adopted comes back in the way that the error names', async () => {
+  const [first, second] = [await cluster.scenario(), await cluster.scenario()];
+  const shared = first.configMap('shared');
+  await first.install([shared]);
+  await second.install([shared, second.configMap('own')], '--adopt');
+  const { reason } = (await first.once('--adopt')).of('shared');
+  expect(reason).toMatch(/annotate it with kube-ensure.io\/prune=false and take it out of that one$/);
+
+  const { metadata } = await cluster.api.annotate(shared, { 'kube-ensure.io/prune': 'false' });
+  await second.install([second.configMap('own')]);
+  await first.install([first.configMap('shared', { key: 'next' })]);
+  expect(await cluster.api.get(shared)).toMatchObject({ metadata: { uid: metadata.uid }, data: { key: 'next' } });
+});
