@@ -15,6 +15,7 @@ export class ManifestWriter {
   /** Its manifests are the bases of the next revision, and may have been deleted since they were stored. */
   private previous: DesiredSet | undefined;
   private refusedAt = -Infinity;
+  private hasSucceeded = false;
 
   constructor(state: State) {
     this.state = state;
@@ -39,12 +40,16 @@ export class ManifestWriter {
     const { previous } = this;
     const id = `${revision} ${inventory.snapshot?.object.metadata.uid} ${inventory.losses}`;
     const isRetryDue = this.refusedAt > -Infinity && clock.now() - this.refusedAt > RETRY_REFUSED_MS;
-    if (!this.stored.has(id) || isRetryDue) this.stored.clear();
+    // A restore of etcd takes them back, along with the inventory's note of them.
+    const isTakenBack = this.hasSucceeded && !inventory.manifests.includes(revision);
+    if (!this.stored.has(id) || isRetryDue || isTakenBack) this.stored.clear();
     return remember(this.stored, id, async () => {
       this.refusedAt = -Infinity;
+      this.hasSucceeded = false;
       const refusal = await this.obstruction.tryWrite(() =>
         store.store(revision, shipped, previous && { ...previous.release, manifests: previous.shipped }),
       );
+      this.hasSucceeded = !refusal;
       if (!refusal) return;
       this.refusedAt = clock.now();
       store.warn(`cannot store the manifests: ${refusal.message}`);

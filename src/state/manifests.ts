@@ -46,6 +46,8 @@ export class StoredManifests {
   private last: { id: string; snapshot: format.Snapshot | undefined } | undefined;
   private readonly fingerprints = new Map<string, Set<string>>();
   private readonly bases = new Map<string, StoredManifest>();
+  /** How often a snapshot that was listed had been deleted. */
+  private goneCount = 0;
   private readonly inTurn = pLimit(1);
   private others: OtherManifests | undefined;
   /** By the object's key, the bases that were found elsewhere and are not stored here yet. */
@@ -65,9 +67,13 @@ export class StoredManifests {
   async find(object: Annotated, fingerprint: string): Promise<StoredManifest | undefined> {
     const key = keyOf(object);
     const known = this.inherited.get(key)?.find((stored) => stored.fingerprint === fingerprint);
-    for (const parts of await this.readable()) {
-      const own = await this.findIn(parts, fingerprint, (stored) => isOf(object, stored));
-      if (own) return own;
+    for (let gone; gone !== this.goneCount;) {
+      // The bases of a snapshot that has gone meanwhile are in a newer one.
+      gone = this.goneCount;
+      for (const parts of await this.readable()) {
+        const own = await this.findIn(parts, fingerprint, (stored) => isOf(object, stored));
+        if (own) return own;
+      }
     }
     if (known) return known;
     const found = await this.findElsewhere(object, fingerprint);
@@ -241,9 +247,14 @@ export class StoredManifests {
     this.expireCaches();
     if (this.last?.id === id) return this.last.snapshot;
     this.last = undefined;
-    const snapshot = await Promise.all(parts.map(({ metadata }) => this.client.get(this.addressOf(metadata.name))))
-      .then(format.decodeSnapshot)
-      .catch(this.unlessForbidden(undefined));
+    const gets = parts.map(({ metadata }) => this.client.get(this.addressOf(metadata.name)));
+    const found = await Promise.all(gets).catch(this.unlessForbidden(undefined));
+    // That is not remembered, as a restore of etcd may bring it back.
+    if (found?.includes(undefined)) {
+      this.goneCount += 1;
+      return void this.listing.clear();
+    }
+    const snapshot = found && format.decodeSnapshot(found);
     const inUse = new Set([...this.inventory.entries().values()].flatMap(baseIdsOf));
     for (const stored of allIn(snapshot))
       if (inUse.has(stored.fingerprint) && !this.bases.has(stored.fingerprint))
