@@ -80,6 +80,8 @@ function idsOf(original: Items, lists: Items[], sides: Origins[]): string[][] {
 
 /** For each item of a list, the index of the one that a merge would take for it in another, or -1. */
 export function counterpartsOf(schema: Schema, list: Json[], other: Json[]): number[] {
+  // Most lists have one item. Without keys, the other's can only be the same one or its replacement.
+  if (list.length === 1 && other.length === 1 && !itemKeyOf(schema, [...list, ...other])) return [0];
   const [ids, otherIds] = identify(schema, list, other)?.ids ?? [];
   if (!ids || !otherIds) return pairItems(list, other);
   const indexes = new Map(otherIds.map((id, index) => [id, index]));
