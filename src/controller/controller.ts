@@ -15,7 +15,7 @@ import { endWait, examine, isAwaited, mayWait, resultOfWait, unchecked } from '.
 import { behindCauseOf } from './behind.ts';
 import type { ControllerOptions } from './options.ts';
 import { FIRST_PASS_LANE, WorkQueue } from './queue.ts';
-import { WriteLimiter, RateLimiter } from './rate-limiter.ts';
+import { crdPollMs, RateLimiter, WriteLimiter } from './rate-limiter.ts';
 import { Reconciler } from './reconciler.ts';
 import { Resolver } from './resolver.ts';
 import { Rollouts, type Rollout } from './rollout.ts';
@@ -230,7 +230,7 @@ export class Controller extends EventEmitter<Events> {
       if (this.options.startup() && !this.options.shouldRetry(error)) return this.rollouts.end(error);
       if (!(error instanceof SupersededError)) reporter.warn(`${messageOf(error)}; trying again`);
       this.prepareError = error;
-      return this.retryLater(PREPARE, error, true);
+      return this.retryLater(PREPARE, error, this.limiter.whenUrgent(PREPARE));
     }
     if (signal.aborted) return;
     this.prepareError = undefined;
@@ -339,7 +339,10 @@ export class Controller extends EventEmitter<Events> {
     status.failingSince ??= clock.now();
     const isGivenUp = isCopy(manifest) && !unready && clock.now() - status.failingSince > COPY_PATIENCE_MS;
     const isUrgent = (rollout !== undefined && !isGivenUp) || isNearlyReady === true;
-    this.retryLater(manifest.key, error, isUrgent, laneOf(manifest, 'pass'));
+    const backOff = (): number =>
+      isUrgent ? this.limiter.whenUrgent(manifest.key) : this.limiter.when(manifest.key, clock.now());
+    const delayMs = isNearlyReady && isCrd(manifest) ? crdPollMs(clock.now() - since) : backOff();
+    this.retryLater(manifest.key, error, delayMs, laneOf(manifest, 'pass'));
     // The manager is about to bring a new desired set, or to stop us.
     if (error instanceof SupersededError) return;
     if (!isUrgent) return this.settle(status, outcome);
@@ -347,8 +350,7 @@ export class Controller extends EventEmitter<Events> {
     if (rollout && clock.now() - rollout.startedAt > QUIET_MS) reporter.retrying(outcome);
   }
 
-  private retryLater(key: string, error: unknown, isUrgent: boolean, lane = 0): void {
-    const delayMs = isUrgent ? this.limiter.whenUrgent(key) : this.limiter.when(key, clock.now());
+  private retryLater(key: string, error: unknown, delayMs: number, lane = 0): void {
     this.queue.addAfter(Math.max(retryAfterMsOf(error), delayMs), key, lane);
   }
 

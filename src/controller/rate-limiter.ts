@@ -5,13 +5,16 @@ const FIRST_RETRY_MS = 100;
 const RETRY_GAP_MS = 100;
 const RETRY_BURST = 100;
 
-// Short at first, as a new CRD is soon served. The cap is low because a pod's start may be waiting for us.
+// The cap is low because a pod's start may be waiting for us.
 const FIRST_URGENT_MS = 50;
 const MAX_URGENT_MS = 3000;
 
 const WINDOW_MS = 60_000;
 const MAX_FREE_WRITES = 10;
 const FIRST_THROTTLE_MS = 1000;
+
+/** When to ask again whether a new CRD is served. Doubling could make an install take twice as long as it must. */
+export const crdPollMs = (waitedMs: number): number => Math.max(FIRST_URGENT_MS, waitedMs / 8);
 
 /** When to try a failed key again. */
 export class RateLimiter {

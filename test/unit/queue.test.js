@@ -1,4 +1,4 @@
-import { WriteLimiter, RateLimiter } from '../../src/controller/rate-limiter.ts';
+import { crdPollMs, RateLimiter, WriteLimiter } from '../../src/controller/rate-limiter.ts';
 import { WorkQueue } from '../../src/controller/queue.ts';
 import { MAX_HUNG_PER_SLOT, STALL_MS } from '../../src/kube/slow-start.ts';
 import { EventRecorder } from '../../src/observe/events.ts';
@@ -94,6 +94,17 @@ test('retries of many keys are spread out, and none waits longer than the interv
   const delays = range(2000).map((key) => pace.when(key, 0));
   expect(delays.filter((delay) => delay <= 1000)).toHaveLength(110);
   expect(Math.max(...delays)).toBe(60_000);
+});
+
+test.each([
+  [100, 50, 3],
+  [1500, 200, 22],
+  [5000, 625, 32],
+])('a CRD that is served after %d ms is noticed within %d ms, in at most %d polls', (servedAt, lateMs, most) => {
+  const polls = [0];
+  while (polls.at(-1) < servedAt) polls.push(polls.at(-1) + crdPollMs(polls.at(-1)));
+  expect(polls.at(-1) - servedAt).toBeLessThanOrEqual(lateMs);
+  expect(polls.length).toBeLessThanOrEqual(most);
 });
 
 test('a flood of Events is cut to the burst, and a failing one stops nothing', async () => {
