@@ -23,9 +23,11 @@ async function benchRest(cluster) {
     await run.stop('SIGTERM');
     return again();
   }
+  // The second instance finds everything there.
+  const twice = ['kube-prometheus', 'kube-prometheus, already there'];
   const starts = [
     ['bootstrap/', () => keep(path.join(ROOT, 'bootstrap'))],
-    ...(prometheus ? [['kube-prometheus', () => keep(prometheus, '--name', 'prometheus')]] : []),
+    ...(prometheus ? twice : []).map((name) => [name, () => keep(prometheus, '--name', 'prometheus')]),
     [1000, async () => (await keepBaseline(cluster, 'memory-small', 1000)).run],
     [10_000, async () => (await keepBaseline(cluster, 'memory-large', 10_000)).run],
     ['10000, already there', restart],

@@ -23,7 +23,7 @@ export async function benchNamespaces() {
     'New namespace, median ms',
     '90th percentile ms',
   ];
-  printTable([...header, 'MiB at rest', 'Watches', 'Requests at rest'], rows);
+  printTable([...header, 'MiB afterwards', 'Watches', 'Requests at rest'], rows);
 }
 
 async function measure(cluster, name, count) {
